@@ -16,7 +16,7 @@ WORDS_OF_A_DURATION = 4
 _UNSEEN = re.compile("[\u200b-\u200f\u2060\ufeff\x00-\x08\x0e-\x1f\x7f]")
 _LINK = re.compile(r"<((?:https?://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>", re.IGNORECASE)
 _ENTITY = re.compile("&(?:amp|lt|gt);")
-_WORD = re.compile(r"""["“”„«]([^"“”»]*)["“”»]|['‘’‚](.*?)['‘’](?=[\s,.]|$)|(\S+)""")
+_WORD = re.compile(r"""["“”„«]([^"“”»]*)["“”»]|['‘’‚](.*?)['‘’](?=[\s,.]|$)|(?P<bare>\S+)""")
 _SYNONYMS = {"ls": Verb.LIST, "approve": Verb.RUN, "?": Verb.HELP, "--help": Verb.HELP, "—help": Verb.HELP}
 
 
@@ -32,9 +32,7 @@ class Command:
 
     @property
     def words(self) -> list[str]:
-        found = (
-            next(filter(None, match.groups()), "") if not match[3] else _bare(match[3]) for match in _scan(self.rest)
-        )
+        found = (_bare(match["bare"]) if match["bare"] else _inside(match) for match in _WORD.finditer(self.rest))
         words = [word.strip() for word in found if word.strip()]
         if len(words) > MOST_WORDS:
             raise BadCommand(f"That is more than {MOST_WORDS} words. Put a name with spaces in quotes.")
@@ -81,30 +79,34 @@ def split_patterns(text: str) -> tuple[list[str], str]:
 def parse_freeze(text: str, longest: timedelta) -> FreezeOrder:
     patterns, rest = split_patterns(text)
     words = re.sub(r"(?i)^for ", "", rest).split()
-    for count in range(min(WORDS_OF_A_DURATION, len(words)), 0, -1):
-        try:
-            length = parse_duration(" ".join(words[:count]).strip('"“”,:.'))
-        except ValueError as error:
-            if count == 1:
-                raise BadCommand(f"{error}. {FREEZE_USAGE}") from None
-            continue
-        if length > longest:
-            raise BadCommand(
-                f"An incident freeze lasts {format_duration(longest)} at most. Put a longer one in the policy."
-            )
-        if not (reason := unquoted(" ".join(words[count:]))):
-            raise BadCommand(f"Give a reason. {FREEZE_USAGE}")
-        return FreezeOrder(patterns, length, reason)
-    raise BadCommand(f"Say which Dags, for how long and why. {FREEZE_USAGE}")
+    if not (patterns and words):
+        raise BadCommand(f"Say which Dags, for how long and why. {FREEZE_USAGE}")
+    length, words = _leading_duration(words)
+    if length > longest:
+        most = format_duration(longest)
+        raise BadCommand(f"An incident freeze lasts {most} at most. Put a longer one in the policy.")
+    if not (reason := unquoted(" ".join(words))):
+        raise BadCommand(f"Give a reason. {FREEZE_USAGE}")
+    return FreezeOrder(patterns, length, reason)
 
 
 def unquoted(text: str) -> str:
     match = _WORD.fullmatch(text)
-    return next(filter(None, match.groups()), "") if match else text
+    return _inside(match) if match else text
 
 
-def _scan(text: str) -> list[re.Match[str]]:
-    return list(_WORD.finditer(text))
+def _leading_duration(words: list[str]) -> tuple[timedelta, list[str]]:
+    """The longest duration that the words begin with, and the words after it."""
+    for count in range(min(WORDS_OF_A_DURATION, len(words)), 0, -1):
+        try:
+            return parse_duration(" ".join(words[:count]).strip('"“”,:.')), words[count:]
+        except ValueError as error:
+            problem = error
+    raise BadCommand(f"{problem}. {FREEZE_USAGE}")
+
+
+def _inside(word: re.Match[str]) -> str:
+    return next(filter(None, word.groups()), "")
 
 
 def _bare(word: str) -> str:

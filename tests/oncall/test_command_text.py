@@ -88,7 +88,14 @@ def test_a_freeze_order(text, patterns, minutes, reason):
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [("", "which Dags"), ("a 2h", "Give a reason"), ("a soon why", "not a duration"), ("a 31d why", "30d at most")],
+    [
+        ("", "which Dags"),
+        (". 2h why", "which Dags"),
+        ("“” 2h why", "which Dags"),
+        ("a 2h", "Give a reason"),
+        ("a soon why", "not a duration"),
+        ("a 31d why", "30d at most"),
+    ],
 )
 def test_a_bad_freeze_order_names_its_fault(text, said):
     with pytest.raises(BadCommand, match=said):
