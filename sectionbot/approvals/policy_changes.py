@@ -5,12 +5,12 @@ from sqlalchemy import null, select, update
 from sectionbot.approvals.announcing import announce
 from sectionbot.approvals.desk import Desk, offers_where
 from sectionbot.approvals.ledger import Ledger, open_ledger
-from sectionbot.approvals.upkeep import CHUNK
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.policy import Target, deciding_policy, matches_any
 from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
 from sectionbot.store.states import OPEN
 from sectionbot.store.tables import Card, IncidentFreeze, Offer
 
@@ -28,10 +28,10 @@ async def adopt_policies(desk: Desk) -> None:
         open_ids = list(await session.scalars(select(Offer.id).where(Offer.state.in_(OPEN))))
     async with open_ledger(desk) as ledger:
         await _carry_freezes_over(ledger)
-    for start in range(0, len(open_ids), CHUNK):
+    for ids in chunks(open_ids, OFFERS_A_TRANSACTION):
         async with open_ledger(desk) as ledger:
-            for offer in await offers_where(ledger.session, Offer.id.in_(open_ids[start : start + CHUNK])):
-                await _adopt(ledger, offer)
+            for offer in await offers_where(ledger.session, Offer.id.in_(ids)):
+                await _apply_policy(ledger, offer)
     # Last, so that a crash on the way leaves the work to be done again.
     async with open_ledger(desk) as ledger:
         await ledger.nudge()
@@ -46,7 +46,8 @@ async def relabel_decided_offers(desk: Desk) -> None:
     columns = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject if by_subject else null(), Offer.policy
     stale = []
     async with desk.database.read() as session:
-        async for rows in (await session.stream(select(*columns).where(decided).distinct())).partitions(500):
+        sections = await session.stream(select(*columns).where(decided).distinct())
+        async for rows in sections.partitions(OFFERS_A_QUERY):
             for airflow, dag_id, task_id, subject, stored in rows:
                 policy = deciding_policy(policies, target := Target(airflow, dag_id, task_id, subject))
                 if (name := policy.name if policy else None) != stored:
@@ -78,7 +79,7 @@ async def _carry_freezes_over(ledger: Ledger) -> None:
                 ledger.session.add(freeze.copy_for(policy.name, freeze.dags))
 
 
-async def _adopt(ledger: Ledger, offer: Offer) -> None:
+async def _apply_policy(ledger: Ledger, offer: Offer) -> None:
     policy = ledger.desk.policy_of(offer)
     offer.policy = policy.name if policy else None
     offer.expires_at = expires_at(policy, offer.offered_at) if policy else None

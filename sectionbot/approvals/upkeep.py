@@ -8,10 +8,10 @@ from sectionbot.approvals.announcing import announce
 from sectionbot.approvals.desk import Desk, offers_where
 from sectionbot.approvals.ledger import Ledger, open_ledger
 from sectionbot.approvals.observing import CARD_WITHOUT_END_AFTER
+from sectionbot.store.chunks import OFFERS_A_TRANSACTION
 from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Card, Offer, Receipt
 
-CHUNK = 100
 RECEIPTS_KEPT = timedelta(days=1)
 
 
@@ -25,9 +25,9 @@ async def expire_and_announce(desk: Desk) -> None:
         ):
             return
     async with open_ledger(desk) as ledger:
-        for offer in await offers_where(ledger.session, expired, limit=CHUNK):
+        for offer in await offers_where(ledger.session, expired, limit=OFFERS_A_TRANSACTION):
             await ledger.close(offer, State.EXPIRED)
-        for offer in await offers_where(ledger.session, overdue, limit=CHUNK):
+        for offer in await offers_where(ledger.session, overdue, limit=OFFERS_A_TRANSACTION):
             await announce(ledger, offer)
 
 

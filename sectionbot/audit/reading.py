@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -11,6 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.policy import matches_any
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
 
@@ -40,13 +40,17 @@ class Filters:
 
     def admit(self, entry: Entry) -> bool:
         """The filters that the database has not applied."""
-        for pattern, value in ((self.dag, entry.dag_id), (self.section, entry.section), (self.subject, entry.subject)):
-            if pattern is not None and value != pattern and not (value and fnmatchcase(value, pattern)):
-                return False
+        if not all_fit((self.dag, entry.dag_id), (self.section, entry.section), (self.subject, entry.subject)):
+            return False
         if self.person is None:
             return True
         actors = filter(None, (entry.person, *entry.approvers))
         return self.person.casefold() in {name.casefold() for a in actors for name in (a.id, a.name, a.email) if name}
+
+
+def all_fit(*pairs: tuple[str | None, str | None]) -> bool:
+    """Each pair is a pattern, or None for any, and a value. A name that holds [ or * also fits itself."""
+    return all(pattern is None or value == pattern or matches_any(value, [pattern]) for pattern, value in pairs)
 
 
 async def row_batches(

@@ -29,11 +29,11 @@ def list_offers(
     from sectionbot.setup.database import existing_database
     from sectionbot.setup.offer_text import offers_table
 
-    selection = offers.Selection(state or (list(State) if every_state else LIVE), airflow, dag, subject)
+    filters = offers.OfferFilters(state or (list(State) if every_state else LIVE), airflow, dag, subject)
 
     async def read() -> tuple[list[offers.OfferRecord], int]:
         async with existing_database(config) as database:
-            return await offers.list_offers(database, selection, limit)
+            return await offers.list_offers(database, filters, limit)
 
     found, more = asyncio.run(read())
     if as_json:

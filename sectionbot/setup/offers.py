@@ -9,29 +9,27 @@ from sqlalchemy import select
 
 from sectionbot.approvals.desk import offers_where
 from sectionbot.audit.entry import Actor, Entry
-from sectionbot.audit.reading import entries_of_offers
+from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
-from sectionbot.policies.policy import matches_any
+from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import word_cause
 from sectionbot.views.preview import word_line
 
-OFFERS_A_QUERY = 500
 SHORTEST_PREFIX = 4
 
 
 @dataclass(frozen=True)
-class Selection:
+class OfferFilters:
     states: Collection[State]
     airflow: str | None = None
     dag: str | None = None
     subject: str | None = None
 
-    def admits(self, airflow: str, dag_id: str, subject: str | None) -> bool:
-        pairs = ((self.airflow, airflow), (self.dag, dag_id), (self.subject, subject))
-        return all(pattern in (None, value) or matches_any(value, [pattern or ""]) for pattern, value in pairs)
+    def admit(self, airflow: str, dag_id: str, subject: str | None) -> bool:
+        return all_fit((self.airflow, airflow), (self.dag, dag_id), (self.subject, subject))
 
 
 class Approval(BaseModel):
@@ -70,17 +68,17 @@ class OfferWithHistory(OfferRecord):
     history: list[Entry]
 
 
-async def list_offers(database: Database, selection: Selection, limit: int) -> tuple[list[OfferRecord], int]:
+async def list_offers(database: Database, filters: OfferFilters, limit: int) -> tuple[list[OfferRecord], int]:
     """The newest that match, and how many more there are."""
-    candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(Offer.state.in_(selection.states))
+    candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(Offer.state.in_(filters.states))
     records: dict[str, OfferRecord] = {}
     async with database.read() as session:
         rows = await session.execute(candidates.order_by(Offer.offered_at.desc(), Offer.id))
-        matching = (row.id for row in rows if selection.admits(row.airflow, row.dag_id, row.subject))
+        matching = (row.id for row in rows if filters.admit(row.airflow, row.dag_id, row.subject))
         ids = list(islice(matching, limit))
         more = sum(1 for _ in matching)
-        for start in range(0, len(ids), OFFERS_A_QUERY):
-            offers = await offers_where(session, Offer.id.in_(ids[start : start + OFFERS_A_QUERY]))
+        for chunk in chunks(ids, OFFERS_A_QUERY):
+            offers = await offers_where(session, Offer.id.in_(chunk))
             records |= {offer.id: _record(offer) for offer in offers}
     return [records[offer_id] for offer_id in ids if offer_id in records], more
 
