@@ -9,8 +9,10 @@ from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.dates import span_of
 from sectionbot.approvals.desk import Desk
-from sectionbot.approvals.naming import Selection, UnknownName, fold
-from sectionbot.approvals.observing import RunKey, refresh
+from sectionbot.approvals.naming import Selection, UnknownName
+from sectionbot.approvals.observing import RunKey
+from sectionbot.approvals.refreshing import refresh
+from sectionbot.approvals.spelling import fold
 from sectionbot.approvals.visibility import Viewer
 from sectionbot.store.tables import Cursor, Offer
 

@@ -1,7 +1,7 @@
 """Incident freezes: no release of some Dags starts for a while."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,7 @@ from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.approvals.desk import Desk
 from sectionbot.approvals.directory import FRESH
 from sectionbot.approvals.ledger import Ledger, open_ledger
-from sectionbot.approvals.naming import close_names
+from sectionbot.approvals.spelling import close_names
 from sectionbot.approvals.visibility import Viewer, policies_of_dag
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
@@ -58,7 +58,7 @@ async def freeze(
     for pattern in patterns:
         found = {name: spelt for name, ids in dags.items() if (spelt := _spellings(pattern, ids))}
         if not found.keys() & allowed.keys():
-            barred = [each for each in viewer.policies if each.name in viewer.visible and each.name in found]
+            barred = _visible_among(viewer, found)
             if barred or not allowed:
                 return await _refuse(desk, person, barred, Event.FREEZE)
             return UnknownDag(pattern, close_names(pattern, [dag for name in allowed for dag in sorted(dags[name])]))
@@ -82,14 +82,13 @@ async def unfreeze(
     lifted: list[str] = []
     barred = []
     async with open_ledger(desk) as ledger:
-        for each in list(
-            await ledger.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > ledger.now))
-        ):
+        standing = await ledger.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > ledger.now))
+        for each in standing.all():
             covered = [dag for dag in each.dags if any(_covers(pattern, dag) for pattern in patterns)]
             if not covered or only not in (None, each.id):
                 continue
             if each.policy not in allowed:
-                barred += [policy for policy in viewer.policies if policy.name in {each.policy} & viewer.visible]
+                barred += _visible_among(viewer, [each.policy])
                 continue
             if rest := tuple(dag for dag in each.dags if dag not in covered):
                 ledger.session.add(each.copy_for(each.policy, rest))
@@ -115,6 +114,10 @@ async def _rights(desk: Desk, viewer: Viewer) -> tuple[Person, dict[str, Policy]
     groups = frozenset(filter(is_group, freezers)) & viewer.person.groups
     person = await desk.directory.person(viewer.person.id, groups, FRESH)
     return person, {policy.name: policy for policy in viewer.policies if may_freeze(policy, person) is None}
+
+
+def _visible_among(viewer: Viewer, names: Container[str]) -> list[Policy]:
+    return [policy for policy in viewer.policies if policy.name in names and policy.name in viewer.visible]
 
 
 async def _dags_by_policy(desk: Desk, policies: Sequence[Policy]) -> dict[str, set[str]]:

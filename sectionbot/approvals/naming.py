@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from difflib import get_close_matches
 from itertools import combinations
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -16,11 +15,11 @@ from sectionbot.approvals import dates
 from sectionbot.approvals.desk import Desk
 from sectionbot.approvals.listing import Condition, like_pattern, newest
 from sectionbot.approvals.observing import RunKey
+from sectionbot.approvals.spelling import SUGGESTIONS, close_names, fold
 from sectionbot.approvals.visibility import Viewer
 from sectionbot.store.tables import Offer
 
 LATEST = "latest"
-SUGGESTIONS = 3
 OFFERS_COMPARED = 1000
 _SHARED_NAMES = Offer.dag_id, Offer.task_id, Offer.airflow
 _OWN_NAMES = Offer.subject, Offer.label, Offer.run_id
@@ -104,21 +103,6 @@ async def suggest(desk: Desk, viewer: Viewer, selection: Selection, word: str) -
     spelt = [name for name, column in columns.items() if column is not Offer.run_id]
     alike = close_names(word, spelt) or [name for name in columns if fold(word) in fold(name)][:SUGGESTIONS]
     return [name for name in alike if await newest(desk, viewer, columns[name] == name, most=1)]
-
-
-def close_names(word: str, names: Sequence[str]) -> list[str]:
-    """Those that contain the word, then those that are spelt much like it, in whole or in one of their parts."""
-    typed = fold(word)
-    alike: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        for spelling in (fold(name), *re.findall(r"[^\W\d_]{4,}", fold(name))):
-            alike[spelling].append(name)
-    close = (name for spelling in get_close_matches(typed, alike, cutoff=0.7) for name in alike[spelling])
-    return list(dict.fromkeys([*(name for name in names if typed in fold(name)), *close]))[:SUGGESTIONS]
-
-
-def fold(name: str) -> str:
-    return " ".join(name.replace("’", "'").casefold().split())
 
 
 def _take_phrase(selection: Selection, names: Names, phrase: str, position: int, today: date) -> bool:
