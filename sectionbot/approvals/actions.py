@@ -16,7 +16,7 @@ from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import ReasonRequired, Refusal
 from sectionbot.policies.rules import may_review
-from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, Cause, Job, State
+from sectionbot.store.states import CLOSED, OPEN, UNDER_WAY, Cause, Job, State
 from sectionbot.store.tables import Offer
 
 LAST_KNOWN = timedelta(days=1)
@@ -81,7 +81,7 @@ def _check_again(offer: Offer) -> Refusal | None:
         return AlreadyOfferedAgain()
     if offer.cause is Cause.RUN_DELETED:
         return Obstructed(Cause.RUN_DELETED, None)
-    return unless_in(offer, set(State) - set(LIVE))
+    return unless_in(offer, CLOSED)
 
 
 async def _again(ledger: Ledger, offer: Offer, person: Person, reason: str | None) -> Refusal | None:

@@ -13,7 +13,7 @@ from sectionbot.approvals.status import Status, statuses_of
 from sectionbot.approvals.visibility import Viewer
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.rules import check_self_approval
-from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, State
+from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Vote
 
 Condition = ColumnElement[bool]
@@ -89,14 +89,14 @@ async def awaiting(desk: Desk, viewer: Viewer) -> Condition:
     return and_(Offer.state == State.WAITING, own, Offer.id.not_in(voted), await _not_their_change(desk, viewer))
 
 
-def first(condition: Condition) -> Order:
+def matching_first(condition: Condition) -> Order:
     return [case((condition, 0), else_=1), *NEWEST_RUN]
 
 
 async def overview(desk: Desk, viewer: Viewer, search: str) -> Overview:
     found, latest = containing(search), [Offer.changed_at.desc()]
     mine = await page_of(desk, viewer, found, await awaiting(desk, viewer), size=ON_HOME)
-    recent = Offer.state.in_(set(State) - set(LIVE)) & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
+    recent = Offer.state.in_(CLOSED) & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
     return Overview(
         mine,
         await page_of(desk, viewer, found, Offer.state.in_(UNDER_WAY), order=latest, size=ON_HOME),

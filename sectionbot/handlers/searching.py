@@ -102,7 +102,7 @@ class Search:
         if self.request.card_id:
             order = listing.TROUBLE_THEN_OLDEST
         elif self.verb in (Verb.LIST, *_ASK_AIRFLOW):
-            order = listing.first(mine)
+            order = listing.matching_first(mine)
         else:
             order = listing.RUNNING_THEN_LAST_CHANGED
         return await page_of(

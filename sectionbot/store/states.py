@@ -26,6 +26,7 @@ class State(StrEnum):
 OPEN = (State.WAITING, State.APPROVED)
 UNDER_WAY = (State.RELEASING, State.RUNNING)
 LIVE = (*OPEN, *UNDER_WAY)
+CLOSED = tuple(state for state in State if state not in LIVE)
 
 
 class Cause(StrEnum):
