@@ -95,7 +95,7 @@ def _filters(since: str | None, until: str | None, timezone: str, *names: str | 
     from zoneinfo import ZoneInfo
 
     from sectionbot.audit.reading import Filters
-    from sectionbot.policies.freezes import first_instant, instant_after, normalise_zone, parse_moment
+    from sectionbot.policies.moments import first_instant, instant_after, normalise_zone, parse_moment
 
     try:
         zone = ZoneInfo(normalise_zone(timezone))

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 from sectionbot.policies import rules
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.fields import OneOrMany, Table, Text
-from sectionbot.policies.freezes import Moment, first_instant
+from sectionbot.policies.moments import Moment, first_instant
 from sectionbot.policies.people import Person, Principal, Standing, is_email, is_group
 from sectionbot.policies.policy import Policy, Target, deciding_policy
 from sectionbot.policies.quorum import Quorum, quorum

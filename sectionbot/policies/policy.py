@@ -24,7 +24,8 @@ from sectionbot.policies.fields import (
     Table,
     Text,
 )
-from sectionbot.policies.freezes import DatedFreeze, ZoneName
+from sectionbot.policies.freezes import DatedFreeze
+from sectionbot.policies.moments import ZoneName
 from sectionbot.policies.people import is_group
 from sectionbot.policies.windows import TypedWindow
 
