@@ -8,7 +8,7 @@ from sectionbot.policies.findings import findings
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Check, failure, passed
 from sectionbot.setup.coverage import check_coverage
-from sectionbot.setup.database import check_database
+from sectionbot.setup.database_checks import check_database
 from sectionbot.setup.slack_checks import check_slack
 from sectionbot.views.check_wording import word_finding
 
