@@ -88,11 +88,7 @@ class LocalAirflow:
         if self._database:
             settings["DATABASE__SQL_ALCHEMY_CONN"] = self._database.replace("postgresql:", "postgresql+psycopg2:")
         # The visitor's own Airflow settings and proxies must not reach this one.
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("AIRFLOW") and not name.lower().endswith("_proxy")
-        }
+        inherited = processes.environment_without("AIRFLOW")
         return {
             **inherited,
             "AIRFLOW_HOME": str(self.home),

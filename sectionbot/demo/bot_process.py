@@ -1,7 +1,6 @@
 """The unchanged `sectionbot serve`, as a child of the demo."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,11 +18,7 @@ class BotProcessError(SectionbotError):
 class BotProcess:
     def __init__(self, config: Path, environment: Mapping[str, str]) -> None:
         # The visitor's own tokens, database and proxies must not reach this bot.
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("SLACK_", "SECTIONBOT_")) and not name.lower().endswith("_proxy")
-        }
+        inherited = processes.environment_without("SLACK_", "SECTIONBOT_")
         self._log = config.with_name("bot.log")
         command = [sys.executable, "-m", "sectionbot", "serve", "--config", str(config)]
         self._process = processes.spawn(command, {**inherited, **environment}, self._log)

@@ -18,6 +18,15 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def environment_without(*prefixes: str) -> dict[str, str]:
+    """This process's variables, less its proxies and those whose names start with one of `prefixes`."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(prefixes) and not name.lower().endswith("_proxy")
+    }
+
+
 def spawn(command: Sequence[str | Path], environment: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
     """Start a command in a process group of its own, so that `end` reaches its children too."""
     with log.open("ab") as output:
