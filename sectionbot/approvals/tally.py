@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sectionbot.approvals.desk import Desk
+from sectionbot.audit.entry import Actor
 from sectionbot.policies import rules
 from sectionbot.policies.authors import Authors, link_authors
 from sectionbot.policies.people import Person
@@ -43,7 +44,7 @@ class Voters:
         return all(vote.person_id in self.people for vote in offer.votes)
 
 
-def is_host(person: Person) -> bool:
+def is_host(person: Person | Actor) -> bool:
     return person.id.startswith(HOST_PREFIX)
 
 

@@ -9,14 +9,15 @@ from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import qualification
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, actions, context, escape, listed, modal, moment, section
+from sectionbot.views.blocks import Block, actions, context, escape, modal, moment, section
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import Surroundings, card
 from sectionbot.views.lists import pager
-from sectionbot.views.offer import Places, detail_blocks, heading, who
+from sectionbot.views.offer import Places, detail_blocks, heading
+from sectionbot.views.people import people, with_mentions
 from sectionbot.views.policy_wording import Namer, word_hold, word_missing, word_principals, word_requirement
 from sectionbot.views.preview import preview_cautions, preview_pages
-from sectionbot.views.refusals import refusal_text, with_mentions
+from sectionbot.views.refusals import refusal_text
 
 ENTRIES_A_PAGE = 20
 HISTORY = {
@@ -70,7 +71,7 @@ def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal 
     tally, rows = status.tally, []
     voted = tally is not None and any(vote.person_id == person.id for vote in tally.votes)
     if tally and tally.votes:
-        rows.append(f"Approved by {listed([vote.person for vote in tally.votes], who, most=10)}.")
+        rows.append(f"Approved by {people([vote.person for vote in tally.votes])}.")
         if tally.quorum.missing:
             rows.append(with_mentions(lambda name: f"Still needed: {word_missing(tally.quorum, name)}."))
     if status.hold:
@@ -108,8 +109,8 @@ def _verdict(policy: Policy, person: Person, refusal: Refusal | None) -> str:
 
 def _entry_text(entry: Entry) -> str:
     what = entry.outcome.replace("_", " ").capitalize() if entry.outcome else HISTORY[entry.event]
-    people = entry.approvers if entry.event is Event.RELEASE and entry.approvers else list(filter(None, [entry.person]))
-    by = f" by {listed(people, who, most=10)}" if people else ""
+    actors = entry.approvers if entry.event is Event.RELEASE and entry.approvers else list(filter(None, [entry.person]))
+    by = f" by {people(actors)}" if actors else ""
     said = [f"“{escape(entry.reason, 700)}”"] if entry.reason and entry.event is not Event.RELEASE else []
     return "\n".join(
         [f"*{escape(what)}*{by} · {moment(entry.at)}", *said, *([escape(entry.note, 700)] if entry.note else [])]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sectionbot.approvals.status import Status
-from sectionbot.policies.people import Person
 from sectionbot.policies.refusals import NoPolicy
 from sectionbot.store.states import OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Vote
@@ -25,7 +24,8 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
-from sectionbot.views.offer import Places, detail_blocks, title, who
+from sectionbot.views.offer import Places, detail_blocks, title
+from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_hold, word_missing, word_refusal, word_requirement
 from sectionbot.views.preview import preview_cautions, short_preview
 from sectionbot.views.progress import elapsed, progress_rows
@@ -109,7 +109,7 @@ def _approval_rows(status: Status, around: Surroundings) -> list[str]:
     offer, policy, tally = status.offer, status.policy, status.tally
     if policy is None or tally is None:
         return [escape(word_refusal(NoPolicy()))]
-    rows = [f"Approved by {_people([vote.person for vote in tally.votes])}."] if tally.votes else []
+    rows = [f"Approved by {people([vote.person for vote in tally.votes])}."] if tally.votes else []
     if offer.state is State.APPROVED:
         return rows
     if not tally.votes:
@@ -129,7 +129,7 @@ def _trail(offer: Offer) -> list[str]:
     if offer.state is State.WAITING and offer.expires_at:
         notes.append(f"Expires {moment(offer.expires_at)}")
     if offer.released_at:
-        notes.append(f"Released by {_people(offer.released_by)} · {moment(offer.released_at)}")
+        notes.append(f"Released by {people(offer.released_by)} · {moment(offer.released_at)}")
         if reasons := [vote for vote in offer.votes if vote.counted and vote.reason]:
             notes.append(listed(reasons, _said, most=3, joint="\n"))
     if offer.attempt_started_at != offer.released_at and offer.decided_by and offer.state is not State.STOPPED:
@@ -148,7 +148,3 @@ def _trail(offer: Offer) -> list[str]:
 
 def _said(vote: Vote) -> str:
     return f"{escape(vote.person.name, 80)}: “{escape(vote.reason or '', 200)}”"
-
-
-def _people(people: list[Person]) -> str:
-    return listed(people, who, most=10)

@@ -21,10 +21,10 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.buttons import APPROVE, LABELS, RUN
-from sectionbot.views.offer import Places, detail_blocks, heading, who
+from sectionbot.views.offer import Places, detail_blocks, heading
+from sectionbot.views.people import who, with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
 from sectionbot.views.preview import preview_cautions, preview_pages
-from sectionbot.views.refusals import with_mentions
 
 TITLE = "On-demand section"
 MOST_OPTIONS = 100

@@ -7,7 +7,7 @@ from sectionbot.store.tables import IncidentFreeze
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, code, context, escape, listed, modal, moment, section
 from sectionbot.views.commands import Verb, command_button
-from sectionbot.views.offer import who
+from sectionbot.views.people import who
 from sectionbot.views.refusals import refusal_text
 
 TITLE = "Incident freeze"

@@ -24,7 +24,8 @@ from sectionbot.views.blocks import (
 from sectionbot.views.buttons import APPROVE, RUN, offer_buttons
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
-from sectionbot.views.offer import Places, heading, title, who
+from sectionbot.views.offer import Places, heading, title
+from sectionbot.views.people import who
 
 _PICK_LABELS = {
     Verb.PREVIEW: "Preview",

@@ -9,7 +9,8 @@ from sectionbot.store.states import Cause, Job, Topic
 from sectionbot.store.tables import Notice, Offer
 from sectionbot.views.blocks import Message, context, escape, listed, mention, moment, section
 from sectionbot.views.causes import NOT_RUN, word_cause
-from sectionbot.views.offer import Places, title, who
+from sectionbot.views.offer import Places, title
+from sectionbot.views.people import who
 
 # The facts of the notice fill the braces.
 _TEXTS = {

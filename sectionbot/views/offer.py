@@ -6,11 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from sectionbot.airflow_client.links import Links
-from sectionbot.approvals.tally import HOST_PREFIX
-from sectionbot.audit.entry import Actor
-from sectionbot.policies.people import Person
 from sectionbot.store.tables import Offer
-from sectionbot.views.blocks import URL_LIMIT, Block, code, context, counted, escape, link, mention, mrkdwn
+from sectionbot.views.blocks import URL_LIMIT, Block, code, context, counted, escape, link, mrkdwn
 
 FIELDS_A_SECTION = 10
 _URL = re.compile(r"https?://[^\s/?#\\\[\]]+([/?#]\S*)?", re.IGNORECASE)
@@ -47,10 +44,6 @@ def title(offer: Offer) -> str:
 
 def heading(offer: Offer, places: Places) -> str:
     return f"*{escape(title(offer), 600)}*\n{places.origin(offer)}"
-
-
-def who(person: Person | Actor) -> str:
-    return f"{escape(person.name, 80)} on the bot's host" if person.id.startswith(HOST_PREFIX) else mention(person.id)
 
 
 def detail_blocks(details: Mapping[str, str], *, value_limit: int, room: int, most: int) -> list[Block]:

@@ -1,17 +1,15 @@
 """Why somebody cannot do something, or why it did not work."""
 
-from collections.abc import Callable
-
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable
 from sectionbot.approvals import refusals
 from sectionbot.approvals.directory import SlackError
 from sectionbot.errors import SectionbotError
-from sectionbot.policies.people import is_email
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.states import State
-from sectionbot.views.blocks import escape, mention
+from sectionbot.views.blocks import escape
 from sectionbot.views.causes import STATE_NAMES, word_cause
+from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import Namer, word_refusal
 
 _RELEASED = "{} already released this section. It runs only once, and its card shows how it goes."
@@ -62,22 +60,6 @@ def word_fault(error: Exception) -> str:
         case SectionbotError():
             return str(error)
     return "Something went wrong in the bot; its log has the details. Check the card before you try again."
-
-
-def with_mentions(word: Callable[[Namer], str]) -> str:
-    """A plain sentence as mrkdwn, in which the Slack ids that it names become mentions."""
-    ids = set()
-
-    def name(principal: str) -> str:
-        if principal.startswith("@") or is_email(principal):
-            return principal
-        ids.add(principal)
-        return f"\ue000{principal}\ue000"
-
-    text = escape(word(name), 2500)
-    for slack_id in ids:
-        text = text.replace(f"\ue000{slack_id}\ue000", mention(slack_id))
-    return text
 
 
 def refusal_text(refusal: Refusal) -> str:

@@ -1,0 +1,33 @@
+"""People and groups as mrkdwn."""
+
+from collections.abc import Callable, Sequence
+
+from sectionbot.approvals.tally import is_host
+from sectionbot.audit.entry import Actor
+from sectionbot.policies.people import Person, is_email
+from sectionbot.views.blocks import escape, listed, mention
+from sectionbot.views.policy_wording import Namer
+
+
+def who(person: Person | Actor) -> str:
+    return f"{escape(person.name, 80)} on the bot's host" if is_host(person) else mention(person.id)
+
+
+def people(persons: Sequence[Person | Actor]) -> str:
+    return listed(persons, who, most=10)
+
+
+def with_mentions(word: Callable[[Namer], str]) -> str:
+    """A plain sentence as mrkdwn, in which the Slack ids that it names become mentions."""
+    ids = set()
+
+    def name(principal: str) -> str:
+        if principal.startswith("@") or is_email(principal):
+            return principal
+        ids.add(principal)
+        return f"\ue000{principal}\ue000"
+
+    text = escape(word(name), 2500)
+    for slack_id in ids:
+        text = text.replace(f"\ue000{slack_id}\ue000", mention(slack_id))
+    return text
