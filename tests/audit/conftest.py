@@ -1,18 +1,3 @@
-import pytest
+from tests.store.conftest import connect, database, url
 
-from sectionbot.store.database import Database
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/sectionbot.db"
-    return request.getfixturevalue("postgres").new_database()
-
-
-@pytest.fixture
-async def database(url):
-    database = Database(url)
-    await database.migrate()
-    yield database
-    await database.aclose()
+__all__ = ["connect", "database", "url"]
