@@ -102,9 +102,6 @@ class Dag:
         options |= {"run_type": "backfill"}
         return [self.run(f"backfill__{d.isoformat()}", run_after=d, logical_date=d, **options) for d in dates]
 
-    def cancel_backfill(self):
-        self.backfills[-1] |= {"is_paused": True, "completed_at": self.airflow.clock.stamp()}
-
     def delete(self):
         del self.airflow.dags[self.dag_id]
         self.airflow.log_event("delete_dag", "admin", self.dag_id)

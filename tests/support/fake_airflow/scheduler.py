@@ -32,8 +32,6 @@ def _start(run):
     dag = run.dag
     if dag.paused or sum(other.state == "running" for other in dag.runs.values()) >= dag.max_active_runs:
         return False
-    if run.run_type == "backfill" and dag.backfills and dag.backfills[-1].get("is_paused"):
-        return False
     run.state = "running"
     run.start_date = run.updated_at = run.clock.stamp()
     run.add_new_tasks()
