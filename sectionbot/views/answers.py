@@ -9,15 +9,15 @@ from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import qualification
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, actions, context, escape, modal, moment, section
+from sectionbot.views.blocks import Block, actions, context, escape, modal, moment, nearest_page, section
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import Surroundings, card
 from sectionbot.views.lists import pager
 from sectionbot.views.offer import Places, detail_blocks, heading
 from sectionbot.views.people import people, with_mentions
-from sectionbot.views.policy_wording import Namer, word_hold, word_missing, word_principals, word_requirement
+from sectionbot.views.policy_wording import Namer, word_missing, word_principals, word_requirement
 from sectionbot.views.preview import preview_cautions, preview_pages
-from sectionbot.views.refusals import refusal_text
+from sectionbot.views.refusals import hold_text, refusal_text
 
 ENTRIES_A_PAGE = 20
 HISTORY = {
@@ -43,7 +43,7 @@ HISTORY = {
 def preview_dialog(request: ids.Request, status: Status, places: Places) -> Block:
     offer = status.offer
     pages = preview_pages(offer.preview.lines)
-    number = min(max(request.page, 0), len(pages) - 1)
+    number = nearest_page(request.page, len(pages))
     blocks = [
         section(heading(offer, places)),
         *detail_blocks(offer.details, value_limit=500, room=10_000, most=20),
@@ -61,7 +61,7 @@ def status_dialog(status: Status, around: Surroundings) -> Block:
 
 def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], places: Places) -> Block:
     pages = max(1, -(-len(entries) // ENTRIES_A_PAGE))
-    number = min(max(request.page, 0), pages - 1)
+    number = nearest_page(request.page, pages)
     rows = [section(_entry_text(entry)) for entry in entries[number * ENTRIES_A_PAGE :][:ENTRIES_A_PAGE]]
     turns = pager(request.but(picked=status.offer.id), number, pages)
     return modal("History", [section(heading(status.offer, places)), *rows, *turns])
@@ -75,7 +75,7 @@ def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal 
         if tally.quorum.missing:
             rows.append(with_mentions(lambda name: f"Still needed: {word_missing(tally.quorum, name)}."))
     if status.hold:
-        rows.append(f":calendar: {escape(word_hold(status.hold), 500)}")
+        rows.append(hold_text(status.hold))
     verdict = ":white_check_mark: You have approved." if voted else _verdict(policy, person, refusal)
     blocks = [
         section(heading(status.offer, places)),

@@ -11,13 +11,25 @@ from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views import blocks, ids
-from sectionbot.views.blocks import Block, code, context, counted, escape, listed, modal, option, plain, section
+from sectionbot.views.blocks import (
+    OPTION_TEXT,
+    Block,
+    code,
+    context,
+    counted,
+    escape,
+    listed,
+    modal,
+    option,
+    plain,
+    section,
+)
 from sectionbot.views.dialogs import MOST_OPTIONS, confirmation_field, message_dialog, reason_field
 from sectionbot.views.lists import offer_option
 from sectionbot.views.offer import title
-from sectionbot.views.policy_wording import word_hold, word_precedents
+from sectionbot.views.policy_wording import word_precedents
 from sectionbot.views.preview import preview_cautions, preview_pages
-from sectionbot.views.refusals import word_any_refusal
+from sectionbot.views.refusals import hold_text, word_any_refusal
 
 NONE_PICKED = "Tick this, or pick some offers below."
 MOST_CHECKBOXES = 10
@@ -43,12 +55,10 @@ def batch_dialog(ballot: BatchBallot) -> Block:
     policies = [status.policy for status in shown if status.policy]
     everything = {"type": "checkboxes", "options": [option(f"All {len(shown):,} below", ids.ALL_OFFERS)]}
     earlier = list(dict.fromkeys(line for each in ballot.precedents for line in word_precedents(each)))
+    only_some = f"These are the oldest {len(shown):,}. Open this again for the rest."
     body = [
         section(f"*{counted(ballot.total, 'offer')}* of {code(shown[0].offer.dag_id)} for you to approve"),
-        *(
-            [context(f"These are the oldest {len(shown):,}. Open this again for the rest.")]
-            * (ballot.total > len(shown))
-        ),
+        *([context(only_some)] if ballot.total > len(shown) else []),
         blocks.field(ids.ALL_OFFERS, "Approve", everything, optional=True),
         *(block for number, kind in enumerate(kinds) for block in _kind_blocks(number, kind)),
         *([section(listed(earlier, lambda line: f":warning: {escape(line)}", joint="\n"))] if earlier else []),
@@ -95,7 +105,8 @@ def _fitting(statuses: Sequence[Status]) -> tuple[list[_Kind], list[Status], lis
         key = offer.task_id, offer.preview.dag_version, lines, failed
         choice = offer_option(offer, f"{offer.id}:{offer.preview.fingerprint}")
         if offer.details:
-            choice["description"] = plain(", ".join(f"{name}: {value}" for name, value in offer.details.items()), 75)
+            details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
+            choice["description"] = plain(details, OPTION_TEXT)
         if (kind := kinds.get(key)) is None:
             kind = _Kind(
                 [section(f"The section {code(offer.task_id)}"), *(b for page in preview_pages(lines) for b in page)]
@@ -140,4 +151,4 @@ def _kind_blocks(number: int, kind: _Kind) -> list[Block]:
 def _consequence(shown: Sequence[Status]) -> str:
     text = "Each offer gets your vote, and runs these tasks once it has all its approvals. Releases go oldest first."
     hold = next((status.hold for status in shown if status.hold), None)
-    return f"{text}\n:calendar: {escape(word_hold(hold), 500)}" if hold else text
+    return f"{text}\n{hold_text(hold)}" if hold else text

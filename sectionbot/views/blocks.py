@@ -96,6 +96,10 @@ def mrkdwn(text: str) -> Block:
     return {"type": "mrkdwn", "text": text[:SECTION_LIMIT], "verbatim": True}
 
 
+def header(text: str) -> Block:
+    return {"type": "header", "text": plain(text, 150)}
+
+
 def section(text: str, accessory: Block | None = None) -> Block:
     return {"type": "section", "text": mrkdwn(text), **({"accessory": accessory} if accessory else {})}
 
@@ -112,6 +116,11 @@ def button(label: str, action: str, value: str, style: str | None = None) -> Blo
 def actions(elements: Iterable[Block]) -> list[Block]:
     """No block at all when there are no elements."""
     return [{"type": "actions", "elements": row}] if (row := list(elements)) else []
+
+
+def nearest_page(number: int, pages: int) -> int:
+    """There may be fewer pages than when the button was drawn."""
+    return min(max(number, 0), pages - 1)
 
 
 def page_turns(number: int, pages: int, turn: Callable[[str, int], Block]) -> list[Block]:

@@ -16,19 +16,20 @@ from sectionbot.views.blocks import (
     code,
     context,
     escape,
+    header,
     listed,
     mention,
     moment,
-    plain,
     section,
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
 from sectionbot.views.offer import Places, detail_blocks, title
 from sectionbot.views.people import people, who
-from sectionbot.views.policy_wording import word_hold, word_missing, word_refusal, word_requirement
+from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
 from sectionbot.views.preview import preview_cautions, short_preview
 from sectionbot.views.progress import elapsed, progress_rows
+from sectionbot.views.refusals import hold_text
 
 LARGEST_CARD = 9500
 SHRUNK = (State.REJECTED, State.EXPIRED, State.SUPERSEDED, State.OUTDATED, State.BYPASSED)
@@ -57,7 +58,7 @@ def card(status: Status, around: Surroundings) -> Message:
         if len(buttons) == 1:
             return Message(summary, [section(line, buttons[0]), *trail])
         return Message(summary, [section(line), *actions(buttons), *trail])
-    head = [{"type": "header", "text": plain(title(offer), 150)}, context(around.places.origin(offer))]
+    head = [header(title(offer)), context(around.places.origin(offer))]
     details = detail_blocks(offer.details, value_limit=200, room=2500, most=10)
     body = _preview(offer) if offer.state in OPEN else []
     foot = [section("\n".join(_status_rows(status, around))), *actions(buttons), *trail]
@@ -119,7 +120,7 @@ def _approval_rows(status: Status, around: Surroundings) -> list[str]:
     else:
         rows.append("The approvals are in. It runs once any approver confirms again.")
     if status.hold:
-        rows.append(f":calendar: {escape(word_hold(status.hold), 500)}")
+        rows.append(hold_text(status.hold))
     return [*rows, f"Please take a look, {listed(around.pings, mention, most=30)}."] if around.pings else rows
 
 

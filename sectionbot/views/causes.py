@@ -2,11 +2,13 @@
 
 from sectionbot.store.states import Cause, State
 
-_AGAIN = "Use Offer again for a fresh offer."
+USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
 _CAUSES = {
     Cause.RUN_DELETED: "The run was deleted in Airflow. Start a new run for a new offer.",
     Cause.MARKER_RAN_AGAIN: "The marker ran again, so this offer is replaced by a newer one.",
-    Cause.ANCESTOR_RAN_AGAIN: "{} ran again after this offer was made, so its details may no longer hold. " + _AGAIN,
+    Cause.ANCESTOR_RAN_AGAIN: (
+        "{} ran again after this offer was made, so its details may no longer hold. " + USE_OFFER_AGAIN
+    ),
     Cause.RAN_UNRELEASED: "{} ran or was marked successful without a release. Check Airflow's audit log.",
     Cause.MARKED_SUCCESSFUL: "{} was marked successful in Airflow without a release. Check Airflow's audit log.",
     Cause.RAN_AGAIN: "{} was cleared in Airflow and ran again after the release. Check Airflow's audit log.",
@@ -61,7 +63,7 @@ STATE_ICONS = {
     State.OUTDATED: ":arrows_counterclockwise:",
     State.BYPASSED: ":warning:",
 }
-NOT_RUN = "Airflow skipped the section again, though the run may look green. Check the tasks' logs. " + _AGAIN
+NOT_RUN = "Airflow skipped the section again, though the run may look green. Check the tasks' logs. " + USE_OFFER_AGAIN
 
 
 def word_cause(cause: Cause, detail: str | None) -> str:

@@ -16,6 +16,7 @@ from sectionbot.views.blocks import (
     field,
     listed,
     modal,
+    nearest_page,
     option,
     page_turns,
     section,
@@ -74,7 +75,7 @@ def ballot_dialog(ballot: Ballot, places: Places, page: int = 0) -> Block:
     starts_now = ballot.decides and not ballot.blocker
     verb = "Break glass" if ballot.breaks_glass else RUN if starts_now else APPROVE
     pages = preview_pages(offer.preview.lines)
-    page = min(max(page, 0), len(pages) - 1)
+    page = nearest_page(page, len(pages))
     phrase = confirmation_phrase(policy, offer.target)
     protect = {"type": "checkboxes", "options": [_PROTECT], "initial_options": [_PROTECT]}
     blocks = [

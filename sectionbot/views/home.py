@@ -6,10 +6,10 @@ from datetime import datetime
 from sectionbot.approvals.listing import Overview, Page
 from sectionbot.store.tables import IncidentFreeze
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, button, context, counted, escape, field, moment, plain, section
+from sectionbot.views.blocks import Block, button, context, counted, escape, field, header, moment, plain, section
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.freezes import freeze_rows
-from sectionbot.views.lists import offer_row
+from sectionbot.views.lists import offer_rows
 from sectionbot.views.offer import Places
 
 LONGEST_FILTER = 100
@@ -33,8 +33,8 @@ def home_view(found: Overview, freezes: Sequence[IncidentFreeze], search: str, p
         return _home([*top, *body], search)
 
     def part(title: str, page: Page, empty: str, verb: Verb) -> list[Block]:
-        head = {"type": "header", "text": plain(f"{title} ({page.total:,})" if page.total else title, 150)}
-        rows = [block for status in page.rows for block in offer_row(status, places)]
+        head = header(f"{title} ({page.total:,})" if page.total else title)
+        rows = offer_rows(page, places)
         rest = page.total - len(page.rows)
         return [head, *(rows or [context(empty)]), *([more(f"and {rest:,} more", verb)] if rest else [])]
 

@@ -24,7 +24,7 @@ from sectionbot.views.blocks import (
 from sectionbot.views.buttons import APPROVE, RUN, offer_buttons
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
-from sectionbot.views.offer import Places, heading, title
+from sectionbot.views.offer import Places, heading
 from sectionbot.views.people import who
 
 _PICK_LABELS = {
@@ -45,8 +45,11 @@ _NONE = {
 }
 
 
-def offer_row(status: Status, places: Places) -> list[Block]:
-    return [section(row_text(status, places)), *actions(offer_buttons(status))]
+def offer_rows(page: Page, places: Places) -> list[Block]:
+    rows = []
+    for status in page.rows:
+        rows += [section(row_text(status, places)), *actions(offer_buttons(status))]
+    return rows
 
 
 def row_text(status: Status, places: Places) -> str:
@@ -66,9 +69,8 @@ def row_text(status: Status, places: Places) -> str:
 def list_dialog(request: ids.Request, page: Page, mine: int, places: Places) -> Block:
     yours = f", {mine:,} for you to approve" if mine else ""
     head = f"*{counted(page.total, 'offer')}*{'' if request.card_id else ' waiting'}{yours}"
-    rows = [block for status in page.rows for block in offer_row(status, places)]
     search = _search() if page.pages > 1 else []
-    blocks = [section(head), *search, *rows, *pager(request, page.number, page.pages)]
+    blocks = [section(head), *search, *offer_rows(page, places), *pager(request, page.number, page.pages)]
     return modal("Offers" if request.card_id else "Waiting offers", blocks, metadata=request.packed)
 
 
@@ -84,20 +86,19 @@ def picker_dialog(
 def no_match_dialog(verb: Verb, others: Page | None, places: Places, *, named: bool, complete: bool) -> Block:
     """`others` fit the words, but are in another state."""
     text = f"{_NONE.get(verb, 'No waiting offer')} {'matches that' if named else 'is there for you to see'}."
-    blocks = [section(text)]
     if others and others.rows:
         these = "This one does" if others.total == 1 else "These do"
-        blocks = [section(f"{text} {these}, in another state:")]
-        blocks += [block for status in others.rows for block in offer_row(status, places)]
+        blocks = [section(f"{text} {these}, in another state:"), *offer_rows(others, places)]
     else:
-        blocks.append(context("You see the offers that you can approve, and those in channels that you can read."))
+        scope = "You see the offers that you can approve, and those in channels that you can read."
+        blocks = [section(text), context(scope)]
     return modal(f"/section {verb}", [*blocks, *([] if complete else [context(MAYBE_MORE_RUNS)])])
 
 
 def offer_option(offer: Offer, value: str) -> Block:
     """Slack cuts an option at 75 characters, and the run must survive that."""
     run = offer.run_id if len(offer.run_id) <= 48 else f"{offer.run_id[:22]}…{offer.run_id[-25:]}"
-    name = title(offer) if offer.map_index < 0 and not offer.subject else offer.subject or f"[{offer.map_index}]"
+    name = offer.subject or (offer.label if offer.map_index < 0 else f"[{offer.map_index}]")
     text = f"{shorten(name, OPTION_TEXT - len(run) - 3)} · {run}"
     return option(text, value, f"{shorten(offer.dag_id, 30)} · {offer.label}")
 

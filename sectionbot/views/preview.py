@@ -8,6 +8,9 @@ from sectionbot.views.blocks import Block, code, counted, escape, listed, sectio
 
 INDENT = "\u2003"
 DEEPEST_INDENT = 4
+ROWS_ON_A_CARD = 8
+ROWS_A_PAGE = 40
+CHARACTERS_A_BLOCK = 2900
 
 
 def word_line(line: Line) -> str:
@@ -45,13 +48,14 @@ def preview_title(lines: Sequence[Line]) -> str:
     return f"*Will run {at_least}{counted(sum(1 if each.width is None else each.width for each in running), 'task')}*"
 
 
-def short_preview(lines: Sequence[Line], most: int = 8) -> Block:
-    return section(f"{preview_title(lines)}\n{listed(preview_rows(lines), str, most, 1500, chr(10))}".strip())
+def short_preview(lines: Sequence[Line]) -> Block:
+    rows = listed(preview_rows(lines), str, most=ROWS_ON_A_CARD, room=1500, joint="\n")
+    return section(f"{preview_title(lines)}\n{rows}".strip())
 
 
-def preview_pages(lines: Sequence[Line], rows_a_page: int = 40) -> list[list[Block]]:
+def preview_pages(lines: Sequence[Line]) -> list[list[Block]]:
     rows = preview_rows(lines)
-    pages = [rows[start : start + rows_a_page] for start in range(0, len(rows), rows_a_page)] or [[]]
+    pages = [rows[start : start + ROWS_A_PAGE] for start in range(0, len(rows), ROWS_A_PAGE)] or [[]]
     return [[section(text) for text in _packed([preview_title(lines), *page])] for page in pages]
 
 
@@ -87,10 +91,10 @@ def word_warning(warning: warnings.PreviewWarning) -> str:
     return text
 
 
-def _packed(rows: list[str], room: int = 2900) -> list[str]:
+def _packed(rows: list[str]) -> list[str]:
     texts = [rows[0]]
     for row in rows[1:]:
-        if len(texts[-1]) + len(row) < room:
+        if len(texts[-1]) + len(row) < CHARACTERS_A_BLOCK:
             texts[-1] += f"\n{row}"
         else:
             texts.append(row)

@@ -5,12 +5,13 @@ from sectionbot.approvals import refusals
 from sectionbot.approvals.directory import SlackError
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.timing import Hold
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.states import State
 from sectionbot.views.blocks import escape
-from sectionbot.views.causes import STATE_NAMES, word_cause
+from sectionbot.views.causes import STATE_NAMES, USE_OFFER_AGAIN, word_cause
 from sectionbot.views.people import with_mentions
-from sectionbot.views.policy_wording import Namer, word_refusal
+from sectionbot.views.policy_wording import Namer, word_hold, word_refusal
 
 _RELEASED = "{} already released this section. It runs only once, and its card shows how it goes."
 _MOVED_ON = {
@@ -20,7 +21,7 @@ _MOVED_ON = {
     State.RUNNING: _RELEASED,
     State.SUCCEEDED: "{} already released this section, and it has succeeded.",
     State.FAILED: "{} already released this section, and it has failed. Use Retry on its card.",
-    State.STOPPED: "{} stopped this section. Use Offer again for a fresh offer.",
+    State.STOPPED: "{} stopped this section. " + USE_OFFER_AGAIN,
     State.REJECTED: "{} rejected this offer. Use Offer again for a fresh one.",
 }
 _FIXED: dict[type[Refusal], str] = {
@@ -40,7 +41,7 @@ def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
         case refusals.WrongState(state, by, _, _) if state in _MOVED_ON:
             return _MOVED_ON[state].format(by or "Somebody")
         case refusals.WrongState(state, _, cause, detail):
-            advice = word_cause(cause, detail) if cause else "Use Offer again for a fresh offer."
+            advice = word_cause(cause, detail) if cause else USE_OFFER_AGAIN
             return f"This offer is closed ({STATE_NAMES[state].lower()}). {advice}"
     return _FIXED.get(type(refusal)) or word_refusal(refusal, name)
 
@@ -64,6 +65,10 @@ def word_fault(error: Exception) -> str:
 
 def refusal_text(refusal: Refusal) -> str:
     return ":no_entry: " + with_mentions(lambda name: word_any_refusal(refusal, name))
+
+
+def hold_text(hold: Hold) -> str:
+    return ":calendar: " + escape(word_hold(hold), 500)
 
 
 def fault_text(error: Exception) -> str:

@@ -15,9 +15,9 @@ from sectionbot.views.blocks import (
     context,
     counted,
     escape,
+    header,
     listed,
     mention,
-    plain,
     section,
 )
 from sectionbot.views.buttons import offer_buttons
@@ -26,7 +26,8 @@ from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.lists import row_text
 from sectionbot.views.offer import title
-from sectionbot.views.policy_wording import word_hold, word_requirement
+from sectionbot.views.policy_wording import word_requirement
+from sectionbot.views.refusals import hold_text
 
 PICK = "Pick and approve"
 SHOW = "Show offers"
@@ -45,14 +46,9 @@ def summary_card(batch: Batch, around: Surroundings) -> Message:
         buttons.insert(0, button(PICK, ids.APPROVE_MANY, batch.card_id, "primary"))
         rule = word_requirement(oldest.policy, around.name)
         rows.append(f"Oldest waiting: {escape(title(oldest.offer))}\nWho may approve: {escape(rule, 700)}")
-        rows += [f":calendar: {escape(word_hold(oldest.hold), 500)}"] if oldest.hold else []
+        rows += [hold_text(oldest.hold)] if oldest.hold else []
         rows += [listed(around.pings, mention, most=30, room=600, joint=" ")] if around.pings else []
-    blocks = [
-        {"type": "header", "text": plain(offers, 150)},
-        context(runs),
-        section("\n".join(rows)),
-        *actions(buttons),
-    ]
+    blocks = [header(offers), context(runs), section("\n".join(rows)), *actions(buttons)]
     rest = batch.troubled_total
     for status in batch.troubled:
         row = section(row_text(status, around.places), _remedy(status))
