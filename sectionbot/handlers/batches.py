@@ -5,6 +5,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals import batches
 from sectionbot.approvals.voting import Approval
 from sectionbot.handlers.interaction import Counter, Mistakes, Payload, Result, Submission, clicked
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import check_confirmation, check_reason
 from sectionbot.views import ids
@@ -33,22 +34,14 @@ def register(app: AsyncApp, counter: Counter) -> None:
         if not (shown := _picked(submission)):
             return Mistakes({ids.ALL_OFFERS: NONE_PICKED})
         reason = submission.text(ids.REASON)
-        boxes = _inputs(submission, ids.CONFIRMATION)
-        typed = [submission.text(box["block_id"]) for box in boxes]
         approvals = []
         # Typing is checked for all before the first vote, so that a slip can be mended in the open dialog.
         for offer, policy in await batches.picked_offers(desk, list(shown)):
-            confirmation = None
-            if policy:
-                if refusal := check_reason(policy, reason):
-                    return refusal
-                confirmation = next(
-                    (each for each in typed if not check_confirmation(policy, offer.target, each)), None
-                )
-                if refusal := check_confirmation(policy, offer.target, confirmation):
-                    text = word_any_refusal(refusal)
-                    box = next((box for box in boxes if box["label"]["text"] in text), None)
-                    return Mistakes({box["block_id"] if box else ids.ALL_OFFERS: text})
+            if policy and (refusal := check_reason(policy, reason)):
+                return refusal
+            confirmation = _confirmation(submission, policy, offer.target) if policy else None
+            if isinstance(confirmation, Mistakes):
+                return confirmation
             approvals.append((offer, Approval(offer.id, shown[offer.id], reason, confirmation, paced=True)))
         return batch_outcome_dialog(await batches.approve_each(desk, submission.user_id, approvals), len(shown))
 
@@ -60,6 +53,18 @@ def _picked(submission: Submission) -> dict[str, str]:
     if submission.chosen(ids.ALL_OFFERS):
         values = [option["value"] for picker in pickers for option in picker["element"]["options"]]
     return dict(value.split(":") for value in values)
+
+
+def _confirmation(submission: Submission, policy: Policy, target: Target) -> str | Mistakes | None:
+    """The dialog has one box for each distinct phrase, and the phrase may be typed in any of them."""
+    boxes = _inputs(submission, ids.CONFIRMATION)
+    typed = (submission.text(box["block_id"]) for box in boxes)
+    confirmation = next((each for each in typed if not check_confirmation(policy, target, each)), None)
+    if refusal := check_confirmation(policy, target, confirmation):
+        text = word_any_refusal(refusal)
+        box = next((box for box in boxes if box["label"]["text"] in text), None)
+        return Mistakes({box["block_id"] if box else ids.ALL_OFFERS: text})
+    return confirmation
 
 
 def _inputs(submission: Submission, name: str) -> list[Payload]:
