@@ -36,10 +36,10 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
     # Last, since the history stays.
     if "history" in parts:
         await asyncio.to_thread(history.fill, airflow_database)
-        full = await latency.measure(rig, samples, baselines=False)
+        latency.report(full := await latency.measure(rig, samples), ", with 1,000,000 task instances")
         for what, name in (("Run ends, to card posted", "card"), ("Dialog submitted, to first task executing", "task")):
             slower = f"{ratio(full[name], empty[name])} the time"
-            row(f"{what}, with 1,000,000 task instances", spread(full[name]), spread(empty[name]), slower)
+            row(f"{what}, beside an empty Airflow", spread(full[name]), spread(empty[name]), slower)
 
 
 def main() -> None:

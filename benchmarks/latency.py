@@ -13,21 +13,20 @@ from benchmarks.rig import PATIENCE, Rig, poll
 Samples = dict[str, list[float]]
 
 
-async def measure(rig: Rig, count: int, *, baselines: bool = True) -> Samples:
+async def measure(rig: Rig, count: int) -> Samples:
     samples: Samples = defaultdict(list)
-    pauses = random.Random(0)
+    # The scheduler and the bot both tick once a second. The pauses cover that second evenly, in a random order.
+    pauses = [(number + 0.5) / count for number in range(count)]
+    random.Random(0).shuffle(pauses)
     async with rig.bot(rig.config()):
         await rig.wait_until_quiet()
-        for number in range(count + 1):
-            # The scheduler and the bot both tick once a second; a random pause keeps us out of step with them.
-            found = await _with_sectionbot(rig, pauses.random())
-            if baselines:
-                found["approval"] = await _with_the_approval_operator(rig, pauses.random())
-                found["notifier"] = await _with_the_notifier(rig)
+        for number, pause in enumerate([0, *pauses]):
+            found = await _with_sectionbot(rig, pause)
+            found["approval"] = await _with_the_approval_operator(rig, pause)
+            found["notifier"] = await _with_the_notifier(rig)
             for name, seconds in found.items():
                 samples[name] += [seconds] if number else []  # the first round only warms up
-    if baselines:
-        samples["bare"] = await _bare_writes(rig, count)
+    samples["bare"] = await _bare_writes(rig, count)
     return samples
 
 

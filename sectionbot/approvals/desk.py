@@ -1,9 +1,10 @@
 """What the approvals work with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from cachetools import LRUCache
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -15,9 +16,12 @@ from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.sections.preview import Line
 from sectionbot.sections.records import Records
+from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.database import Database
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
+
+ROWS_REMEMBERED = 1500
 
 
 class Rulebook(Protocol):
@@ -51,6 +55,8 @@ class Desk:
     words: Words
     records: Records = field(default_factory=Records)
     readings: InFlight[Any] = field(default_factory=InFlight)
+    last_readings: LRUCache[Hashable, RunSnapshot] = field(default_factory=lambda: LRUCache(ROWS_REMEMBERED, _rows))
+    """Of the runs that have an open offer, by run."""
 
     def policy_of(self, offer: Offer) -> Policy | None:
         return deciding_policy(self.rulebook().policy, offer.target)
@@ -63,6 +69,10 @@ class Desk:
     async def offer(self, offer_id: str) -> Offer | None:
         async with self.database.read() as session:
             return await session.get(Offer, offer_id)
+
+
+def _rows(snapshot: RunSnapshot) -> int:
+    return 1 + len(snapshot.instances) + sum(len(manifest.graph.nodes) for manifest in snapshot.offers.values())
 
 
 async def offers_where(

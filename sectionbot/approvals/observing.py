@@ -8,9 +8,8 @@ import structlog
 from sqlalchemy import ColumnElement, select
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.airflow_client.errors import AirflowUnreachable, NotFound
 from sectionbot.approvals.announcing import announce, batch_of
-from sectionbot.approvals.desk import Desk, offers_where, release_owner
+from sectionbot.approvals.desk import ROWS_REMEMBERED, Desk, offers_where, release_owner
 from sectionbot.approvals.following import follow, report_irregularities
 from sectionbot.approvals.ledger import Ledger, open_ledger, stable_id
 from sectionbot.approvals.obstruction import closure_of, ran_unreleased
@@ -20,13 +19,12 @@ from sectionbot.policies.refusals import Superseded
 from sectionbot.policies.timing import expires_at
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.preview import Preview
-from sectionbot.sections.reading import checked_preview, read_run
+from sectionbot.sections.reading import checked_preview
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import LIVE, OPEN, Cause, State, Topic
 from sectionbot.store.tables import Offer, Vote
 
 CARD_WITHOUT_END_AFTER = timedelta(minutes=2)
-READINGS = 5
 log = structlog.get_logger()
 
 
@@ -57,54 +55,28 @@ class Known:
 
 async def known_offers(desk: Desk, key: RunKey) -> Known:
     voted = Offer.state.in_(OPEN) & select(Vote).where(Vote.offer_id == Offer.id).exists()
+    query = select(Offer.id, Offer.revision, Offer.state, voted.label("voted")).where(*key.offers)
     async with desk.database.read() as session:
-        rows = (await session.execute(select(Offer.id, Offer.revision, voted, Offer.state).where(*key.offers))).all()
+        rows = (await session.execute(query)).all()
     return Known(
-        {row[0]: row[1] for row in rows},
-        {row[0] for row in rows if row[2]},
-        any(row[3] is State.RELEASING for row in rows),
+        {row.id: row.revision for row in rows},
+        {row.id for row in rows if row.voted},
+        any(row.state is State.RELEASING for row in rows),
     )
-
-
-async def refresh(
-    desk: Desk, key: RunKey, *, check: Collection[str] = (), quiet: bool = False, advice: bool = True
-) -> RunSnapshot | None:
-    """Read the run afresh and bring its offers in line. None when the run is gone.
-
-    The previews of the offers in `check` are checked against Airflow's dry run. With `quiet`, new offers get no card.
-    """
-    client = desk.airflows[key.airflow]
-    for _ in range(READINGS):
-        known = await known_offers(desk, key)
-        try:
-            snapshot = await read_run(client, key.dag_id, key.run_id, records=desk.records, advice=advice)
-        except NotFound:
-            snapshot = None
-        if await observe(desk, client, key, known, snapshot, check=check, quiet=quiet):
-            return snapshot
-    raise AirflowUnreachable("The run kept changing while it was read. Try again.")
-
-
-async def refresh_offer(desk: Desk, offer: Offer, *, advice: bool = True) -> tuple[Offer, RunSnapshot | None]:
-    desk.airflow_of(offer)
-    snapshot = await refresh(desk, RunKey.of(offer), check={offer.id}, advice=advice)
-    return await desk.offer(offer.id) or offer, snapshot
 
 
 async def observe(
     desk: Desk,
-    client: AirflowClient,
     key: RunKey,
     known: Known,
     snapshot: RunSnapshot | None,
+    checked: Mapping[str, Preview],
     *,
-    check: Collection[str] = (),
     quiet: bool = False,
 ) -> bool:
     """False, with nothing changed, when an offer has changed since `known`: the snapshot may be older than that."""
     if not known.revisions and not (snapshot and (snapshot.offers or snapshot.unreadable)):
         return True
-    checked = await _checked_previews(client, key, snapshot, {*check, *known.voted_on}) if snapshot else {}
     async with open_ledger(desk) as ledger:
         offers = await offers_where(ledger.session, *key.offers)
         if {offer.id: offer.revision for offer in offers} != known.revisions:
@@ -125,6 +97,9 @@ async def observe(
             if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
                 await announce(ledger, offer)
         await _report_unreadable(ledger, key, snapshot)
+    desk.last_readings.pop(key, None)
+    if any(offer.state in OPEN for offer in offers) and desk.last_readings.getsizeof(snapshot) <= ROWS_REMEMBERED:
+        desk.last_readings[key] = snapshot
     return True
 
 
@@ -139,9 +114,10 @@ def _offer_id(key: RunKey, address: MarkerAddress, manifest_id: str) -> str:
     return stable_id(key.airflow, key.dag_id, key.run_id, address.task_id, address.map_index, manifest_id)
 
 
-async def _checked_previews(
+async def checked_previews(
     client: AirflowClient, key: RunKey, snapshot: RunSnapshot, offer_ids: Collection[str]
 ) -> dict[str, Preview]:
+    """By offer id, as Airflow's dry run corrects them."""
     previews = {}
     for address, manifest in snapshot.offers.items():
         if (offer_id := _offer_id(key, address, manifest.id)) in offer_ids:

@@ -8,9 +8,9 @@ from sectionbot.approvals.access import Access, authorize, record_refusal, refus
 from sectionbot.approvals.desk import Desk, release_owner
 from sectionbot.approvals.directory import FRESH, RECENT
 from sectionbot.approvals.ledger import open_ledger, stable_id
-from sectionbot.approvals.observing import refresh_offer
 from sectionbot.approvals.obstruction import closure_of
 from sectionbot.approvals.peers import blocker, precedents_of
+from sectionbot.approvals.refreshing import refresh_offer
 from sectionbot.approvals.refusals import NothingToRetry, Obstructed, StaleDialog
 from sectionbot.audit.entry import Event
 from sectionbot.policies.ordering import Precedents

@@ -10,8 +10,8 @@ from sectionbot.approvals.announcing import announce
 from sectionbot.approvals.desk import Desk
 from sectionbot.approvals.directory import FRESH, RECENT
 from sectionbot.approvals.ledger import Ledger, open_ledger
-from sectionbot.approvals.observing import refresh_offer
 from sectionbot.approvals.peers import Blocker, blocker, precedents_of
+from sectionbot.approvals.refreshing import refresh_offer
 from sectionbot.approvals.refusals import NoVote, StaleDialog, UnknownOffer
 from sectionbot.approvals.tally import Voters, check_vote, is_host, linked_authors, may_vote, read_voters, tally
 from sectionbot.audit.entry import Event

@@ -1,6 +1,7 @@
 """The loops that bring Slack in line with the database: posting cards, editing them, and posting notices."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
@@ -40,6 +41,22 @@ class Messenger:
         self._edits_spent_until = 0.0
         self._last_checked = ""
         self._troubled: set[str] = set()
+        self._prepared: set[str] = set()
+
+    async def prepare_cards(self) -> float:
+        """An offer is stored ahead of its run's end, so what its card needs from Slack is looked up meanwhile."""
+        coming = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
+        async with self._desk.database.read() as session:
+            offers = (await session.execute(coming)).all()
+        names = {each.policy for each in offers if each.id not in self._prepared}
+        self._prepared = {each.id for each in offers}
+        for policy in self._desk.rulebook().policy:
+            if policy.name in names:
+                # Posting meets the same fault, and reports it.
+                with suppress(SlackError):
+                    await self._poster.prepare(policy.channel)
+                    await self._artist.surroundings(policy)
+        return self._pace.patrol
 
     async def post_card(self) -> float:
         busy = self._poster.busy_channels()

@@ -12,7 +12,7 @@ from sectionbot.approvals.jobs.carrying_out import carry_out
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.approvals.observing import RunKey
 from sectionbot.bot.health import Health
-from sectionbot.bot.loops import FINISH_SECONDS, Loop, finish, report
+from sectionbot.bot.loops import AT_ONCE, FINISH_SECONDS, Loop, finish, report
 from sectionbot.bot.metrics import JOB_SECONDS
 from sectionbot.bot.pace import Pace
 from sectionbot.store.claim import Claim
@@ -31,7 +31,7 @@ class Dispatcher:
         self._pace = pace
         self._busy: dict[RunKey, asyncio.Task[None]] = {}
         self._next_paced = 0.0
-        self.loop = Loop("intents", self._start_due, wakes_on_commit=True)
+        self.loop = Loop("intents", self._start_due, after_commit=AT_ONCE)
 
     async def __aenter__(self) -> "Dispatcher":
         return self

@@ -38,7 +38,7 @@ class Artist:
             status = await status_of(self._desk, session, oldest)
             if sum(counts.values()) > 1:
                 batch = await batch_of_card(self._desk, session, card_row.id, counts, status)
-        around = await self._surroundings(status.policy if waiting else None)
+        around = await self.surroundings(status.policy if waiting else None)
         return summary_card(batch, around) if batch else card(status, around)
 
     async def notice(self, notice: Notice) -> Message:
@@ -48,7 +48,7 @@ class Artist:
             pings = await self._without(pings, {vote.person_id for vote in offer.votes})
         return notice_message(notice, offer, pings, self._places)
 
-    async def _surroundings(self, policy: Policy | None) -> Surroundings:
+    async def surroundings(self, policy: Policy | None) -> Surroundings:
         if policy is None:
             return Surroundings(self._places, datetime.now(UTC))
         names, pings = await decider_names(self._desk, policy), await self._ids(policy.deciders * policy.mention)

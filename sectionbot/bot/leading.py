@@ -15,15 +15,17 @@ from sectionbot.bot.cards import Messenger
 from sectionbot.bot.dispatching import Dispatcher
 from sectionbot.bot.drawing import Artist
 from sectionbot.bot.health import DATABASE, Health
-from sectionbot.bot.loops import Crew, Loop, report, wait_for
+from sectionbot.bot.loops import AT_ONCE, SOON, Crew, Loop, report, wait_for
 from sectionbot.bot.metrics import LEADER, count_airflow_request
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.posting import Poster
 from sectionbot.bot.settings import SettingsFile
 from sectionbot.bot.timers import Timers
 from sectionbot.bot.trouble import TroubleTeller
+from sectionbot.bot.watching.agenda import Agenda
 from sectionbot.bot.watching.patrol import Patrol
-from sectionbot.bot.watching.watcher import Watcher
+from sectionbot.bot.watching.poller import Poller
+from sectionbot.bot.watching.reader import Reader
 from sectionbot.bot.wiring import Parts
 from sectionbot.store.claim import Claim, ClaimLost
 from sectionbot.store.database import DatabaseUnavailable
@@ -95,9 +97,10 @@ class Leader:
         dispatcher = await stack.enter_async_context(Dispatcher(desk, self.claim, health, pace))
         loops = [
             dispatcher.loop,
-            Loop("posting cards", messenger.post_card, wakes_on_commit=True),
-            Loop("editing cards", messenger.edit_card, wakes_on_commit=True),
-            Loop("posting notices", messenger.post_notice, wakes_on_commit=True),
+            Loop("posting cards", messenger.post_card, after_commit=AT_ONCE),
+            Loop("preparing cards", messenger.prepare_cards, after_commit=SOON),
+            Loop("editing cards", messenger.edit_card, after_commit=SOON),
+            Loop("posting notices", messenger.post_notice, after_commit=SOON),
             Loop("looking for deleted cards", messenger.check_card),
             Loop("telling of trouble", TroubleTeller(desk, health, pace).step),
             Loop("timers", Timers(desk, self.config, pace).step),
@@ -111,16 +114,19 @@ class Leader:
                 on_request=partial(count_airflow_request, name),
             )
             stack.push_async_callback(client.aclose)
-            watcher = Watcher(name, client, desk, pace)
+            agenda = Agenda(pace.poll)
+            poller = Poller(name, client, desk, pace, agenda)
+            reader = Reader(name, client, desk, pace, agenda, poller.note_read)
             own = [
-                *watcher.loops,
-                Loop(f"patrolling {name}", Patrol(name, client, watcher, desk, pace).step),
+                Loop(f"Airflow {name}", poller.step, alarm=agenda.run_is_ending),
+                Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=agenda.look_is_due),
+                Loop(f"patrolling {name}", Patrol(name, client, desk, pace, agenda).step),
                 Loop(f"linking cards in {name}", partial(link_next_card, desk, slack, name, pace)),
             ]
             for loop in own:
                 loop.about = f"Airflow {name}"
             loops += own
-            health.polled_at[name] = partial(_last_poll, watcher, datetime.now(UTC))
+            health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
         stack.callback(health.polled_at.clear)
         stack.callback(messenger.forget_trouble)
         for loop in loops:
@@ -128,5 +134,5 @@ class Leader:
         return loops
 
 
-def _last_poll(watcher: Watcher, began: datetime) -> datetime:
-    return watcher.polled_at or began
+def _last_poll(poller: Poller, began: datetime) -> datetime:
+    return poller.polled_at or began

@@ -14,6 +14,9 @@ from sectionbot.errors import SectionbotError
 
 FINISH_SECONDS = 7
 LONGEST_BACKOFF = 5
+AT_ONCE = 0.0
+# Whoever committed sends its next request first.
+SOON = 0.025
 log = structlog.get_logger()
 
 
@@ -22,7 +25,8 @@ class Loop:
     name: str
     step: Callable[[], Awaitable[float]]
     """Does what is due and returns the seconds until more will be."""
-    wakes_on_commit: bool = False
+    after_commit: float | None = None
+    """The seconds after which a commit wakes it. None if it does not."""
     alarm: asyncio.Event = field(default_factory=asyncio.Event)
     about: str | None = None
     """What its trouble is called, if not by its name."""
@@ -39,8 +43,8 @@ class Crew:
 
     def wake(self) -> None:
         for loop in self._loops:
-            if loop.wakes_on_commit:
-                loop.alarm.set()
+            if loop.after_commit is not None:
+                asyncio.get_running_loop().call_later(loop.after_commit, loop.alarm.set)
 
     async def __aenter__(self) -> "Crew":
         self._tasks = [asyncio.create_task(self._run(loop), name=loop.name) for loop in self._loops]

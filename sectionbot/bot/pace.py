@@ -8,7 +8,7 @@ from sectionbot.store.claim import LEASE_SECONDS
 @dataclass(frozen=True)
 class Pace:
     poll: float = 1.0
-    poll_while_ending: float = 0.125
+    poll_while_ending: float = 0.07
     sweep: float = 60.0
     patrol: float = 15.0
     # Together at most 60 in any ten seconds. The burst lets a run that has just ended be read without a wait.

@@ -37,6 +37,10 @@ class Poster:
         now = asyncio.get_running_loop().time()
         return {channel: until - now for channel, until in self._free_at.items() if until > now}
 
+    async def prepare(self, channel: str) -> None:
+        if channel_id := await self._workspace.channel_id(channel):
+            await self._recent(channel_id)
+
     async def post(
         self, post: Card | Notice, channel: str, message: Message, thread: str | None = None, **shown: Any
     ) -> bool:
@@ -122,7 +126,7 @@ class Poster:
                 if error.code != "missing_scope":
                     raise
                 return {}
-            self._already_there[channel_id] = await self._posts_among(page["messages"][::-1])
+            self._already_there.setdefault(channel_id, await self._posts_among(page["messages"][::-1]))
         return self._already_there[channel_id]
 
     async def _posts_among(self, messages: list[dict[str, Any]]) -> dict[str, str]:

@@ -5,7 +5,11 @@ from typing import Any
 
 import structlog
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_bolt.adapter.socket_mode.async_internals import run_async_bolt_app
 from slack_bolt.async_app import AsyncApp
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
+from slack_sdk.socket_mode.response import SocketModeResponse
 
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.pace import Pace
@@ -13,7 +17,19 @@ from sectionbot.bot.slack_client import SlackClient
 
 CONNECT_SECONDS = 5
 LAST_ACKS_SECONDS = 3
+ACKS_LEAVE = 0.005
 log = structlog.get_logger()
+
+
+class _Handler(AsyncSocketModeHandler):
+    async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
+        """A click's ack carries nothing, so in a rush all the acks leave before Bolt looks at any click."""
+        if req.payload.get("type") != "block_actions":
+            return await super().handle(client, req)
+        await client.send_socket_mode_response(SocketModeResponse(req.envelope_id))
+        await asyncio.sleep(ACKS_LEAVE)
+        await run_async_bolt_app(self.app, req)
+        return None
 
 
 class Socket:
@@ -42,7 +58,7 @@ class Socket:
     async def _replace(self) -> None:
         """The new connection opens before the old one closes, so that no click falls between them."""
         url = await self.new_address()
-        fresh = AsyncSocketModeHandler(self._app, self._app_token, web_client=self._slack)
+        fresh = _Handler(self._app, self._app_token, web_client=self._slack)
         # The SDK's own reconnecting would hide a refused token, and retries for ever.
         fresh.client.wss_uri, fresh.client.default_auto_reconnect_enabled = url, False
         fresh.client.socket_mode_request_listeners.insert(0, self._heard)

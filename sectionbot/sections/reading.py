@@ -21,6 +21,10 @@ from sectionbot.sections.warnings import Stall
 T = TypeVar("T")
 
 
+def is_marker(instance: TaskInstance) -> bool:
+    return instance.operator == MARKER_OPERATOR
+
+
 async def read_run(
     client: AirflowClient,
     dag_id: str,
@@ -40,7 +44,7 @@ async def read_run(
         _given_or(instances, lambda: client.task_instances(dag_id, run_id)),
     )
     markers = sorted(
-        (each for each in instances if each.operator == MARKER_OPERATOR and each.state == states.SUCCESS),
+        (each for each in instances if is_marker(each) and each.state == states.SUCCESS),
         key=lambda marker: marker.key,
     )
     if not markers:

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from sectionbot.bot.watching import watcher
+from sectionbot.bot.watching import poller
 from sectionbot.demo.slack import SlackStandIn
 from tests.support.real_runs import PRELUDE, RealRun
 from tests.support.world import World, policy
@@ -37,7 +37,7 @@ async def test_an_old_run_by_its_date_and_a_backfill_in_one_dialog(world, airflo
     await asyncio.to_thread(airflow.add_dags, dag_id, PRELUDE + DAG.format(dag_id=dag_id), [dag_id])
     old = await asyncio.to_thread(lambda: RealRun(airflow, dag_id).settle())
     today = datetime.fromisoformat(airflow.api("GET", old.path).json()["run_after"]).astimezone(UTC).date()
-    monkeypatch.setattr(watcher, "FIRST_START_LOOKS_BACK", -watcher.POLL_OVERLAP)
+    monkeypatch.setattr(poller, "FIRST_START_LOOKS_BACK", -poller.POLL_OVERLAP)
     await world.start(policy(dags=f'["{dag_id}"]'), poll=0.5, poll_while_ending=0.25, patrol=5, sweep=60, timers=0.5)
 
     await world.ana.command(f"/section Run {dag_id.upper()} {today}")

@@ -11,9 +11,9 @@ from sectionbot.approvals.desk import release_owner
 from sectionbot.approvals.jobs.late_clears import expect_one_more_try
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.approvals.ledger import Ledger
-from sectionbot.approvals.observing import refresh_offer
 from sectionbot.approvals.obstruction import closure_of, names_of
 from sectionbot.approvals.peers import Blocker, blocker, supersede_older
+from sectionbot.approvals.refreshing import refresh_offer
 from sectionbot.approvals.tally import Tally, Voters, is_host, linked_authors, read_voters, tally
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person

@@ -1,21 +1,25 @@
 """Which runs to look into, and when. Times are the event loop's."""
 
-from collections.abc import Sequence
+import asyncio
 from dataclasses import dataclass
 
-from sectionbot.airflow_client.models import DagRun, TaskInstance
+from cachetools import LRUCache
+
+from sectionbot.airflow_client.models import DagRun
 from sectionbot.airflow_client.paging import PAGE_SIZE
 from sectionbot.approvals.announcing import is_bulk
 from sectionbot.approvals.observing import RunKey
 from sectionbot.sections import states
-from sectionbot.sections.manifest import MARKER_OPERATOR
+from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
 
+REMEMBERED = 50_000
 # In poll intervals.
 MARKER_ENDS_WITHIN = 5
 RUN_ENDS_WITHIN = 2
 SLOWEST_LOOK = 20
 LOOKS_AT_THE_LAST_MARKER = 4
+LOOKS_BETWEEN_TASKS = 2
 
 
 @dataclass
@@ -29,12 +33,20 @@ class Watched:
     """The last one that was observed."""
     released: bool = False
     """A section of it is running, so its card follows every change."""
+    asked_for_stalls: bool = False
+    """Since its tasks last changed."""
 
     @property
-    def is_done(self) -> bool:
-        """At the last look every task had finished, and the run had not."""
+    def has_ended(self) -> bool:
+        return self.run is not None and self.run.state in states.EXECUTED
+
+    @property
+    def card_waits_for_the_end(self) -> bool:
+        """At the last look a section was on offer and every task had finished, but the run had not."""
         last = self.snapshot
-        return last is not None and not last.ended and all(each.state in states.FINISHED for each in last.instances)
+        if last is None or last.ended or last.offers.keys() <= last.releases.keys():
+            return False
+        return all(each.state in states.FINISHED for each in last.instances)
 
     @property
     def lane(self) -> str:
@@ -42,57 +54,80 @@ class Watched:
             return "released"
         if self.run and is_bulk(self.run):
             return "bulk"
-        return "ended" if self.run and self.run.state in states.EXECUTED else "going"
+        return "ended" if self.has_ended else "going"
 
 
 class Agenda:
     def __init__(self, interval: float) -> None:
         self._interval = interval
         self._lanes = ["ended", "released", "going", "bulk"]
+        self._versions_without_marker: LRUCache[tuple[str, ...], bool] = LRUCache(REMEMBERED)
+        self.clock = asyncio.get_running_loop().time
         self.watched: dict[RunKey, Watched] = {}
+        self.look_is_due = asyncio.Event()
+        self.run_is_ending = asyncio.Event()
 
-    def add(self, key: RunKey, now: float, run: DagRun | None = None) -> Watched:
+    def add(self, key: RunKey, run: DagRun | None = None) -> Watched:
+        now = self.clock()
         watched = self.watched.setdefault(key, Watched(key, now, now))
         watched.run, watched.due, watched.changed_at = run, min(watched.due, now), now
+        self.look_is_due.set()
         return watched
 
-    def next_due(self, now: float) -> Watched | None:
+    def look_into(self, key: RunKey) -> None:
+        if key not in self.watched:
+            self.add(key)
+
+    def note_no_marker(self, run: DagRun) -> None:
+        if versions := _versions(run):
+            self._versions_without_marker[versions] = True
+
+    def has_no_marker(self, run: DagRun) -> bool:
+        return _versions(run) in self._versions_without_marker
+
+    def next_due(self) -> Watched | None:
         """The lanes take turns, so that a flood in one does not hold up the others."""
+        now = self.clock()
         due = (each for each in self.watched.values() if each.due <= now)
         if chosen := min(due, key=lambda each: (self._lanes.index(each.lane), each.due), default=None):
             self._lanes.remove(chosen.lane)
             self._lanes.append(chosen.lane)
         return chosen
 
-    def seconds_until_due(self, now: float) -> float:
+    def seconds_until_due(self) -> float:
+        now = self.clock()
         return min((each.due - now for each in self.watched.values()), default=self._interval * SLOWEST_LOOK)
 
-    def look_again_at(self, watched: Watched, now: float) -> float:
-        """The longer nothing has changed, the less often. The last marker is caught as it ends, ahead of its run."""
-        if (instances := self._just_seen(watched, now, MARKER_ENDS_WITHIN)) and _only_markers_are_left(instances):
-            return now + self._interval / LOOKS_AT_THE_LAST_MARKER
-        can_move = watched.released and not (watched.snapshot and watched.snapshot.stalls)
+    def look_again_at(self, watched: Watched) -> float:
+        """The longer nothing has changed, the less often."""
+        now, last = self.clock(), watched.snapshot
+        if last and self._is_lively(watched, MARKER_ENDS_WITHIN) and (looks := _looks_for_a_marker(last)):
+            return now + self._interval / looks
+        can_move = watched.released and not (last and last.stalls)
         quiet = 0 if can_move else now - watched.changed_at
         return now + min(max(self._interval, quiet / 10), self._interval * SLOWEST_LOOK)
 
-    def a_run_is_ending(self, now: float) -> bool:
-        """Its tasks are done, so the scheduler's next round ends it."""
-        return any(each.is_done and self._just_seen(each, now, RUN_ENDS_WITHIN) for each in self.watched.values())
+    def ending(self) -> list[RunKey]:
+        """The runs whose card is due with the scheduler's next round."""
+        lively = (each for each in self.watched.values() if self._is_lively(each, RUN_ENDS_WITHIN))
+        return [each.key for each in lively if each.card_waits_for_the_end]
 
-    def just_ended(self) -> list[RunKey]:
-        """The runs that a poll found ended, after a look that found their tasks done."""
-        return [
-            key for key, each in self.watched.items() if each.run and each.run.state in states.EXECUTED and each.is_done
-        ]
-
-    def _just_seen(self, watched: Watched, now: float, intervals: int) -> Sequence[TaskInstance]:
-        """The instances of a run whose card somebody waits for, if they changed that recently."""
+    def _is_lively(self, watched: Watched, intervals: int) -> bool:
+        """Whether the run changed that recently, and somebody may be waiting for its card."""
         last = watched.snapshot
-        if last is None or last.ended or watched.released or is_bulk(last.run):
-            return ()
-        return last.instances if now - watched.changed_at < intervals * self._interval else ()
+        if last is None or last.ended or watched.has_ended or watched.released or is_bulk(last.run):
+            return False
+        return self.clock() - watched.changed_at < intervals * self._interval
 
 
-def _only_markers_are_left(instances: Sequence[TaskInstance]) -> bool:
-    busy = [each for each in instances if each.state and each.state not in states.FINISHED]
-    return bool(busy) and len(instances) <= PAGE_SIZE and all(each.operator == MARKER_OPERATOR for each in busy)
+def _looks_for_a_marker(last: RunSnapshot) -> int:
+    """How many in a poll interval catch the last marker ahead of its run's end. None while other tasks work."""
+    unfinished = [each for each in last.instances if each.state not in states.FINISHED]
+    busy = [each for each in unfinished if each.state]
+    if len(last.instances) > PAGE_SIZE or not any(map(is_marker, unfinished)) or not all(map(is_marker, busy)):
+        return 0
+    return LOOKS_AT_THE_LAST_MARKER if busy else LOOKS_BETWEEN_TASKS
+
+
+def _versions(run: DagRun) -> tuple[str, ...]:
+    return tuple(version.id for version in run.dag_versions)

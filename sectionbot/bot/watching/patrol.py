@@ -11,7 +11,7 @@ from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.desk import Desk
 from sectionbot.approvals.observing import RunKey
 from sectionbot.bot.pace import Pace
-from sectionbot.bot.watching.watcher import Watcher
+from sectionbot.bot.watching.agenda import Agenda
 from sectionbot.store.states import LIVE, Cause
 from sectionbot.store.tables import Offer
 
@@ -31,10 +31,10 @@ TURNS_BETWEEN_ROUNDS = 4
 class Patrol:
     """Airflow's audit log tells of most such changes. A slow round of the offers finds the rest."""
 
-    def __init__(self, name: str, client: AirflowClient, watcher: Watcher, desk: Desk, pace: Pace) -> None:
+    def __init__(self, name: str, client: AirflowClient, desk: Desk, pace: Pace, agenda: Agenda) -> None:
         self._name = name
         self._client = client
-        self._watcher = watcher
+        self._agenda = agenda
         self._desk = desk
         self._pace = pace
         self._turns = cycle(range(TURNS_BETWEEN_ROUNDS, 0, -1))
@@ -60,7 +60,7 @@ class Patrol:
                 touched = Offer.run_id == run_id if run_id else Offer.state.in_(LIVE)
                 runs = select(Offer.run_id).where(Offer.airflow == self._name, Offer.dag_id == dag_id, touched)
                 for each in await session.scalars(runs.distinct()):
-                    self._watcher.look_into(RunKey(self._name, str(dag_id), each))
+                    self._agenda.look_into(RunKey(self._name, str(dag_id), each))
         self._last_event = max([self._last_event, *(each.event_log_id for each in events)])
         self._since = asked_at
 
@@ -77,4 +77,4 @@ class Patrol:
             found = (await session.execute(query)).first()
         self._last_offer = found.id if found else ""
         if found:
-            self._watcher.look_into(RunKey(self._name, found.dag_id, found.run_id))
+            self._agenda.look_into(RunKey(self._name, found.dag_id, found.run_id))
