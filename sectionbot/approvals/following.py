@@ -29,15 +29,13 @@ log = structlog.get_logger()
 
 
 def manifest_of(offer: Offer, snapshot: RunSnapshot) -> Manifest | None:
-    """The offer's manifest, while its marker still holds it."""
-    manifest = snapshot.offers.get(offer.address)
-    return manifest if manifest and manifest.id == offer.manifest_id else None
+    return snapshot.manifest(offer.address, offer.manifest_id)
 
 
 def still_active(offer: Offer, snapshot: RunSnapshot) -> list[TaskInstance]:
     """The section's instances that are at work. It needs no manifest, which the marker may have lost."""
     section = set(offer.preview.admitted)
-    cleared = {key for key in (offer.cleared.keys if offer.cleared else ()) if key[0] in section}
+    cleared = {key for key in (offer.cleared or offer.preview.clearing).keys if key[0] in section}
     return [
         each
         for each in snapshot.instances

@@ -50,13 +50,17 @@ class RunSnapshot:
     def marker(self, address: MarkerAddress) -> TaskInstance | None:
         return self.index.get(address.task_id, address.map_index)
 
+    def manifest(self, address: MarkerAddress, manifest_id: str) -> Manifest | None:
+        """That manifest, while its marker still holds it."""
+        manifest = self.offers.get(address)
+        return manifest if manifest and manifest.id == manifest_id else None
+
     def obstacle(self, address: MarkerAddress, manifest_id: str, *, owner: str | None = None) -> Obstacle | None:
         """Why this offer cannot be released. A release that `owner` holds is no obstacle."""
         marker = self.marker(address)
         if marker is None or marker.state != states.SUCCESS:
             return MarkerNotSuccessful(marker.state if marker else states.REMOVED)
-        manifest = self.offers.get(address)
-        if manifest is None or manifest.id != manifest_id:
+        if (manifest := self.manifest(address, manifest_id)) is None:
             return MarkerExecutedAgain()
         release = self.releases.get(address)
         if release and release.owner != owner:

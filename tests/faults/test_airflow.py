@@ -134,6 +134,27 @@ async def test_an_offer_whose_marker_runs_again_in_mid_release_is_outdated(world
     assert (len(world.airflow.clears), run.is_unlocked(), run.executed) == (1, False, LOCKED)
 
 
+@pytest.mark.parametrize("stopped", [False, True])
+async def test_a_fresh_offer_waits_for_as_long_as_the_clear_of_the_old_one_can_land(clock, world, dag, stopped):
+    run, old = await offered(world, dag)
+    world.airflow.fail("down", on=CLEAR, times=1)
+    await world.vote(world.ana, old)
+    await world.slack.shows(old, "makes sure that nothing started")
+    # This gives the section's tasks new ids, as the unanswered clear would have.
+    run.rerun("gate", "deploy", "smoke")
+    if stopped:
+        await world.act(world.cy, old, "Stop")
+    await world.slack.until(lambda: len(world.channel.messages) == 2)
+    fresh = world.channel.messages[1]
+    await world.vote(world.ben, fresh)
+    await world.settle(polls=10)
+    run.rerun("deploy", "smoke")
+    assert run.executed == LOCKED
+    clock.tick(timedelta(minutes=2))
+    await world.slack.shows(fresh, "Succeeded")
+    assert run.executed == ONCE
+
+
 async def test_a_new_leader_does_not_read_the_recent_runs_again(world, dag):
     await offered(world, dag)
     await world.settle()
@@ -162,6 +183,8 @@ async def test_an_hour_without_airflow_loses_nothing_and_is_told_once(clock, wor
     world.airflow.heal()
     clock.tick(timedelta(minutes=1))
     await world.card("meanwhile")
+    # A try that was under way when Airflow came back sets its pause by the later time.
+    clock.tick(timedelta(minutes=1))
     await ran_once(world, run, card)
     await world.slack.message(world.operators, "Airflow test is over")
     assert len(world.operators.messages) == 2

@@ -7,7 +7,7 @@ import structlog
 from sectionbot.airflow_client.errors import AirflowError, AirflowUnreachable, Conflict, NotFound
 from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.jobs import mending
-from sectionbot.approvals.jobs.late_clears import write_off
+from sectionbot.approvals.jobs.late_clears import is_in_doubt, write_off
 from sectionbot.approvals.jobs.release import is_unlocked, lock_again, release
 from sectionbot.approvals.jobs.stopping import stop
 from sectionbot.approvals.jobs.work import Overtaken, Work
@@ -43,11 +43,12 @@ async def _resume(work: Work) -> None:
     intent = work.intent
     # Asked first: a reading from before the end of the wait would prove nothing.
     may_still_land = await work.clear_may_still_land()
-    instances = await work.airflow.task_instances(work.offer.dag_id, work.offer.run_id)
+    snapshot = await work.read_run()
+    instances = snapshot.instances
     # In a restored database the stage can be older than the clear. An empty clearing proves no unlock, though.
     provable = intent.stage is Stage.CLEARING or (bool(work.clearing.instances) and await is_unlocked(work))
     landed = provable and work.clearing.shows_in(instances)
-    if not landed and may_still_land:
+    if may_still_land and (not landed or is_in_doubt(intent, work.offer, snapshot)):
         async with work.step() as ledger:
             return await work.postpone(ledger, Cause.CLEAR_UNANSWERED)
     if not landed and intent.job is Job.RELEASE and await lock_again(work):

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.instances import Instance
-from sectionbot.store.tables import Offer
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.states import Job
+from sectionbot.store.tables import Intent, Offer
+
+
+def is_in_doubt(intent: Intent, offer: Offer, snapshot: RunSnapshot) -> bool:
+    """Whoever cleared the marker may have cleared its section too, so new ids there do not show that our clear landed.
+
+    Were it still to come, it would run the section again on the release of the marker's next offer.
+    """
+    return intent.job is not Job.AGAIN and snapshot.manifest(offer.address, offer.manifest_id) is None
 
 
 def write_off(offer: Offer, clearing: Clearing, instances: Iterable[TaskInstance]) -> None:

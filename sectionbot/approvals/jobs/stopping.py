@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sectionbot.approvals.following import follow, manifest_of, still_active
-from sectionbot.approvals.jobs.late_clears import write_off
+from sectionbot.approvals.jobs.late_clears import is_in_doubt, write_off
 from sectionbot.approvals.jobs.mending import abandon, finish
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.audit.entry import Event
@@ -26,7 +26,8 @@ async def stop(work: Work) -> None:
             # The watcher held back the outcome while the stop was pending.
             return await follow(ledger, work.offer, snapshot)
         for intent in await ledger.intents(work.offer):
-            if intent.stage is Stage.CLEARING and intent.clearing and intent.clearing.shows_in(snapshot.instances):
+            shows = intent.stage is Stage.CLEARING and intent.clearing and intent.clearing.shows_in(snapshot.instances)
+            if shows and not (intent.id in may_land and is_in_doubt(intent, work.offer, snapshot)):
                 await finish(replace(work, intent=intent), ledger)
     await work.confirm_claim()
     if manifest := manifest_of(work.offer, snapshot):
