@@ -43,6 +43,11 @@ class NothingToRetry(Refusal):
 
 
 @dataclass(frozen=True)
+class CodeNotApproved(Refusal):
+    """A retry would run a newer Dag version, which this person could not release alone."""
+
+
+@dataclass(frozen=True)
 class NothingToReview(Refusal):
     pass
 

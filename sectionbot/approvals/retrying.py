@@ -11,9 +11,11 @@ from sectionbot.approvals.ledger import open_ledger, stable_id
 from sectionbot.approvals.obstruction import closure_of
 from sectionbot.approvals.peers import blocker, precedents_of
 from sectionbot.approvals.refreshing import refresh_offer
-from sectionbot.approvals.refusals import NothingToRetry, Obstructed, StaleDialog
+from sectionbot.approvals.refusals import CodeNotApproved, NothingToRetry, Obstructed, StaleDialog
+from sectionbot.approvals.tally import authors_of
 from sectionbot.audit.entry import Event
 from sectionbot.policies.ordering import Precedents
+from sectionbot.policies.quorum import quorum
 from sectionbot.policies.refusals import Refusal
 from sectionbot.sections import obstacles, states
 from sectionbot.sections.clearing import Clearing
@@ -71,7 +73,7 @@ async def plan_retry(
         everything = clearing = rerun_clearing(snapshot, offer.address, manifest) or clearing
     if not clearing.instances:
         return NothingToRetry()
-    return RetryPlan(
+    plan = RetryPlan(
         Access(offer, access.policy, access.person),
         failed,
         clearing_lines(snapshot, offer.address, manifest, clearing),
@@ -81,6 +83,11 @@ async def plan_retry(
         precedents,
         stable_id(sorted(each.id for each in everything.instances), snapshot.dag_version),
     )
+    if plan.new_dag_version:
+        alone = quorum(access.policy, [access.person], await authors_of(desk, offer, access.policy))
+        if not alone.met:
+            return await refuse(desk, offer, access.person, CodeNotApproved())
+    return plan
 
 
 async def retry(

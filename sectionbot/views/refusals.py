@@ -29,6 +29,10 @@ _FIXED: dict[type[Refusal], str] = {
     refusals.StaleDialog: "What would run has changed since this dialog opened, so nothing was done. Open it again.",
     refusals.NoVote: "You have no approval on this offer to withdraw.",
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
+    refusals.CodeNotApproved: (
+        "The Dag's code has changed since this was approved, and your approval alone does not release it. "
+        "Use Offer again to have the new code approved. That runs the whole section afresh."
+    ),
     refusals.NothingToReview: "There is no override here for you to review.",
     refusals.AlreadyOfferedAgain: "This section has already been offered again. Use the newer card.",
 }

@@ -99,6 +99,28 @@ async def test_a_rerun_waits_for_a_retry_when_the_code_changed_meanwhile(world, 
     assert run.executed == ["check", "repair", "check", "publish"]
 
 
+@pytest.mark.parametrize("rule", ["approvals = 2", "self_approval = false"])
+async def test_a_retry_runs_changed_code_only_for_somebody_who_could_release_it_alone(world, dag, rule):
+    await world.start(policy(rule))
+    run = dag.run(failing={"deploy"}, requested_by=(world.ana.email,))
+    card = await world.card("Deploy")
+    for voter in (world.ben, world.cy) if rule == "approvals = 2" else (world.ben,):
+        await world.vote(voter, card)
+    await world.slack.shows(card, "Failed")
+    await world.act(world.ana, card, "Retry")
+    await world.slack.until(lambda: run.executed == ["build", "deploy", "deploy"] and "Retry" in card.buttons)
+
+    await world.ana.click(card, "Retry")
+    await world.ana.sees_dialog("Will run")
+    dag.bump_version()
+    await world.ana.submit()
+
+    await world.ana.sees_dialog("code has changed", "Offer again")
+    await world.settle()
+    assert run.executed == ["build", "deploy", "deploy"]
+    assert "code has changed" in (await world.audit("refusal"))[-1].note
+
+
 async def test_a_shared_task_does_not_run_on_a_release_for_another_build(world):
     edges = "build >> left >> both; scan >> right >> both"
     dag = world.airflow.add_dag("two_gates", edges, left=Marker(label="Left"), right=Marker(label="Right"))
