@@ -8,7 +8,8 @@ from sectionbot.store.claim import claim_on
 
 
 async def after_restore(settings: Settings) -> int:
-    async with open_desk(lambda: settings, WITHOUT_SLACK) as desk:
+    without_airflow = settings.model_copy(update={"airflow": {}})
+    async with open_desk(lambda: without_airflow, WITHOUT_SLACK) as desk:
         await desk.database.migrate()
         claim = claim_on(desk.database)
         if not await claim.take():

@@ -110,11 +110,11 @@ def load_settings(path: Path, *, offline: bool = False) -> Settings:
 
 def _parse(path: Path, text: str, *, offline: bool) -> Settings:
     data = parse_toml(path, text)
-    database = data.get("database", _DEFAULT_DATABASE)
+    database = _from_environment("SECTIONBOT_DATABASE") or data.get("database", _DEFAULT_DATABASE)
     # Started from another folder, the bot must not begin a second database and forget what it has released.
     if isinstance(database, str) and database.startswith(_SQLITE) and database != _SQLITE:
         database = f"{_SQLITE}{path.absolute().parent / database.removeprefix(_SQLITE)}"
-    data["database"] = _from_environment("SECTIONBOT_DATABASE") or database
+    data["database"] = database
     data |= {key: value for key in _ADDRESSES if (value := _from_environment(f"SECTIONBOT_{key.upper()}"))}
     if not offline and isinstance(data.get("airflow"), dict):
         for name, table in data["airflow"].items():

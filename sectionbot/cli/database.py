@@ -28,5 +28,5 @@ def restored(config: Config = DEFAULT_CONFIG) -> None:
     from sectionbot.bot.restoring import after_restore
     from sectionbot.bot.settings import load_settings
 
-    voided = asyncio.run(after_restore(load_settings(config)))
+    voided = asyncio.run(after_restore(load_settings(config, offline=True)))
     typer.echo(f"Offers whose approvals were voided: {voided}. Start the bot now.")

@@ -1,10 +1,13 @@
 """What `sectionbot release` shows of an offer."""
 
+from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import STATE_NAMES, word_cause
 from sectionbot.views.offer import title
 from sectionbot.views.preview import word_line, word_warning
 from sectionbot.views.terminal import printable
+
+STILL_PENDING = "The override is stored, and the bot releases the section once it can. Do not run it by other means."
 
 
 def offer_text(offer: Offer) -> str:
@@ -22,4 +25,5 @@ def offer_text(offer: Offer) -> str:
 
 def state_text(offer: Offer) -> str:
     why = f" {word_cause(offer.cause, offer.cause_detail)}" if offer.cause else ""
-    return printable(f"{STATE_NAMES[offer.state]}.{why}")
+    pending = f" {STILL_PENDING}" if offer.state in (State.APPROVED, State.RELEASING) else ""
+    return printable(f"{STATE_NAMES[offer.state]}.{why}{pending}")

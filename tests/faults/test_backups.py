@@ -118,10 +118,13 @@ async def test_an_approval_that_was_rejected_after_the_backup_releases_nothing(w
     world.airflow.heal()
 
     backups.restore()
+    config = world.config.read_text()
+    world.config.write_text(config.replace("password =", "# in the bot's environment:"))
     # The backup holds the lease of the bot that was running, for a few more seconds.
     while "Stop it" in (output := (await command(world, "restored")).output):
         continue
     assert "voided: 1" in output
+    world.config.write_text(config)
     await world.start()
 
     await world.slack.shows(card, "Waiting for approval", "restored from a backup")

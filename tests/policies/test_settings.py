@@ -150,6 +150,8 @@ def test_no_secret_is_shown(file):
 
 def test_the_default_database_lies_beside_the_file(file, monkeypatch):
     assert load_settings(file).database == f"sqlite:///{file.parent}/sectionbot.db"
+    monkeypatch.setenv("SECTIONBOT_DATABASE", "sqlite:///data/bot.db")
+    assert load_settings(file).database == f"sqlite:///{file.parent}/data/bot.db"
     monkeypatch.setenv("SECTIONBOT_DATABASE", "postgresql://127.0.0.1/db")
     assert load_settings(file).database == "postgresql://127.0.0.1/db"
 

@@ -73,6 +73,18 @@ async def test_break_glass_on_the_host_needs_no_slack_and_is_announced_later(wor
     assert override.person.id.startswith("host:")
 
 
+async def test_the_host_is_told_that_a_release_which_must_wait_still_comes(world, dag):
+    await world.start(policy("break_glass_from_host = true"))
+    run = dag.run()
+    card = await world.card("Deploy")
+    world.airflow.fail("down", on="POST .*/clearTaskInstances", times=1)
+    status, output = await break_glass_on_host(world, "--break-glass", "--yes")
+    assert (status, run.executed) == (1, ["build"])
+    assert "Do not run it by other means" in output
+    run.rerun("deploy", "smoke")
+    await world.slack.shows(card, "Succeeded")
+
+
 @pytest.mark.parametrize(
     ("lines", "flags", "told"),
     [
