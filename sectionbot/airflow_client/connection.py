@@ -47,4 +47,4 @@ def login_for(settings: AirflowSettings, http: httpx.AsyncClient) -> Login:
         return google_login(settings.google)
     except ImportError as error:
         extra = "mwaa" if settings.mwaa else "google"
-        raise AirflowError(f"The `{extra}` login needs its extra: install 'sectionbot[{extra}]'.") from error
+        raise AirflowError(f"The `{extra}` login needs the `{extra}` extra of sectionbot.") from error

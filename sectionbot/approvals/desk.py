@@ -14,6 +14,7 @@ from sectionbot.approvals.directory import Directory
 from sectionbot.approvals.sharing import InFlight
 from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
+from sectionbot.sections.manifest import BY_BOT
 from sectionbot.sections.preview import Line
 from sectionbot.sections.records import Records
 from sectionbot.sections.snapshot import RunSnapshot
@@ -85,4 +86,4 @@ async def offers_where(
 
 def release_owner(offer: Offer) -> str:
     """How this bot signs the offer's release record in Airflow."""
-    return f"sectionbot:{offer.id}"
+    return BY_BOT + offer.id

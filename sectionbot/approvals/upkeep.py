@@ -1,8 +1,8 @@
 """What the passing of time does to offers."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, select, update
 
 from sectionbot.approvals.announcing import announce
 from sectionbot.approvals.desk import Desk, offers_where
@@ -10,9 +10,7 @@ from sectionbot.approvals.ledger import Ledger, open_ledger
 from sectionbot.approvals.observing import CARD_WITHOUT_END_AFTER
 from sectionbot.store.chunks import OFFERS_A_TRANSACTION
 from sectionbot.store.states import OPEN, State
-from sectionbot.store.tables import Card, Offer, Receipt
-
-RECEIPTS_KEPT = timedelta(days=1)
+from sectionbot.store.tables import Card, Offer
 
 
 async def expire_and_announce(desk: Desk) -> None:
@@ -38,8 +36,3 @@ async def redraw_open_cards(ledger: Ledger, *offers: ColumnElement[bool]) -> Non
         .where(Card.id.in_(cards))
         .values(revision=Card.revision + 1, urgent=Card.urgent & Card.due_at.is_not(None), due_at=ledger.now)
     )
-
-
-async def forget_receipts(desk: Desk) -> None:
-    async with open_ledger(desk) as ledger:
-        await ledger.session.execute(delete(Receipt).where(Receipt.at < ledger.now - RECEIPTS_KEPT))

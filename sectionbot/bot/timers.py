@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from sectionbot.approvals import policy_changes, reminding, upkeep
+from sectionbot.approvals import policy_changes, receipts, reminding, upkeep
 from sectionbot.approvals.desk import Desk, offers_where
 from sectionbot.approvals.ledger import open_ledger
 from sectionbot.bot.pace import Pace
@@ -37,7 +37,7 @@ class Timers:
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
             self._redrawn_at = datetime.now(UTC)
             await self._redraw_running()
-            await upkeep.forget_receipts(self._desk)
+            await receipts.forget_receipts(self._desk)
         return self._pace.timers
 
     async def _adopt_config(self) -> None:

@@ -53,7 +53,7 @@ class Policy(Table):
     """Who may decide on which sections, and when."""
 
     name: Text
-    """Shown on cards, in refusals and in the audit log."""
+    """Shown in refusals and in the audit log."""
     dags: Patterns
     """Dag ids, with * and ? as wildcards."""
     sections: Patterns = ("*",)

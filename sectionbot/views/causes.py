@@ -1,5 +1,6 @@
 """What happened to an offer and what to do about it, in plain text."""
 
+from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.store.states import Cause, State
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
@@ -79,10 +80,9 @@ def word_cause(cause: Cause, detail: str | None) -> str:
 
 
 def _released_elsewhere(owner: str) -> str:
-    if owner.startswith("airflow:"):
-        return (
-            f"The Airflow user {owner.removeprefix('airflow:')} released this section in Airflow, outside the policy."
-        )
-    if owner.startswith("sectionbot:"):
+    if owner.startswith(BY_AIRFLOW_USER):
+        user = owner.removeprefix(BY_AIRFLOW_USER)
+        return f"The Airflow user {user} released this section in Airflow, outside the policy."
+    if owner.startswith(BY_BOT):
         return "The section was already released, by another sectionbot or before this one's database was restored."
     return f"Somebody wrote a release for this section in Airflow, signed “{owner}”. Check Airflow's audit log."

@@ -1,5 +1,7 @@
 """The requests that a card does not wait for, and those that a release does not spend."""
 
+from sectionbot.sections.manifest import RELEASE_KEY
+
 
 async def test_the_card_of_a_run_that_was_seen_done_waits_for_its_end_and_for_nothing_else(world, dag):
     await world.start()
@@ -24,3 +26,60 @@ async def test_a_quick_release_costs_one_post_and_one_edit(world, dag):
     await world.vote(world.ana, card)
     await world.slack.shows(card, "Succeeded")
     assert [len(world.slack.calls(method)) for method in ("chat.postMessage", "chat.update")] == [1, 1]
+
+
+async def test_a_section_that_only_advances_costs_one_request_a_look(world, dag):
+    await world.start(patrol=3600)
+    run = dag.run(hanging={"deploy", "smoke"})
+    await world.vote(world.ana, card := await world.card("Deploy"))
+    await world.slack.shows(card, "1 running")
+    await world.settle()
+    world.airflow.requests.clear()
+
+    run.finish("deploy")
+    await world.slack.shows(card, "1 of 2")
+    run.finish()
+    await world.slack.shows(card, "Succeeded")
+
+    assert world.airflow.received("GET .*/(xcomEntries|dagVersions)") == []
+
+
+async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_success(world, dag):
+    await world.start(patrol=3600)
+    run = dag.run(hanging={"deploy"})
+    await world.vote(world.ana, card := await world.card("Deploy"))
+    await world.slack.shows(card, "1 running")
+    await world.settle()
+    del run.xcoms["gate", -1, RELEASE_KEY]
+    run.finish()
+    await world.slack.shows(card, "Not run")
+
+
+async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag):
+    await world.start(patrol=3600)
+    dag.run()
+    card = await world.card("Deploy")
+    await world.settle()
+    world.airflow.requests.clear()
+
+    async def hold_until_the_rest_is_asked():
+        rest = ("DRY ", "GET .*/dagVersions", f"GET .*/{RELEASE_KEY}")
+        await world.slack.until(lambda: all(map(world.airflow.received, rest)))
+
+    world.airflow.fail(hold_until_the_rest_is_asked, on="GET .*/taskInstances$", times=1)
+    await world.ana.click(card, "Run section")
+    await world.ana.sees_dialog("Will run")
+    assert len(world.airflow.received("DRY ")) == 1
+
+
+async def test_a_card_needs_no_lookup_in_slack_once_its_run_has_ended(world, dag):
+    await world.start()
+    run = dag.run()
+    world.airflow.automatic = False
+    run.state, run.end_date = "running", None
+    await world.slack.until(lambda: world.slack.calls("conversations.history"))
+    await world.settle()
+    before = len(world.slack.calls())
+    run.settle()
+    await world.card("Deploy")
+    assert world.slack.calls()[before].method == "chat.postMessage"

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from sectionbot.airflow_client.client import AirflowClient
-
-OWNER_PREFIX = "airflow:"
-"""A release's owner is this and the caller's name in Airflow. Any other owner is the bot."""
+from sectionbot.sections.manifest import BY_AIRFLOW_USER
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class Rights:
 
     @property
     def owner(self) -> str:
-        return OWNER_PREFIX + self.name
+        return BY_AIRFLOW_USER + self.name
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from sectionbot.provider.plugin.caller import OWNER_PREFIX, Rights
+from sectionbot.provider.plugin.caller import Rights
 from sectionbot.sections import obstacles, states
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import MARKER_OPERATOR
+from sectionbot.sections.manifest import BY_AIRFLOW_USER, MARKER_OPERATOR
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
 
 NAMES_SHOWN = 5
@@ -40,7 +41,7 @@ def check_marker(snapshot: RunSnapshot, address: MarkerAddress) -> Refusal | Non
     instances = snapshot.index.of(address.task_id)
     if not instances:
         return Refusal(HTTPStatus.NOT_FOUND, f"The run has no task {address.task_id}.")
-    if all(instance.operator != MARKER_OPERATOR for instance in instances):
+    if not any(map(is_marker, instances)):
         return Refusal(HTTPStatus.BAD_REQUEST, f"{address.task_id} is not an {MARKER_OPERATOR}.")
     if snapshot.marker(address) is None:
         return Refusal(HTTPStatus.NOT_FOUND, f"{address.task_id} has no instance with map_index {address.map_index}.")
@@ -104,7 +105,7 @@ def conflict(message: str) -> Refusal:
 
 
 def released_by(owner: str) -> str:
-    return f"by {owner.removeprefix(OWNER_PREFIX)} in Airflow" if owner.startswith(OWNER_PREFIX) else "from Slack"
+    return f"by {owner.removeprefix(BY_AIRFLOW_USER)} in Airflow" if owner.startswith(BY_AIRFLOW_USER) else "from Slack"
 
 
 def some(names: Sequence[str]) -> str:

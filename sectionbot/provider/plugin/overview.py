@@ -12,10 +12,10 @@ from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.sections import obstacles, warnings
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.instances import Instance
-from sectionbot.sections.manifest import CARD_KEY, MARKER_OPERATOR
+from sectionbot.sections.manifest import CARD_KEY
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.preview import Line, Preview
-from sectionbot.sections.reading import read_run
+from sectionbot.sections.reading import is_marker, read_run
 from sectionbot.sections.release import read_record
 from sectionbot.sections.snapshot import RunSnapshot
 
@@ -56,7 +56,7 @@ class Overview(BaseModel):
 async def read_overview(caller: Caller, dag_id: str, run_id: str, task_id: str | None, map_index: int) -> Overview:
     snapshot = await read_run(caller.client, dag_id, run_id)
     instances = snapshot.instances if task_id is None else snapshot.index.of(task_id, map_index)
-    markers = sorted((each for each in instances if each.operator == MARKER_OPERATOR), key=lambda each: each.key)
+    markers = sorted(filter(is_marker, instances), key=lambda each: each.key)
     shown = {MarkerAddress(dag_id, run_id, *each.key): Instance.of(each).label for each in markers[:SECTIONS_SHOWN]}
     cards = await overlap(lambda address: read_record(caller.client, address, CARD_KEY), shown)
 
