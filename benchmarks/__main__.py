@@ -28,7 +28,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
     if "load" in parts:
         await load.busy_then_at_rest(rig)
     if "sizes" in parts:
-        await sizes.sections(rig)
+        await sizes.sections(rig, samples)
     if "parsing" in parts:
         await sizes.parsing(rig, samples)
     if "start" in parts:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from benchmarks.figures import ratio, row, spread
-from benchmarks.rig import PATIENCE, Rig, poll
+from benchmarks.rig import PATIENCE, Rig, open_dialog, poll
 
 Samples = dict[str, list[float]]
 
@@ -56,8 +56,7 @@ async def _with_sectionbot(rig: Rig, pause: float) -> dict[str, float]:
     await asyncio.sleep(0.3)
     clicked = time.time()
     await rig.relay.one_way()
-    await rig.approver.click(card, "Run section")
-    await rig.approver.sees_dialog("Will run")
+    await open_dialog(rig.approver, card)
     shown = time.time()
     await asyncio.sleep(0.5 + pause)
     submitted = time.time()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.figures import megabytes, row
 from benchmarks.replicas import Replicas
-from benchmarks.rig import CONFIG, PATIENCE
+from benchmarks.rig import PATIENCE, open_dialog, write_config
 from sectionbot.demo.slack import SlackStandIn
 from tests.support.fake_airflow import FakeAirflow
 
@@ -20,14 +20,12 @@ async def measure(folder: Path) -> None:
         slack.add_group("approvers", *people)
         channel = slack.add_channel("cards")
         dag = airflow.add_dag("bench_memory")
-        config = folder / "memory.toml"
-        config.write_text(CONFIG.format(database="sqlite:///memory.db", url=airflow.url, **airflow.credentials()))
+        config = write_config(folder, "sqlite:///memory.db", airflow.url, airflow.username, airflow.password)
 
         async def release(number: int) -> None:
             person, run = people[number % AT_ONCE], dag.run(f"run_{number:05}")
             card = await slack.message(channel, run.run_id, within=PATIENCE)
-            await person.click(card, "Run section")
-            await person.submit(dialog=await person.sees_dialog("Will run", within=PATIENCE))
+            await person.submit(dialog=await open_dialog(person, card))
             await slack.shows(card, "Succeeded", within=PATIENCE)
             # Or the stand-ins would grow slower with each release.
             slack.delete(card)

@@ -1,7 +1,6 @@
 """Processes of the bot that are killed and started again."""
 
 import asyncio
-import os
 import statistics
 import subprocess
 import sys
@@ -35,9 +34,7 @@ class Replica:
 class Replicas:
     def __init__(self, config: Path, slack: Mapping[str, str], count: int) -> None:
         self._config = config
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("SLACK_", "SECTIONBOT_"))}
-        self._environment = {name: value for name, value in kept.items() if not name.lower().endswith("_proxy")}
-        self._environment |= slack
+        self._environment = {**processes.environment_without("SLACK_", "SECTIONBOT_"), **slack}
         self._logs: list[Path] = []
         self._replicas = [self._start() for _ in range(count)]
         self._leaderless_since: float | None = None

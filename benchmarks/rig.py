@@ -18,7 +18,7 @@ from sectionbot.demo.airflow import LocalAirflow
 from sectionbot.demo.bot_process import BotProcess
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.demo.slack.person import Person
-from sectionbot.demo.slack.surfaces import Message
+from sectionbot.demo.slack.surfaces import Message, View
 
 T = TypeVar("T")
 PATIENCE = 120
@@ -30,6 +30,7 @@ health_address = "127.0.0.1:0"
 url = "{url}"
 username = "{username}"
 password = "{password}"
+{more}
 
 [[policy]]
 name = "everything"
@@ -37,6 +38,19 @@ dags = ["bench_*"]
 channel = "#cards"
 approvers = ["@approvers"]
 """
+
+
+def write_config(folder: Path, database: str, url: str, username: str, password: str, **keys: float) -> Path:
+    """`keys` are further settings of the Airflow."""
+    more = "\n".join(f"{name} = {value}" for name, value in keys.items())
+    path = folder / "sectionbot.toml"
+    path.write_text(CONFIG.format(database=database, url=url, username=username, password=password, more=more))
+    return path
+
+
+async def open_dialog(person: Person, card: Message, within: float = PATIENCE) -> View:
+    await person.click(card, "Run section")
+    return await person.sees_dialog("Will run", within=within)
 
 
 @dataclass
@@ -72,10 +86,7 @@ class Rig:
         """A config with a database of its own: SQLite unless one is given."""
         folder = self.folder / uuid.uuid4().hex
         folder.mkdir()
-        path = folder / "sectionbot.toml"
-        keys = {"url": self.relay.url, "username": "op", "password": self.airflow.passwords["op"]}
-        path.write_text(CONFIG.format(database=database or "sqlite:///bot.db", **keys))
-        return path
+        return write_config(folder, database or "sqlite:///bot.db", self.relay.url, "op", self.airflow.passwords["op"])
 
     @asynccontextmanager
     async def bot(self, config: Path) -> AsyncIterator[BotProcess]:

@@ -1,14 +1,15 @@
 """How previews, releases and parsing grow with a Dag."""
 
 import asyncio
+import math
 import subprocess
 import sys
 import time
 
 from benchmarks.figures import ratio, row, spread
-from benchmarks.rig import PATIENCE, Rig, poll
+from benchmarks.rig import Rig, open_dialog, poll
 
-SAMPLES = 3
+PREVIEWS_A_RELEASE = 3
 SECTIONS = {"mapped instances": ("mapped", 102, 1024), "plain tasks": ("plain", 50, 500)}
 WIDE_DAGS = """
 from airflow.providers.standard.operators.bash import BashOperator
@@ -58,12 +59,12 @@ with tempfile.TemporaryDirectory() as folder:
 """
 
 
-async def sections(rig: Rig) -> None:
+async def sections(rig: Rig, count: int) -> None:
     dag_ids = [f"bench_{kind}_{size}" for kind, *sizes in SECTIONS.values() for size in sizes]
     await asyncio.to_thread(rig.airflow.add_dags, "bench_wide", WIDE_DAGS, dag_ids)
     async with rig.bot(rig.config()):
         for noun, (kind, tenth, whole) in SECTIONS.items():
-            small, large = [await _preview_and_release(rig, f"bench_{kind}_{size}") for size in (tenth, whole)]
+            small, large = [await _preview_and_release(rig, f"bench_{kind}_{size}", count) for size in (tenth, whole)]
             for what, ours, base in zip(("Preview", "Release"), large, small, strict=True):
                 row(
                     f"{what} of {whole:,} {noun}, beside {tenth}",
@@ -81,18 +82,19 @@ async def parsing(rig: Rig, count: int) -> None:
     row("Parsing 1,000 tasks with 20 markers, beside none", spread(ours), spread(base), f"{ratio(ours, base)} the time")
 
 
-async def _preview_and_release(rig: Rig, dag_id: str) -> tuple[list[float], list[float]]:
+async def _preview_and_release(rig: Rig, dag_id: str, count: int) -> tuple[list[float], list[float]]:
     """The Dag is paused for the release, so that its tasks do not take the machine from the next sample."""
     previews, releases = [], []
-    for _ in range(SAMPLES):
+    for _ in range(math.ceil(count / PREVIEWS_A_RELEASE)):
         await rig.api("PATCH", f"/dags/{dag_id}", {"is_paused": False})
         card = await rig.card(run_id := await rig.trigger(dag_id))
         await rig.api("PATCH", f"/dags/{dag_id}", {"is_paused": True})
         await rig.wait_until_quiet()
-        began = time.time()
-        await rig.approver.click(card, "Run section")
-        await rig.approver.sees_dialog("Will run", within=PATIENCE)
-        previews.append(time.time() - began)
+        for _ in range(PREVIEWS_A_RELEASE):
+            rig.approver.close_dialog()
+            began = time.time()
+            await open_dialog(rig.approver, card)
+            previews.append(time.time() - began)
         began = time.time()
         await rig.approver.submit()
 
@@ -102,6 +104,5 @@ async def _preview_and_release(rig: Rig, dag_id: str) -> tuple[list[float], list
             )
 
         releases.append(await poll(cleared_at) - began)
-        rig.approver.close_dialog()
         await rig.api("DELETE", f"/dags/{dag_id}/dagRuns/{run_id}")
     return previews, releases

@@ -20,6 +20,7 @@ from typing import Any
 from sqlalchemy import select
 
 from benchmarks.replicas import Replicas
+from benchmarks.rig import open_dialog, write_config
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.verify import verify
 from sectionbot.demo.airflow import LocalAirflow
@@ -39,22 +40,6 @@ ONE_UNAPPROVED_IN = 20
 DAG = """
 with DAG("{dag_id}", max_active_runs=1000):
     OnDemandSectionOperator(task_id="gate") >> step("deploy")
-"""
-CONFIG = """
-database = "{database}"
-health_address = "127.0.0.1:0"
-
-[airflow.soak]
-url = "{airflow.url}"
-username = "{airflow.username}"
-password = "{airflow.password}"
-timeout = 15
-
-[[policy]]
-name = "soak"
-dags = ["{dag_id}"]
-channel = "#cards"
-approvers = ["@approvers"]
 """
 
 
@@ -89,8 +74,7 @@ class Soak:
         while card.summary.startswith("Waiting"):
             try:
                 person.close_dialog()
-                await person.click(card, "Run section")
-                await person.submit(dialog=await person.sees_dialog("Will run", within=8))
+                await person.submit(dialog=await open_dialog(person, card, within=8))
             except (CannotDo, NoAnswer, TimeoutError):
                 self.lost_clicks += 1
             else:
@@ -101,10 +85,9 @@ class Soak:
 
 
 async def soak(airflow: LocalAirflow, url: str, folder: Path, options: argparse.Namespace) -> bool:
-    dag_id = f"soak_{uuid.uuid4().hex[:8]}"
+    dag_id = f"bench_soak_{uuid.uuid4().hex[:8]}"
     await asyncio.to_thread(airflow.add_dags, dag_id, PRELUDE + DAG.format(dag_id=dag_id), [dag_id])
-    config = folder / "sectionbot.toml"
-    config.write_text(CONFIG.format(database=url, airflow=airflow, dag_id=dag_id))
+    config = write_config(folder, url, airflow.url, airflow.username, airflow.password, timeout=15)
     database = Database(url)
     await skip_earlier_runs(database)
     # A few people approve far more often here than Slack's limits allow.
@@ -134,7 +117,7 @@ async def soak(airflow: LocalAirflow, url: str, folder: Path, options: argparse.
 async def skip_earlier_runs(database: Database) -> None:
     await database.migrate()
     async with database.transaction() as session:
-        session.add(Cursor(airflow="soak", announce_from=datetime.now(UTC), read_until=datetime.now(UTC)))
+        session.add(Cursor(airflow="bench", announce_from=datetime.now(UTC), read_until=datetime.now(UTC)))
 
 
 async def judge(state: Soak, database: Database) -> bool:
