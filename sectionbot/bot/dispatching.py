@@ -55,13 +55,15 @@ class Dispatcher:
         async with self._desk.database.read() as session:
             rows = (await session.execute(query)).all()
         load = Counter(key.airflow for key in self._busy)
+        held: set[RunKey] = set()
         for intent_id, job, paced, is_due, *run in rows:
             key = RunKey(*run)
-            if key in taken or (paced and clock < self._next_paced):
+            if key in taken or (key in held and job is not Job.STOP) or (paced and clock < self._next_paced):
                 continue
-            # Even while it waits, a stop or a write that was begun keeps the other jobs of its run waiting.
-            taken.add(key)
+            # Even while it waits, a stop or a write that was begun holds back the jobs of its run, stops aside.
+            held.add(key)
             if is_due and (job is Job.STOP or load[key.airflow] < AT_ONCE_FOR_AN_AIRFLOW):
+                taken.add(key)
                 load[key.airflow] += 1
                 self._busy[key] = asyncio.create_task(self._work_on(key, intent_id))
                 if paced:
