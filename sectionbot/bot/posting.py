@@ -145,7 +145,13 @@ class Poster:
         query = {"channel": channel_id, "oldest": f"{(since - SEARCH_MARGIN).timestamp():.6f}", "limit": 200}
         cursor = None
         while True:
-            page = await read(**query, **({"ts": thread} if thread else {}), cursor=cursor)
+            try:
+                page = await read(**query, **({"ts": thread} if thread else {}), cursor=cursor)
+            except SlackError as error:
+                if not (thread and error.code == "thread_not_found"):
+                    raise
+                # Slack puts a reply to a deleted message in the channel.
+                return await self._find(post, channel_id, None, since)
             if ts := (await self._posts_among(page["messages"])).get(post.id):
                 return ts
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):

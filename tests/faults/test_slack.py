@@ -1,8 +1,10 @@
 """Slack refuses, loses answers, or forgets a card."""
 
 import pytest
+from sqlalchemy import select
 
 from sectionbot.demo.slack.faults import FOREVER
+from sectionbot.store.tables import Notice
 from tests.faults.checks import LOCKED, offered, ran_once
 
 FAULTS = {
@@ -118,3 +120,18 @@ async def test_a_channel_that_takes_no_cards_is_told_once_and_caught_up(world, d
     await ran_once(world, old_run, old_card)
     await world.slack.message(world.operators, "#deploys is over")
     assert len(world.operators.messages) == 2
+
+
+@pytest.mark.parametrize("takes_effect", [False, True])
+async def test_a_reply_whose_card_was_deleted_comes_once_though_its_first_try_was_in_doubt(world, dag, takes_effect):
+    run, card = await offered(world, dag)
+    await world.vote(world.ana, card)
+    await ran_once(world, run, card)
+    world.slack.faults.refuse("chat.update", "is_archived", times=10**6)
+    world.slack.faults.server_error("chat.postMessage", takes_effect=takes_effect)
+    world.slack.delete(card)
+    run.rerun("deploy")
+    await world.card("ran again")
+    await world.settle()
+    assert len(world.channel.messages) == 1
+    assert await world.rows(select(Notice.id).where(Notice.due_at.is_not(None))) == []
