@@ -1,10 +1,11 @@
 """What the approvals work with."""
 
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -23,6 +24,8 @@ from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
 
 ROWS_REMEMBERED = 1500
+HEAD_STARTS = 64
+HEAD_START_SECONDS = 0.5
 
 
 class Rulebook(Protocol):
@@ -58,6 +61,10 @@ class Desk:
     readings: InFlight[Any] = field(default_factory=InFlight)
     last_readings: LRUCache[Hashable, RunSnapshot] = field(default_factory=lambda: LRUCache(ROWS_REMEMBERED, _rows))
     """Of the runs that have an open offer, by run."""
+    head_starts: TTLCache[str, Any] = field(
+        default_factory=lambda: TTLCache(HEAD_STARTS, HEAD_START_SECONDS, time.monotonic)
+    )
+    """By offer id. One that was begun longer ago is too old to release on."""
 
     def policy_of(self, offer: Offer) -> Policy | None:
         return deciding_policy(self.rulebook().policy, offer.target)

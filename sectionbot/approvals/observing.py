@@ -73,8 +73,12 @@ async def observe(
     checked: Mapping[str, Preview],
     *,
     quiet: bool = False,
+    partial: bool = False,
 ) -> bool:
-    """False, with nothing changed, when an offer has changed since `known`: the snapshot may be older than that."""
+    """False, with nothing changed, when an offer has changed since `known`: the snapshot may be older than that.
+
+    So too when the snapshot is `partial`, with the Dag version of an earlier one, and an offer has seen another.
+    """
     if not known.revisions and not (snapshot and (snapshot.offers or snapshot.unreadable)):
         return True
     async with open_ledger(desk) as ledger:
@@ -87,6 +91,8 @@ async def observe(
                 if offer.state in LIVE:
                     await ledger.close(offer, State.OUTDATED, Cause.RUN_DELETED)
             return True
+        if partial and any(each.preview.dag_version != snapshot.dag_version for each in offers if each.state in OPEN):
+            return False
         for offer in offers:
             await _update(ledger, offer, snapshot, checked.get(offer.id))
         for address, manifest in snapshot.offers.items():

@@ -30,7 +30,7 @@ async def refresh(
         known = await known_offers(desk, key)
         snapshot, checked = None, dict[str, Preview]()
         with suppress(NotFound):
-            snapshot, checked = await _read(desk, key, {*check, *known.voted_on}, advice=advice)
+            snapshot, checked = await read_afresh(desk, key, {*check, *known.voted_on}, advice=advice)
         if await observe(desk, key, known, snapshot, checked, quiet=quiet):
             return snapshot
     raise AirflowUnreachable("The run kept changing while it was read. Try again.")
@@ -42,7 +42,7 @@ async def refresh_offer(desk: Desk, offer: Offer, *, advice: bool = True) -> tup
     return await desk.offer(offer.id) or offer, snapshot
 
 
-async def _read(desk: Desk, key: RunKey, check: Collection[str], *, advice: bool) -> Reading:
+async def read_afresh(desk: Desk, key: RunKey, check: Collection[str], *, advice: bool) -> Reading:
     """A reading takes three round trips, since each asks about what the one before found.
 
     A waiting run is mostly as it was last read, so all three are sent at once on that guess. Their answers count

@@ -36,13 +36,10 @@ class RetryPlan:
     clearing: Clearing
     job: Job
     dag_version: int | None
+    new_code: str | None
+    """The version that would run, when it is not the one that was approved."""
     precedents: Precedents
     fingerprint: str
-
-    @property
-    def new_dag_version(self) -> int | None:
-        """Set when the retry would run other code than was approved."""
-        return self.dag_version if self.dag_version != self.access.offer.preview.dag_version else None
 
 
 async def plan_retry(
@@ -73,21 +70,21 @@ async def plan_retry(
         everything = clearing = rerun_clearing(snapshot, offer.address, manifest) or clearing
     if not clearing.instances:
         return NothingToRetry()
-    plan = RetryPlan(
+    if new_code := _new_code(offer, snapshot):
+        alone = quorum(access.policy, [access.person], await authors_of(desk, offer, access.policy))
+        if not alone.met:
+            return await refuse(desk, offer, access.person, CodeNotApproved())
+    return RetryPlan(
         Access(offer, access.policy, access.person),
         failed,
         clearing_lines(snapshot, offer.address, manifest, clearing),
         clearing,
         job,
         snapshot.dag_version,
+        new_code,
         precedents,
-        stable_id(sorted(each.id for each in everything.instances), snapshot.dag_version),
+        stable_id(sorted(each.id for each in everything.instances), new_code),
     )
-    if plan.new_dag_version:
-        alone = quorum(access.policy, [access.person], await authors_of(desk, offer, access.policy))
-        if not alone.met:
-            return await refuse(desk, offer, access.person, CodeNotApproved())
-    return plan
 
 
 async def retry(
@@ -109,10 +106,16 @@ async def retry(
         await ledger.move(offer, State.RELEASING)
         intent = ledger.intend(offer, plan.job, person, reason)
         intent.clearing, intent.dag_version = plan.clearing, plan.dag_version
-        note = plan.new_dag_version and f"Dag version {plan.new_dag_version}"
+        note = plan.new_code and f"Dag {plan.new_code}"
         preview = tuple(map(desk.words.line, plan.lines))
         await ledger.record(Event.RETRY, offer, person, reason=reason, preview=preview, note=note)
         return offer
+
+
+def _new_code(offer: Offer, snapshot: RunSnapshot) -> str | None:
+    if snapshot.run.bundle_version != offer.preview.bundle_version:
+        return f"bundle version {snapshot.run.bundle_version}"
+    return f"version {snapshot.dag_version}" if snapshot.dag_version != offer.preview.dag_version else None
 
 
 def retry_obstruction(offer: Offer, snapshot: RunSnapshot | None) -> Obstructed | None:

@@ -9,6 +9,7 @@ from sectionbot.approvals.access import authorize, record_refusal, refuse, unles
 from sectionbot.approvals.announcing import announce
 from sectionbot.approvals.desk import Desk
 from sectionbot.approvals.directory import FRESH, RECENT
+from sectionbot.approvals.head_start import HeadStart
 from sectionbot.approvals.ledger import Ledger, open_ledger
 from sectionbot.approvals.peers import Blocker, blocker, precedents_of
 from sectionbot.approvals.refreshing import refresh_offer
@@ -90,18 +91,23 @@ async def fresh(desk: Desk, offer: Offer) -> Offer:
 
 
 async def approve(desk: Desk, user_id: str, approval: Approval) -> Offer | Refusal:
-    """Store the vote. Airflow is read afresh just before a release, not here."""
+    """Store the vote. It is the release that waits for Airflow to be read afresh."""
     while True:
         if (offer := await _as_shown(desk, approval)) is None:
             return UnknownOffer()
         if (policy := desk.policy_of(offer)) is None:
             return await refuse(desk, offer, await desk.directory.person(user_id, frozenset(), RECENT), NoPolicy())
+        head_start = HeadStart(desk, offer) if _may_release_now(desk, offer, policy, approval) else None
         # Votes from a summary card come by the hundred, and each is checked afresh before its release.
         voters = await read_voters(desk, offer, policy, RECENT if approval.paced else FRESH, user_id)
         async with open_ledger(desk) as ledger:
             offer = await ledger.offer(offer.id)
             if desk.policy_of(offer) is policy and voters.update(offer):
-                return await _cast(ledger, offer, policy, voters, voters.people[user_id], approval)
+                revision = offer.revision
+                result = await _cast(ledger, offer, policy, voters, voters.people[user_id], approval)
+                if head_start:
+                    head_start.note_vote(revision, offer.revision)
+                return result
 
 
 async def approve_from_host(desk: Desk, operator: Person, approval: Approval) -> Offer | Refusal:
@@ -132,6 +138,11 @@ async def withdraw(desk: Desk, offer_id: str, user_id: str) -> Offer | Refusal:
         await ledger.touch(offer)
         await ledger.record(Event.WITHDRAWAL, offer, vote.person)
         return offer
+
+
+def _may_release_now(desk: Desk, offer: Offer, policy: Policy, approval: Approval) -> bool:
+    enough = approval.breaks_glass or len(offer.votes) + 1 >= policy.approvals
+    return enough and offer.state is State.WAITING and not approval.paced and offer.airflow in desk.airflows
 
 
 def _votable(breaks_glass: bool) -> tuple[State, ...]:

@@ -1,6 +1,7 @@
 """One bot process, from its checks at the start to its end."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack, suppress
@@ -127,6 +128,8 @@ def serve_until_stopped(config: Path, pace: Pace | None = None) -> None:
         await bot.run()
 
     configure_logs()
+    # Or each full collection would go through all the imported modules, and hold up the clicks meanwhile.
+    gc.freeze()
     asyncio.run(run())
 
 

@@ -45,6 +45,7 @@ class Preview(Value):
     dag_version: int | None
     lines: tuple[Line, ...]
     clearing: Clearing
+    bundle_version: str | None = None
     admitted: tuple[str, ...] = ()
     """The tasks that the release record names."""
     warnings: tuple[PreviewWarning, ...] = ()

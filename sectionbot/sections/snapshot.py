@@ -112,6 +112,7 @@ class RunSnapshot:
         return Preview(
             fingerprint=fingerprint(manifest.id, (self.dag_version, self.run.bundle_version), lines),
             dag_version=self.dag_version,
+            bundle_version=self.run.bundle_version,
             lines=lines,
             clearing=Clearing.of(self.run, plan.instances, plan.waiting),
             admitted=tuple(sorted(manifest.section)),

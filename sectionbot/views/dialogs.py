@@ -115,8 +115,8 @@ def retry_dialog(plan: RetryPlan, places: Places) -> Block:
     blocks = [*map(section, facts), *pages[0]]
     if len(pages) > 1:
         blocks.append(context("and more tasks that the failures held up"))
-    if plan.new_dag_version:
-        changed = f"version {plan.new_dag_version} will run, not the approved {offer.preview.dag_version}"
+    if plan.new_code:
+        changed = f"{escape(plan.new_code)} will run, not the one that was approved"
         blocks.append(section(f":warning: The Dag's code has changed: {changed}."))
     if len(plan.failed) > 1:
         options = [option(each.label, each.id) for each in plan.failed[:MOST_OPTIONS]]

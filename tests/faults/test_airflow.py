@@ -153,6 +153,35 @@ async def test_a_fresh_offer_waits_for_as_long_as_the_clear_of_the_old_one_can_l
     clock.tick(timedelta(minutes=2))
     await world.slack.shows(fresh, "Succeeded")
     assert run.executed == ONCE
+    doubted, sure = await world.audit("release")
+    assert "never confirmed" in doubted.note and sure.note is None
+
+
+async def test_a_stop_that_waits_for_an_unanswered_clear_does_not_hold_back_another_stop(world):
+    edges = "build >> left >> a; build >> right >> b >> c"
+    dag = world.airflow.add_dag("two", edges, left=Marker(label="Left"), right=Marker(label="Right"))
+    await world.start()
+    run = dag.run(hanging={"b"})
+    left, right = await world.card("Left"), await world.card("Right")
+    await world.vote(world.ana, right)
+    await world.slack.shows(right, "1 running")
+    world.airflow.fail("down", on=CLEAR, times=1)
+    await world.vote(world.ana, left)
+    await world.act(world.cy, left, "Stop")
+    await world.slack.until(lambda: not run.is_unlocked("left"))
+    await world.act(world.cy, right, "Stop")
+    await world.slack.shows(right, "Stopped by")
+    run.finish()
+    assert run.executed == ["build", "b"]
+
+
+async def test_a_refused_clear_locks_the_section_again_though_other_reads_fail(world, dag):
+    run, card = await offered(world, dag)
+    refused = world.airflow.fail(422, on=CLEAR)
+    world.airflow.fail(lambda: world.airflow.fail(500, on="GET .*/dagVersions"), on=UNLOCK, times=1)
+    await world.vote(world.ana, card)
+    await world.slack.until(lambda: refused.hits and not run.is_unlocked())
+    assert run.executed == LOCKED
 
 
 async def test_a_new_leader_does_not_read_the_recent_runs_again(world, dag):

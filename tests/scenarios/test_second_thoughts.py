@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fake_airflow import Marker
+from tests.support.fake_airflow import Marker, routes
 from tests.support.world import policy
 
 
@@ -119,6 +119,24 @@ async def test_a_retry_runs_changed_code_only_for_somebody_who_could_release_it_
     await world.settle()
     assert run.executed == ["build", "deploy", "deploy"]
     assert "code has changed" in (await world.audit("refusal"))[-1].note
+
+
+async def test_another_bundle_version_is_changed_code_to_a_retry(world, dag, monkeypatch):
+    plain, bundle = routes._run, {"bundle_version": "aaa"}
+
+    def from_a_bundle_with_versions(run):
+        return plain(run) | bundle | {"dag_versions": [each | bundle for each in plain(run)["dag_versions"]]}
+
+    monkeypatch.setattr(routes, "_run", from_a_bundle_with_versions)
+    await world.start(policy("approvals = 2"))
+    dag.run(failing={"deploy"})
+    card = await world.card("Deploy")
+    for voter in (world.ben, world.cy):
+        await world.vote(voter, card)
+    await world.slack.shows(card, "Failed")
+    bundle["bundle_version"] = "bbb"
+    await world.ana.click(card, "Retry")
+    await world.ana.sees_dialog("code has changed", "Offer again")
 
 
 async def test_a_shared_task_does_not_run_on_a_release_for_another_build(world):

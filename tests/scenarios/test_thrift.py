@@ -1,6 +1,15 @@
 """The requests that a card does not wait for, and those that a release does not spend."""
 
+import asyncio
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select
+
 from sectionbot.sections.manifest import RELEASE_KEY
+from sectionbot.store.tables import Offer
+from tests.support.fake_airflow import Marker
+from tests.support.world import policy
 
 
 async def test_the_card_of_a_run_that_was_seen_done_waits_for_its_end_and_for_nothing_else(world, dag):
@@ -83,3 +92,66 @@ async def test_a_card_needs_no_lookup_in_slack_once_its_run_has_ended(world, dag
     run.settle()
     await world.card("Deploy")
     assert world.slack.calls()[before].method == "chat.postMessage"
+
+
+@pytest.mark.parametrize("news", ["a task ends", "the Dag is unpaused"])
+async def test_news_of_a_run_does_not_bring_back_the_code_of_an_earlier_reading(clock, world, news):
+    dag = world.airflow.add_dag("slow", "build >> gate >> deploy >> smoke; a; b", gate=Marker(label="Deploy"))
+    await world.start(policy("approvals = 2"), patrol=3600)
+    run = dag.run(hanging={"a", "b"})
+    dag.paused = news == "the Dag is unpaused"
+    await world.slack.until(lambda: world.audit("offer"))
+    clock.tick(timedelta(minutes=3))
+    card = await world.card("Deploy")
+    dag.bump_version("build >> gate >> deploy; a; b")
+    await world.vote(world.ana, card)
+    await world.settle()
+    world.airflow.requests.clear()
+
+    dag.paused = False
+    if news == "a task ends":
+        run.finish("a")
+
+    await world.slack.until(lambda: world.airflow.received("DRY "))
+    await world.settle()
+    (offer,) = await world.rows(select(Offer))
+    assert (offer.preview.dag_version, len(offer.votes)) == (2, 1)
+
+
+async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
+    edges = "build >> left >> a >> b; build >> right >> c"
+    dag = world.airflow.add_dag("two", edges, left=Marker(label="Left"), right=Marker(label="Right"))
+    await world.start(patrol=3600)
+    run = dag.run(hanging={"a"})
+    left, right = await world.card("Left"), await world.card("Right")
+    await world.vote(world.ana, left)
+    await world.slack.shows(left, "1 running")
+    await world.settle(polls=10)
+    rejected = asyncio.Event()
+    reading = world.airflow.fail(rejected.wait, on="GET /dags/two$", times=1)
+    dag.paused = True
+    run.finish("a")
+    await world.slack.until(lambda: reading.hits)
+    await world.act(world.ben, right, "Reject", {"Reason": "no"})
+    rejected.set()
+    await world.slack.shows(left, "paused")
+
+
+async def test_a_release_reads_airflow_while_its_vote_is_checked_and_again_if_that_took_long(world, dag):
+    await world.start(patrol=3600)
+    run = dag.run()
+    await world.ana.click(card := await world.card("Deploy"), "Run section")
+    await world.ana.sees_dialog("Will run")
+    world.airflow.requests.clear()
+    world.slack.faults.delay("users.info", 2)
+
+    submitting = asyncio.create_task(world.ana.submit())
+    await world.slack.until(lambda: world.airflow.received("DRY ") and world.airflow.received("GET .*/dagVersions"))
+    assert await world.audit("approval") == []
+    await world.settle(polls=2)
+    dag.bump_version()
+    await submitting
+
+    await world.slack.until(lambda: world.audit("votes_voided"))
+    await world.slack.shows(card, "Waiting for approval")
+    assert run.executed == ["build"]

@@ -20,7 +20,7 @@ from tests.simulation import people
 from tests.simulation.chaos import Chaos, Killed
 from tests.simulation.process import Process
 from tests.simulation.wires import NOWHERE, AirflowWire, SlackWire
-from tests.simulation.witness import RERUN, Witness, is_unlocked, manifest_id
+from tests.simulation.witness import RERUN, SECTION, Witness, is_unlocked, manifest_id
 from tests.support.fake_airflow import FakeAirflow, Marker
 
 TURNS = 8
@@ -196,7 +196,8 @@ class Schedule:
         elif event in ("build", "marker", "delete run") and run.state in ("success", "failed"):
             facts = witness.facts[manifest_id(run)]
             facts.outdated = facts.disturbed = True
-            run.delete() if event == "delete run" else run.rerun("build" if event == "build" else "gate")
+            cleared = ["build"] if event == "build" else ["gate", *random.choice(((), SECTION))]
+            run.delete() if event == "delete run" else run.rerun(*cleared)
             witness.sees_executions(run)
         elif event == "delete card" and self.channel.messages:
             self.slack.delete(card := random.choice(self.channel.messages))

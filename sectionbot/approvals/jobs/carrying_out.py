@@ -43,12 +43,12 @@ async def _resume(work: Work) -> None:
     intent = work.intent
     # Asked first: a reading from before the end of the wait would prove nothing.
     may_still_land = await work.clear_may_still_land()
-    snapshot = await work.read_run()
-    instances = snapshot.instances
+    instances = await work.airflow.task_instances(work.offer.dag_id, work.offer.run_id)
     # In a restored database the stage can be older than the clear. An empty clearing proves no unlock, though.
     provable = intent.stage is Stage.CLEARING or (bool(work.clearing.instances) and await is_unlocked(work))
     landed = provable and work.clearing.shows_in(instances)
-    if may_still_land and (not landed or is_in_doubt(intent, work.offer, snapshot)):
+    in_doubt = landed and is_in_doubt(intent, work.offer, await work.read_run())
+    if may_still_land and (in_doubt or not landed):
         async with work.step() as ledger:
             return await work.postpone(ledger, Cause.CLEAR_UNANSWERED)
     if not landed and intent.job is Job.RELEASE and await lock_again(work):
@@ -57,7 +57,7 @@ async def _resume(work: Work) -> None:
     async with work.step() as ledger:
         intent = work.intent
         if landed:
-            return await mending.finish(work, ledger)
+            return await mending.finish(work, ledger, in_doubt=in_doubt)
         if intent.clear_sent_at and intent.job is not Job.AGAIN:
             write_off(work.offer, work.clearing, instances)
         if intent.failures >= MOST_FAILED_WRITES:

@@ -9,6 +9,8 @@ from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Job
 from sectionbot.store.tables import Intent, Offer
 
+UNCONFIRMED = "Airflow never confirmed the clear, and the marker was cleared meanwhile. The section may not have run."
+
 
 def is_in_doubt(intent: Intent, offer: Offer, snapshot: RunSnapshot) -> bool:
     """Whoever cleared the marker may have cleared its section too, so new ids there do not show that our clear landed.

@@ -1,7 +1,7 @@
 """The jobs that follow a decision: retry, rerun, offer again and lock."""
 
 from sectionbot.approvals.following import manifest_of
-from sectionbot.approvals.jobs.late_clears import expect_one_more_try
+from sectionbot.approvals.jobs.late_clears import UNCONFIRMED, expect_one_more_try
 from sectionbot.approvals.jobs.release import airflow_note, lock_again, released
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.approvals.ledger import Ledger
@@ -59,9 +59,12 @@ async def lock_leftover(work: Work) -> None:
         await ledger.session.delete(work.intent)
 
 
-async def finish(work: Work, ledger: Ledger) -> None:
-    """The intent's clear has taken effect."""
-    await (released if work.intent.job is Job.RELEASE else cleared)(work, ledger)
+async def finish(work: Work, ledger: Ledger, *, in_doubt: bool) -> None:
+    """The intent's clear has taken effect, or, `in_doubt`, a clear that cannot be told from it."""
+    if work.intent.job is Job.RELEASE:
+        await released(work, ledger, note=UNCONFIRMED if in_doubt else None)
+    else:
+        await cleared(work, ledger)
 
 
 async def cleared(work: Work, ledger: Ledger) -> None:

@@ -8,12 +8,12 @@ import structlog
 
 from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.approvals.desk import release_owner
+from sectionbot.approvals.head_start import refresh_for_release
 from sectionbot.approvals.jobs.late_clears import expect_one_more_try
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.approvals.ledger import Ledger
 from sectionbot.approvals.obstruction import closure_of, names_of
 from sectionbot.approvals.peers import Blocker, blocker, supersede_older
-from sectionbot.approvals.refreshing import refresh_offer
 from sectionbot.approvals.tally import Tally, Voters, is_host, linked_authors, read_voters, tally
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
@@ -35,9 +35,7 @@ async def release(work: Work) -> None:
             return await _call_off(work, ledger)
     if await _must_wait(work, policy):
         return None
-    (read, _), voters = await asyncio.gather(
-        refresh_offer(work.desk, work.offer, advice=False), _read_voters(work, policy)
-    )
+    read, voters = await asyncio.gather(refresh_for_release(work.desk, work.offer), _read_voters(work, policy))
     async with work.step() as ledger:
         if work.desk.policy_of(work.offer) is not policy or work.offer.revision != read.revision:
             return None
@@ -62,7 +60,7 @@ async def release(work: Work) -> None:
         return await released(work, ledger)
 
 
-async def released(work: Work, ledger: Ledger) -> None:
+async def released(work: Work, ledger: Ledger, note: str | None = None) -> None:
     """The clear has taken effect."""
     offer, intent = work.offer, work.intent
     await ledger.session.delete(intent)
@@ -72,7 +70,7 @@ async def released(work: Work, ledger: Ledger) -> None:
     offer.released_at = offer.attempt_started_at = ledger.now
     approvers = tuple(ledger.actor(offer, person) for person in offer.released_by)
     offer.chain_head = await ledger.record(
-        Event.RELEASE, offer, intent.person, reason=intent.reason, approvers=approvers
+        Event.RELEASE, offer, intent.person, reason=intent.reason, approvers=approvers, note=note
     )
     log.info("Released a section", offer=offer.id)
     if policy := work.desk.policy_of(offer):

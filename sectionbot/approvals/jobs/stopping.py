@@ -26,9 +26,10 @@ async def stop(work: Work) -> None:
             # The watcher held back the outcome while the stop was pending.
             return await follow(ledger, work.offer, snapshot)
         for intent in await ledger.intents(work.offer):
-            shows = intent.stage is Stage.CLEARING and intent.clearing and intent.clearing.shows_in(snapshot.instances)
-            if shows and not (intent.id in may_land and is_in_doubt(intent, work.offer, snapshot)):
-                await finish(replace(work, intent=intent), ledger)
+            if intent.stage is Stage.CLEARING and intent.clearing and intent.clearing.shows_in(snapshot.instances):
+                in_doubt = is_in_doubt(intent, work.offer, snapshot)
+                if not (in_doubt and intent.id in may_land):
+                    await finish(replace(work, intent=intent), ledger, in_doubt=in_doubt)
     await work.confirm_claim()
     if manifest := manifest_of(work.offer, snapshot):
         await mending.stop(work.airflow, work.offer.address, manifest, work.offer.cleared)

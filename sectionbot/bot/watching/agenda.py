@@ -33,8 +33,8 @@ class Watched:
     """The last one that was observed."""
     released: bool = False
     """A section of it is running, so its card follows every change."""
-    asked_for_stalls: bool = False
-    """Since its tasks last changed."""
+    found_no_stall: bool = False
+    """Airflow was asked for stalls, and had none, since its tasks last changed."""
 
     @property
     def has_ended(self) -> bool:

@@ -10,7 +10,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable, NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.approvals.desk import Desk
-from sectionbot.approvals.observing import Known, RunKey, checked_previews, known_offers, observe
+from sectionbot.approvals.observing import RunKey, checked_previews, known_offers, observe
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.watching.agenda import Agenda, Watched
 from sectionbot.sections import states
@@ -85,14 +85,27 @@ class Reader:
                 agenda.note_no_marker(run)
                 return True
             moved = last is None or _states(last.instances) != _states(instances)
-            snapshot = await self._read_rest(watched, run, instances, known, moved=moved)
+            partial = last is not None and (not moved or _has_only_advanced(last, instances))
+            if last and partial:
+                snapshot = await self._carry_forward(watched, last, run or last.run, instances, moved=moved)
+            else:
+                advice = not watched.released or bool(last and last.stalls)
+                snapshot = await read_run(
+                    self._client,
+                    key.dag_id,
+                    key.run_id,
+                    run=run,
+                    instances=instances,
+                    records=self._desk.records,
+                    advice=advice,
+                )
         except NotFound:
-            snapshot, moved = None, True
+            snapshot, moved, partial = None, True, False
         if last and snapshot is last:
             return _is_at_rest(last, watched)
         checked = await checked_previews(self._client, key, snapshot, known.voted_on) if snapshot else {}
-        if not await observe(self._desk, key, known, snapshot, checked):
-            watched.due = agenda.clock()
+        if not await observe(self._desk, key, known, snapshot, checked, partial=partial):
+            watched.due, watched.snapshot = agenda.clock(), None
             return False
         if known.releasing:
             # The job may give the offer back, and what was read must then reach it.
@@ -100,29 +113,22 @@ class Reader:
             return False
         watched.snapshot = snapshot
         if moved:
-            watched.changed_at, watched.asked_for_stalls = agenda.clock(), False
+            watched.changed_at, watched.found_no_stall = agenda.clock(), False
             if watched.run is run:
                 watched.due = agenda.look_again_at(watched)
             if agenda.ending():
                 agenda.run_is_ending.set()
         return snapshot is None or _is_at_rest(snapshot, watched)
 
-    async def _read_rest(
-        self, watched: Watched, run: DagRun | None, instances: Sequence[TaskInstance], known: Known, *, moved: bool
+    async def _carry_forward(
+        self, watched: Watched, last: RunSnapshot, run: DagRun, instances: Sequence[TaskInstance], *, moved: bool
     ) -> RunSnapshot:
-        """The last snapshot itself when there is no news."""
-        key, last = watched.key, watched.snapshot
-        # A vote is held against the Dag's present version, which the instances do not tell.
-        if last is None or (moved and (known.voted_on or not _has_only_advanced(last, instances))):
-            advice = not watched.released or bool(last and last.stalls)
-            records = self._desk.records
-            return await read_run(
-                self._client, key.dag_id, key.run_id, run=run, instances=instances, records=records, advice=advice
-            )
-        run, stalls = run or last.run, last.stalls
+        """The last snapshot with what is new, and that snapshot itself when nothing is."""
+        stalls = last.stalls
         # What moves is not stalled, so a running section is asked about only once it stands still.
-        if stalls or (watched.released and not moved and not watched.asked_for_stalls):
-            stalls, watched.asked_for_stalls = await read_stalls(self._client, run), True
+        if stalls or (watched.released and not moved and not watched.found_no_stall):
+            stalls = await read_stalls(self._client, run)
+            watched.found_no_stall = not stalls
         if not moved and (run, stalls) == (last.run, last.stalls):
             return last
         return replace(last, run=run, instances=instances, stalls=stalls)
