@@ -5,10 +5,11 @@ import asyncio
 import os
 import signal
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from benchmarks import audit, history, latency, lists, load, memory, sizes
-from benchmarks.figures import ratio, row, spread
+from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
 from tests.support.postgres import Postgres
@@ -19,27 +20,38 @@ PARTS = (*WITH_AIRFLOW, *WITHOUT_AIRFLOW)
 
 
 async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: int) -> None:
-    if "latency" in parts or "history" in parts:
-        latency.report(empty := await latency.measure(rig, samples), "")
-    if "distance" in parts:
+    empty: latency.Samples = {}
+
+    async def on_loopback() -> None:
+        empty.update(await latency.measure(rig, samples))
+        latency.report(empty, "")
+
+    async def at_a_distance() -> None:
         rig.relay.round_trip = 0.05
         latency.report(await latency.measure(rig, samples), ", 50 ms away")
         rig.relay.round_trip = 0
-    if "load" in parts:
-        await load.busy_then_at_rest(rig)
-    if "sizes" in parts:
-        await sizes.sections(rig, samples)
-    if "parsing" in parts:
-        await sizes.parsing(rig, samples)
-    if "start" in parts:
-        await load.start_up(rig, samples)
-    # Last, since the history stays.
-    if "history" in parts:
+
+    async def with_a_history() -> None:
         await asyncio.to_thread(history.fill, airflow_database)
         latency.report(full := await latency.measure(rig, samples), ", with 1,000,000 task instances")
         for what, name in (("Run ends, to card posted", "card"), ("Dialog submitted, to first task executing", "task")):
             slower = f"{ratio(full[name], empty[name])} the time"
             row(f"{what}, beside an empty Airflow", spread(full[name]), spread(empty[name]), slower)
+
+    steps: dict[str, Callable[[], Awaitable[None]]] = {
+        "latency": on_loopback,
+        "distance": at_a_distance,
+        "load": lambda: load.busy_then_at_rest(rig),
+        "sizes": lambda: sizes.sections(rig, samples),
+        "parsing": lambda: sizes.parsing(rig, samples),
+        "start": lambda: load.start_up(rig, samples),
+        # Last, since the history stays.
+        "history": with_a_history,
+    }
+    for part, step in steps.items():
+        if part in parts or (part == "latency" and "history" in parts):
+            with noting_steal(part):
+                await step()
 
 
 def main() -> None:

@@ -2,8 +2,10 @@
 
 import math
 import statistics
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import psutil
 
 
 def percentile(samples: Sequence[float], share: float) -> float:
@@ -22,7 +24,18 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 
 def megabytes(pid: int) -> float:
     """Resident memory."""
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) * 1024 / 1e6
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+@contextmanager
+def noting_steal(part: str) -> Iterator[None]:
+    """A virtual machine that waits for its host's processors slows every figure."""
+    before = psutil.cpu_times()
+    yield
+    after = psutil.cpu_times()
+    stolen = getattr(after, "steal", 0) - getattr(before, "steal", 0)
+    used = after.user + after.system - before.user - before.system
+    row(f"Steal time during `{part}`", f"{stolen / (stolen + used):.0%} of the processor time wanted")
 
 
 def row(what: str, ours: str, baseline: str = "", comparison: str = "") -> None:
