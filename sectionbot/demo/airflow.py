@@ -105,7 +105,8 @@ class LocalAirflow:
             report("Starting Airflow")
             for name, flags in COMPONENTS.items():
                 command = [str(self._python), "-m", "airflow", name, *flags]
-                self._processes[name] = processes.spawn(command, self.environment, self.home / f"{name}.log")
+                with processes.uninterrupted():
+                    self._processes[name] = processes.spawn(command, self.environment, self.home / f"{name}.log")
             self._wait("Airflow to start", self._is_healthy)
         except BaseException:
             self.stop()

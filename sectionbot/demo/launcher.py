@@ -13,6 +13,7 @@ from sectionbot.demo.airflow import LocalAirflow
 from sectionbot.demo.bot_process import BotProcess
 from sectionbot.demo.company import EXAMPLES, move_in
 from sectionbot.demo.page.server import Page
+from sectionbot.demo.processes import STOP_SIGNALS, uninterrupted
 from sectionbot.demo.runs import Runs
 from sectionbot.demo.slack import SlackStandIn
 
@@ -23,7 +24,6 @@ AIRFLOW_SETTINGS = {
     "AIRFLOW__SECTIONBOT__RUN_IN_AIRFLOW": "count_page_views",
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
 }
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 Report = Callable[[str], None]
 
@@ -63,7 +63,8 @@ async def _serve(
     Page(slack, airflow, runs, config).mount()
     async with slack:
         password = {"SECTIONBOT_AIRFLOW__DEMO__PASSWORD": airflow.passwords[BOT_ROLE]}
-        bot = cleanup.enter_context(BotProcess(config, slack.environment | password))
+        with uninterrupted():
+            bot = cleanup.enter_context(BotProcess(config, slack.environment | password))
         await bot.wait_for("the bot to connect", lambda: slack.connections)
         await bot.wait_for("the cards", lambda: all(slack.channel(each.channel).messages for each in EXAMPLES))
         ready(f"{slack.url}/")
