@@ -60,7 +60,7 @@ class Desk:
     records: Records = field(default_factory=Records)
     readings: InFlight[Any] = field(default_factory=InFlight)
     last_readings: LRUCache[Hashable, RunSnapshot] = field(default_factory=lambda: LRUCache(ROWS_REMEMBERED, _rows))
-    """Of the runs that have an open offer, by run."""
+    """Of the runs that have an open offer, by run, and without their stalls."""
     head_starts: TTLCache[str, Any] = field(
         default_factory=lambda: TTLCache(HEAD_STARTS, HEAD_START_SECONDS, time.monotonic)
     )

@@ -1,7 +1,7 @@
 """Bringing the offers of one run in line with a reading of it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import structlog
@@ -105,7 +105,7 @@ async def observe(
         await _report_unreadable(ledger, key, snapshot)
     desk.last_readings.pop(key, None)
     if any(offer.state in OPEN for offer in offers) and desk.last_readings.getsizeof(snapshot) <= ROWS_REMEMBERED:
-        desk.last_readings[key] = snapshot
+        desk.last_readings[key] = replace(snapshot, stalls=())
     return True
 
 

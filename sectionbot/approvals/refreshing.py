@@ -46,7 +46,7 @@ async def read_afresh(desk: Desk, key: RunKey, check: Collection[str], *, advice
     """A reading takes three round trips, since each asks about what the one before found.
 
     A waiting run is mostly as it was last read, so all three are sent at once on that guess. Their answers count
-    only if every one of them confirms it.
+    only if every one of them confirms it. Stalls are no part of the guess, since they bind nothing.
     """
     client, last = desk.airflows[key.airflow], desk.last_readings.get(key)
     read = partial(read_run, client, key.dag_id, key.run_id, records=desk.records, advice=advice)
@@ -63,7 +63,8 @@ async def read_afresh(desk: Desk, key: RunKey, check: Collection[str], *, advice
     instances, run, guessed = await asyncio.gather(
         client.task_instances(key.dag_id, key.run_id), client.run(key.dag_id, key.run_id), on_a_guess()
     )
-    if guessed and last and replace(guessed[0], run=run, instances=instances) == last:
-        return last, guessed[1]
+    if guessed and replace(guessed[0], run=run, instances=instances, stalls=()) == last:
+        snapshot, checked = guessed
+        return snapshot, {offer_id: preview.with_stalls(snapshot.stalls) for offer_id, preview in checked.items()}
     snapshot = await read(run=run, instances=instances)
     return snapshot, await checked_previews(client, key, snapshot, check)

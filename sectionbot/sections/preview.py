@@ -12,7 +12,7 @@ from sectionbot.sections.graph import Graph, Node
 from sectionbot.sections.instances import Instance, InstanceIndex
 from sectionbot.sections.planning import Plan
 from sectionbot.sections.values import Value
-from sectionbot.sections.warnings import PreviewWarning
+from sectionbot.sections.warnings import PreviewWarning, Stall
 
 
 class Line(Value):
@@ -53,6 +53,9 @@ class Preview(Value):
     """Previewed instances that have not finished. Unlocking now could run them twice."""
     failed_tasks: tuple[Instance, ...] = ()
     """The failed instances of the whole run."""
+
+    def with_stalls(self, stalls: Iterable[Stall]) -> "Preview":
+        return self.model_copy(update={"warnings": (*stalls, *self.warnings)})
 
 
 def fingerprint(manifest_id: str, code: Iterable[object], lines: Iterable[Line]) -> str:

@@ -116,10 +116,10 @@ class RunSnapshot:
             lines=lines,
             clearing=Clearing.of(self.run, plan.instances, plan.waiting),
             admitted=tuple(sorted(manifest.section)),
-            warnings=(*self.stalls, *self._code_changes(address, manifest)),
+            warnings=tuple(self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.key in previewed),
             failed_tasks=self._failed,
-        )
+        ).with_stalls(self.stalls)
 
     def _code_changes(self, address: MarkerAddress, manifest: Manifest) -> list[CodeChanged]:
         marker = self.marker(address)

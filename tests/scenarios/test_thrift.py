@@ -64,7 +64,8 @@ async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_succe
     await world.slack.shows(card, "Not run")
 
 
-async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag):
+@pytest.mark.parametrize("paused", [False, True])
+async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag, paused):
     await world.start(patrol=3600)
     dag.run()
     card = await world.card("Deploy")
@@ -75,9 +76,10 @@ async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag):
         rest = ("DRY ", "GET .*/dagVersions", f"GET .*/{RELEASE_KEY}")
         await world.slack.until(lambda: all(map(world.airflow.received, rest)))
 
+    dag.paused = paused
     world.airflow.fail(hold_until_the_rest_is_asked, on="GET .*/taskInstances$", times=1)
     await world.ana.click(card, "Run section")
-    await world.ana.sees_dialog("Will run")
+    assert ("The Dag is paused" in await world.ana.sees_dialog("Will run")) == paused
     assert len(world.airflow.received("DRY ")) == 1
 
 
