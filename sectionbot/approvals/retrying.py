@@ -83,7 +83,7 @@ async def plan_retry(
         snapshot.dag_version,
         new_code,
         precedents,
-        stable_id(sorted(each.id for each in everything.instances), new_code),
+        stable_id(sorted(each.id for each in everything.instances), snapshot.dag_version, new_code),
     )
 
 
