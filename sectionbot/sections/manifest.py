@@ -8,10 +8,10 @@ from sectionbot.errors import SectionbotError
 from sectionbot.sections.graph import Bounds, Graph, Node
 
 MARKER_OPERATOR = "OnDemandSectionOperator"
+"""A marker's `operator` in Airflow's REST API, subclasses included."""
 # A release's owner begins with one of these, and goes on with the offer's id or the user's name.
 BY_BOT = "sectionbot:"
 BY_AIRFLOW_USER = "airflow:"
-"""A marker's `operator` in Airflow's REST API, subclasses included."""
 
 MANIFEST_KEY = "sectionbot_manifest"
 MANIFEST_ID_KEY = "sectionbot_manifest_id"  # so that the guard need not fetch the whole manifest

@@ -121,7 +121,7 @@ class Agenda:
 
 
 def _looks_for_a_marker(last: RunSnapshot) -> int:
-    """How many in a poll interval catch the last marker ahead of its run's end. None while other tasks work."""
+    """How many in a poll interval catch the last marker ahead of its run's end. Zero while other tasks work."""
     unfinished = [each for each in last.instances if each.state not in states.FINISHED]
     busy = [each for each in unfinished if each.state]
     if len(last.instances) > PAGE_SIZE or not any(map(is_marker, unfinished)) or not all(map(is_marker, busy)):
