@@ -16,7 +16,7 @@ from pathlib import Path
 import structlog
 
 from benchmarks.figures import row, spread
-from sectionbot.approvals.ledger import stable_id
+from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.demo.slack.person import Person

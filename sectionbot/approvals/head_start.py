@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from sectionbot.approvals.desk import Desk
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.observing import Known, RunKey, known_offers, observe
 from sectionbot.approvals.refreshing import Reading, read_afresh, refresh_offer
 from sectionbot.errors import SectionbotError
@@ -12,13 +12,13 @@ from sectionbot.store.tables import Offer
 
 
 class HeadStart:
-    def __init__(self, desk: Desk, offer: Offer) -> None:
-        self._desk = desk
+    def __init__(self, context: Context, offer: Offer) -> None:
+        self._context = context
         self._offer_id = offer.id
         self._key = RunKey.of(offer)
         self._vote: dict[int, int] = {}
         self._reading = asyncio.create_task(self._read())
-        desk.head_starts[offer.id] = self
+        context.head_starts[offer.id] = self
 
     def note_vote(self, revision_before: int, revision_after: int) -> None:
         """The vote is the one change to the run's offers that does not outdate the reading."""
@@ -31,19 +31,19 @@ class HeadStart:
         known, (snapshot, checked) = found
         revision = known.revisions[self._offer_id]
         revisions = {**known.revisions, self._offer_id: self._vote.get(revision, revision)}
-        return await observe(self._desk, self._key, replace(known, revisions=revisions), snapshot, checked)
+        return await observe(self._context, self._key, replace(known, revisions=revisions), snapshot, checked)
 
     async def _read(self) -> tuple[Known, Reading] | None:
         # The release reads for itself, and meets the fault again.
         with suppress(SectionbotError):
-            known = await known_offers(self._desk, self._key)
-            return known, await read_afresh(self._desk, self._key, {self._offer_id, *known.voted_on}, advice=False)
+            known = await known_offers(self._context, self._key)
+            return known, await read_afresh(self._context, self._key, {self._offer_id, *known.voted_on}, advice=False)
         return None
 
 
-async def refresh_for_release(desk: Desk, offer: Offer) -> Offer:
-    head_start: HeadStart | None = desk.head_starts.pop(offer.id, None)
+async def refresh_for_release(context: Context, offer: Offer) -> Offer:
+    head_start: HeadStart | None = context.head_starts.pop(offer.id, None)
     if head_start and await head_start.observe():
-        return await desk.offer(offer.id) or offer
-    offer, _ = await refresh_offer(desk, offer, advice=False)
+        return await context.offer(offer.id) or offer
+    offer, _ = await refresh_offer(context, offer, advice=False)
     return offer

@@ -8,12 +8,12 @@ import structlog
 from sqlalchemy import ColumnElement, select
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.approvals.announcing import announce, batch_of
-from sectionbot.approvals.desk import ROWS_REMEMBERED, Desk, offers_where, release_owner
+from sectionbot.approvals.context import ROWS_REMEMBERED, Context, offers_where, release_owner
 from sectionbot.approvals.following import follow, report_irregularities
-from sectionbot.approvals.ledger import Ledger, open_ledger, stable_id
+from sectionbot.approvals.notify.cards import announce, batch_of
 from sectionbot.approvals.obstruction import closure_of, ran_unreleased
 from sectionbot.approvals.peers import blocker, supersede_older
+from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.audit.entry import Event
 from sectionbot.policies.refusals import Superseded
 from sectionbot.policies.timing import expires_at
@@ -53,10 +53,10 @@ class Known:
     """A job has one of them in hand, so a reading leaves that one alone."""
 
 
-async def known_offers(desk: Desk, key: RunKey) -> Known:
+async def known_offers(context: Context, key: RunKey) -> Known:
     voted = Offer.state.in_(OPEN) & select(Vote).where(Vote.offer_id == Offer.id).exists()
     query = select(Offer.id, Offer.revision, Offer.state, voted.label("voted")).where(*key.offers)
-    async with desk.database.read() as session:
+    async with context.database.read() as session:
         rows = (await session.execute(query)).all()
     return Known(
         {row.id: row.revision for row in rows},
@@ -66,7 +66,7 @@ async def known_offers(desk: Desk, key: RunKey) -> Known:
 
 
 async def observe(
-    desk: Desk,
+    context: Context,
     key: RunKey,
     known: Known,
     snapshot: RunSnapshot | None,
@@ -81,39 +81,39 @@ async def observe(
     """
     if not known.revisions and not (snapshot and (snapshot.offers or snapshot.unreadable)):
         return True
-    async with open_ledger(desk) as ledger:
-        offers = await offers_where(ledger.session, *key.offers)
+    async with begin(context) as tx:
+        offers = await offers_where(tx.session, *key.offers)
         if {offer.id: offer.revision for offer in offers} != known.revisions:
             return False
         if snapshot is None:
             for offer in offers:
-                await ledger.wound_down(offer)
+                await tx.wound_down(offer)
                 if offer.state in LIVE:
-                    await ledger.close(offer, State.OUTDATED, Cause.RUN_DELETED)
+                    await tx.close(offer, State.OUTDATED, Cause.RUN_DELETED)
             return True
         if partial and any(each.preview.dag_version != snapshot.dag_version for each in offers if each.state in OPEN):
             return False
         for offer in offers:
-            await _update(ledger, offer, snapshot, checked.get(offer.id))
+            await _update(tx, offer, snapshot, checked.get(offer.id))
         for address, manifest in snapshot.offers.items():
             if _offer_id(key, address, manifest.id) not in known.revisions:
-                offers.append(await _admit(ledger, key, snapshot, address, offers, quiet=quiet))
+                offers.append(await _admit(tx, key, snapshot, address, offers, quiet=quiet))
         for offer in offers:
-            overdue = ledger.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
+            overdue = tx.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
             if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
-                await announce(ledger, offer)
-        await _report_unreadable(ledger, key, snapshot)
-    desk.last_readings.pop(key, None)
-    if any(offer.state in OPEN for offer in offers) and desk.last_readings.getsizeof(snapshot) <= ROWS_REMEMBERED:
-        desk.last_readings[key] = replace(snapshot, stalls=())
+                await announce(tx, offer)
+        await _report_unreadable(tx, key, snapshot)
+    context.last_readings.pop(key, None)
+    if any(offer.state in OPEN for offer in offers) and context.last_readings.getsizeof(snapshot) <= ROWS_REMEMBERED:
+        context.last_readings[key] = replace(snapshot, holds=())
     return True
 
 
-async def announce_offers(desk: Desk, key: RunKey) -> None:
+async def announce_offers(context: Context, key: RunKey) -> None:
     """For a run that has ended and whose tasks were all read finished: its cards need not wait for another reading."""
-    async with open_ledger(desk) as ledger:
-        for offer in await offers_where(ledger.session, *key.offers, Offer.announced_at.is_(None)):
-            await announce(ledger, offer)
+    async with begin(context) as tx:
+        for offer in await offers_where(tx.session, *key.offers, Offer.announced_at.is_(None)):
+            await announce(tx, offer)
 
 
 def _offer_id(key: RunKey, address: MarkerAddress, manifest_id: str) -> str:
@@ -135,7 +135,7 @@ async def checked_previews(
 
 
 async def _admit(
-    ledger: Ledger, key: RunKey, snapshot: RunSnapshot, address: MarkerAddress, others: list[Offer], *, quiet: bool
+    tx: Transaction, key: RunKey, snapshot: RunSnapshot, address: MarkerAddress, others: list[Offer], *, quiet: bool
 ) -> Offer:
     manifest = snapshot.offers[address]
     place = address.task_id, address.map_index
@@ -143,7 +143,7 @@ async def _admit(
     again = any(each.again_by for each in earlier)
     for each in earlier:
         each.has_successor = True
-        await ledger.touch(each, urgent=False)
+        await tx.touch(each, urgent=False)
     offer = Offer(
         id=_offer_id(key, address, manifest.id),
         airflow=key.airflow,
@@ -160,28 +160,28 @@ async def _admit(
         details=manifest.details,
         requested_by=manifest.requested_by,
         preview=snapshot.preview(address),
-        offered_at=ledger.now,
-        changed_at=ledger.now,
+        offered_at=tx.now,
+        changed_at=tx.now,
         offered_again=again,
         quiet=(quiet or not manifest.announce) and not again,
         batch=None if again else batch_of(key.airflow, snapshot, address),
         votes=[],
     )
-    if policy := ledger.desk.policy_of(offer):
-        offer.policy, offer.expires_at = policy.name, expires_at(policy, ledger.now)
-    ledger.session.add(offer)
-    await ledger.session.flush()
-    await ledger.record(Event.OFFER, offer)
+    if policy := tx.context.policy_of(offer):
+        offer.policy, offer.expires_at = policy.name, expires_at(policy, tx.now)
+    tx.session.add(offer)
+    await tx.session.flush()
+    await tx.record(Event.OFFER, offer)
     log.info("Found an offer", offer=offer.id, dag=key.dag_id, run=key.run_id, section=address.task_id)
-    await _update(ledger, offer, snapshot, offer.preview)
+    await _update(tx, offer, snapshot, offer.preview)
     if policy and offer.state in OPEN:
-        if isinstance(newer := await blocker(ledger.session, policy, offer, ledger.now), Superseded):
-            await ledger.close(offer, State.SUPERSEDED, Cause.NEWER_RUN, newer.run_id)
-        await supersede_older(ledger, policy, offer)
+        if isinstance(newer := await blocker(tx.session, policy, offer, tx.now), Superseded):
+            await tx.close(offer, State.SUPERSEDED, Cause.NEWER_RUN, newer.run_id)
+        await supersede_older(tx, policy, offer)
     return offer
 
 
-async def _update(ledger: Ledger, offer: Offer, snapshot: RunSnapshot, checked: Preview | None) -> None:
+async def _update(tx: Transaction, offer: Offer, snapshot: RunSnapshot, checked: Preview | None) -> None:
     if offer.state is State.RELEASING or (offer.has_successor and offer.state not in LIVE and not offer.winding_down):
         return
     if offer.state in OPEN:
@@ -189,30 +189,30 @@ async def _update(ledger: Ledger, offer: Offer, snapshot: RunSnapshot, checked: 
         owner = None if snapshot.was_cleared(offer.address) else release_owner(offer)
         obstacle = snapshot.obstacle(offer.address, offer.manifest_id, owner=owner)
         if closure := (closure_of(obstacle) if obstacle else ran_unreleased(offer, snapshot)):
-            await ledger.close(offer, *closure)
+            await tx.close(offer, *closure)
         else:
-            await _update_preview(ledger, offer, checked or snapshot.preview(offer.address))
+            await _update_preview(tx, offer, checked or snapshot.preview(offer.address))
     else:
-        await follow(ledger, offer, snapshot)
-    await report_irregularities(ledger, offer, snapshot)
+        await follow(tx, offer, snapshot)
+    await report_irregularities(tx, offer, snapshot)
 
 
-async def _update_preview(ledger: Ledger, offer: Offer, preview: Preview) -> None:
+async def _update_preview(tx: Transaction, offer: Offer, preview: Preview) -> None:
     if preview != offer.preview:
         offer.preview = preview
-        await ledger.touch(offer, urgent=False)
+        await tx.touch(offer, urgent=False)
     if any(vote.fingerprint != preview.fingerprint for vote in offer.votes):
-        voters = tuple(ledger.actor(offer, vote.person) for vote in offer.votes)
+        voters = tuple(tx.actor(offer, vote.person) for vote in offer.votes)
         offer.votes.clear()
-        await ledger.reopen(offer, Cause.PREVIEW_CHANGED)
-        await ledger.touch(offer)
-        note = ledger.desk.words.cause(Cause.PREVIEW_CHANGED, None)
-        await ledger.record(Event.VOTES_VOIDED, offer, approvers=voters, note=note)
+        await tx.reopen(offer, Cause.PREVIEW_CHANGED)
+        await tx.touch(offer)
+        note = tx.context.words.cause(Cause.PREVIEW_CHANGED, None)
+        await tx.record(Event.VOTES_VOIDED, offer, approvers=voters, note=note)
 
 
-async def _report_unreadable(ledger: Ledger, key: RunKey, snapshot: RunSnapshot) -> None:
+async def _report_unreadable(tx: Transaction, key: RunKey, snapshot: RunSnapshot) -> None:
     for address, cause in snapshot.unreadable.items():
         facts = {"airflow": key.airflow, "dag": key.dag_id, "section": address.task_id, "cause": cause}
         # Once a day for a marker, however many runs it has.
-        if await ledger.tell_operators(Topic.UNREADABLE_MANIFEST, (facts, ledger.now.date()), run=key.run_id, **facts):
+        if await tx.tell_operators(Topic.UNREADABLE_MANIFEST, (facts, tx.now.date()), run=key.run_id, **facts):
             log.warning("A manifest cannot be read", run=key.run_id, **facts)

@@ -9,8 +9,7 @@ from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer
-
-MOST_NAMED = 5
+from sectionbot.text import listed
 
 
 class Closure(NamedTuple):
@@ -26,7 +25,7 @@ def closure_of(obstacle: obstacles.Obstacle) -> Closure:
         case obstacles.MarkerExecutedAgain():
             return Closure(State.OUTDATED, Cause.MARKER_RAN_AGAIN)
         case obstacles.AncestorRanAgain(task_ids):
-            return Closure(State.OUTDATED, Cause.ANCESTOR_RAN_AGAIN, _some(task_ids))
+            return Closure(State.OUTDATED, Cause.ANCESTOR_RAN_AGAIN, listed(task_ids))
         case obstacles.AlreadyReleased(owner):
             return Closure(State.BYPASSED, Cause.RELEASED_ELSEWHERE, owner)
     return Closure(State.OUTDATED, Cause.RUN_DELETED)
@@ -39,8 +38,4 @@ def ran_unreleased(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
 
 
 def names_of(instances: Sequence[Instance]) -> str:
-    return _some([instance.label for instance in instances])
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (", …" if len(names) > MOST_NAMED else "")
+    return listed([instance.label for instance in instances])

@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, or_, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from sectionbot.approvals.desk import offers_where
-from sectionbot.approvals.ledger import Ledger
+from sectionbot.approvals.context import offers_where
+from sectionbot.approvals.transaction import Transaction
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer, Precedents, check_exclusive, check_superseded, precedents
 from sectionbot.policies.policy import Policy, matches_any
@@ -58,13 +58,13 @@ async def precedents_of(session: AsyncSession, offer: Offer) -> Precedents:
     return precedents(_peer(offer), peers)
 
 
-async def supersede_older(ledger: Ledger, policy: Policy, offer: Offer) -> None:
+async def supersede_older(tx: Transaction, policy: Policy, offer: Offer) -> None:
     if policy.supersede == "never":
         return
     older = (*_same_section(offer), _same_subject(offer), Offer.state.in_(OPEN), Offer.run_after < offer.run_after)
-    for each in await offers_where(ledger.session, *older):
+    for each in await offers_where(tx.session, *older):
         if check_superseded(policy, _peer(each), [_peer(offer)]):
-            await ledger.close(each, State.SUPERSEDED, Cause.NEWER_RUN, offer.run_id)
+            await tx.close(each, State.SUPERSEDED, Cause.NEWER_RUN, offer.run_id)
 
 
 async def _rivals(session: AsyncSession, offer: Offer) -> list[Peer]:

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sectionbot.approvals.desk import Desk
+from sectionbot.approvals.context import Context
 from sectionbot.audit.entry import Actor
 from sectionbot.policies import rules
 from sectionbot.policies.authors import Authors, link_authors
@@ -48,23 +48,25 @@ def is_host(person: Person | Actor) -> bool:
     return person.id.startswith(HOST_PREFIX)
 
 
-def linked_authors(desk: Desk, offer: Offer) -> Authors:
-    return link_authors(offer.triggered_by, offer.requested_by, desk.rulebook().airflow_users)
+def linked_authors(context: Context, offer: Offer) -> Authors:
+    return link_authors(offer.triggered_by, offer.requested_by, context.config().airflow_users)
 
 
-async def authors_of(desk: Desk, offer: Offer, policy: Policy) -> Authors:
-    authors = linked_authors(desk, offer)
+async def authors_of(context: Context, offer: Offer, policy: Policy) -> Authors:
+    authors = linked_authors(context, offer)
     principal = None if policy.self_approval else authors.triggering_principal
-    return authors if principal is None or await desk.directory.has_account(principal) else authors.unknown_to_slack()
+    return (
+        authors if principal is None or await context.directory.has_account(principal) else authors.unknown_to_slack()
+    )
 
 
-async def read_voters(desk: Desk, offer: Offer, policy: Policy, max_age: timedelta, *also: str) -> Voters:
+async def read_voters(context: Context, offer: Offer, policy: Policy, max_age: timedelta, *also: str) -> Voters:
     """Raises SlackError when Slack cannot say. `also` holds people who are about to vote."""
     hosts = {vote.person_id: vote.person for vote in offer.votes if is_host(vote.person)}
     ids = sorted({*(vote.person_id for vote in offer.votes), *also} - hosts.keys())
     authors, people = await asyncio.gather(
-        authors_of(desk, offer, policy),
-        asyncio.gather(*(desk.directory.person(each, policy.groups, max_age) for each in ids)),
+        authors_of(context, offer, policy),
+        asyncio.gather(*(context.directory.person(each, policy.groups, max_age) for each in ids)),
     )
     return Voters({**hosts, **{person.id: person for person in people}}, authors)
 

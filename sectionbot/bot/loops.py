@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 import structlog
 
-from sectionbot.bot.health import Health
-from sectionbot.bot.metrics import FAILED_STEPS
+from sectionbot.bot.monitoring.health import Health
+from sectionbot.bot.monitoring.metrics import FAILED_STEPS
 from sectionbot.errors import SectionbotError
 
 FINISH_SECONDS = 7
@@ -32,7 +32,7 @@ class Loop:
     """What its trouble is called, if not by its name."""
 
 
-class Crew:
+class LoopRunner:
     """Runs loops for the length of an `async with`."""
 
     def __init__(self, loops: list[Loop], health: Health, retry_seconds: float) -> None:
@@ -46,7 +46,7 @@ class Crew:
             if loop.after_commit is not None:
                 asyncio.get_running_loop().call_later(loop.after_commit, loop.alarm.set)
 
-    async def __aenter__(self) -> "Crew":
+    async def __aenter__(self) -> "LoopRunner":
         self._tasks = [asyncio.create_task(self._run(loop), name=loop.name) for loop in self._loops]
         return self
 

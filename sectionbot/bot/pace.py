@@ -10,7 +10,7 @@ class Pace:
     poll: float = 1.0
     poll_while_ending: float = 0.07
     sweep: float = 60.0
-    patrol: float = 15.0
+    slow_checks: float = 15.0
     # Together at most 60 in any ten seconds. The burst lets a run that has just ended be read without a wait.
     watch_requests_per_second: float | None = 4.5
     watch_burst: int = 15

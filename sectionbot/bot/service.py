@@ -13,21 +13,21 @@ from slack_bolt.async_app import AsyncApp
 
 from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld
 from sectionbot.approvals.directory import SlackError
-from sectionbot.bot.health import DATABASE, Health
-from sectionbot.bot.http_mode import PATH, slack_endpoint
-from sectionbot.bot.leading import Leader
-from sectionbot.bot.listening import RequestsInHand, build_app
-from sectionbot.bot.logs import configure_logs
-from sectionbot.bot.loops import Crew, Loop, report
+from sectionbot.bot.config.settings import ConfigError, SettingsFile, SlackSettings
+from sectionbot.bot.http_server import serve
+from sectionbot.bot.leader import Leader
+from sectionbot.bot.loops import Loop, LoopRunner, report
+from sectionbot.bot.monitoring.alerts import DatabaseWatch
+from sectionbot.bot.monitoring.health import DATABASE, Health
+from sectionbot.bot.monitoring.logs import configure_logs
+from sectionbot.bot.monitoring.probes import DEFAULT_ADDRESSES, probes
 from sectionbot.bot.pace import Pace
-from sectionbot.bot.probes import DEFAULT_ADDRESSES, probes
-from sectionbot.bot.serving import serve
-from sectionbot.bot.settings import ConfigError, SettingsFile, SlackSettings
-from sectionbot.bot.socket_mode import Socket
-from sectionbot.bot.trouble import DatabaseWatch
+from sectionbot.bot.slack.app import RequestsInHand, build_app
+from sectionbot.bot.slack.http_mode import PATH, slack_endpoint
+from sectionbot.bot.slack.socket_mode import Socket
 from sectionbot.bot.wiring import Parts, open_parts
 from sectionbot.errors import SectionbotError
-from sectionbot.handlers.interaction import Counter
+from sectionbot.handlers.interaction import Responder
 from sectionbot.store.claim import Claim, claim_on
 from sectionbot.store.database import DatabaseUnavailable
 
@@ -55,7 +55,7 @@ class Bot:
         """Until `stop` is set and the steps in hand have finished."""
         async with AsyncExitStack() as stack:
             parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack))
-            database = parts.desk.database
+            database = parts.context.database
             claim = claim_on(database, self._pace.lease)
             stack.push_async_callback(_give_up, claim)
             if database.is_sqlite and not await claim.take():
@@ -65,7 +65,7 @@ class Bot:
                 )
             await database.migrate()
             secret = self._slack.signing_secret
-            app = build_app(Counter(parts.desk, parts.slack, parts.places), parts.workspace, secret)
+            app = build_app(Responder(parts.context, parts.slack, parts.links), parts.workspace, secret)
             loops = [
                 Loop("the config", self._reload_config),
                 Loop("checking the database", DatabaseWatch(parts, self.health, self._pace).step),
@@ -77,12 +77,12 @@ class Bot:
             await _check_start(parts, self._socket)
             await stack.enter_async_context(RequestsInHand(app))
             await self._listen(stack, parts, app)
-            await stack.enter_async_context(Crew(loops, self.health, self._pace.retry))
+            await stack.enter_async_context(LoopRunner(loops, self.health, self._pace.retry))
             if not database.is_sqlite:
                 stack.callback(asyncio.create_task(self._hear_other_replicas(parts)).cancel)
             log.info(
                 "sectionbot has started",
-                airflows=list(parts.desk.airflows),
+                airflows=list(parts.context.airflows),
                 health=self.health_url,
                 requests=self.request_url or "Socket Mode",
             )
@@ -91,11 +91,11 @@ class Bot:
     async def _listen(self, stack: AsyncExitStack, parts: Parts, app: AsyncApp) -> None:
         settings = self.config.current
         if self._socket is None and self._slack.signing_secret:
-            endpoint = slack_endpoint(app, parts.desk, self._slack.signing_secret)
+            endpoint = slack_endpoint(app, parts.context, self._slack.signing_secret)
             url = await stack.enter_async_context(serve(endpoint, "slack_address", settings.slack_address))
             self.request_url = url + PATH
         addresses = [settings.health_address] if settings.health_address else DEFAULT_ADDRESSES
-        endpoints = probes(parts.desk.database, self.health, partial(self._takes_clicks, parts))
+        endpoints = probes(parts.context.database, self.health, partial(self._takes_clicks, parts))
         self.health_url = await stack.enter_async_context(serve(endpoints, "health_address", *addresses))
 
     async def _takes_clicks(self, parts: Parts) -> bool:
@@ -114,7 +114,7 @@ class Bot:
         """Only for speed: the loops' timers find the same work."""
         while True:
             try:
-                await parts.desk.database.hear_other_replicas()
+                await parts.context.database.hear_other_replicas()
             except Exception as error:
                 report(self.health, DATABASE, error)
             await asyncio.sleep(self._pace.retry)
@@ -138,7 +138,7 @@ async def _check_start(parts: Parts, socket: Socket | None) -> None:
 
     async def airflow(name: str) -> None:
         try:
-            await parts.desk.airflows[name].check_version()
+            await parts.context.airflows[name].check_version()
         except AirflowTooOld as error:
             raise CannotStart(f"[airflow.{name}]: {error}") from error
         except AirflowError as error:
@@ -163,7 +163,7 @@ async def _check_start(parts: Parts, socket: Socket | None) -> None:
                 slack("SLACK_BOT_TOKEN", parts.workspace.identity()),
                 *([slack("SLACK_APP_TOKEN", socket.new_address())] if socket else []),
                 channels(),
-                *map(airflow, parts.desk.airflows),
+                *map(airflow, parts.context.airflows),
             )
 
 

@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from sectionbot.approvals import policy_changes, receipts, reminding, upkeep
-from sectionbot.approvals.desk import Desk, offers_where
-from sectionbot.approvals.ledger import open_ledger
+from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.notify import reminders
+from sectionbot.approvals.transaction import begin
+from sectionbot.approvals.upkeep import expiry, policy_changes, receipts
+from sectionbot.bot.config.settings import Settings, SettingsFile
 from sectionbot.bot.pace import Pace
-from sectionbot.bot.settings import Settings, SettingsFile
 from sectionbot.policies.timing import hold
 from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import IncidentFreeze, Offer
@@ -19,8 +20,8 @@ STEPS_BETWEEN_REMINDERS = 10
 
 
 class Timers:
-    def __init__(self, desk: Desk, config: SettingsFile, pace: Pace) -> None:
-        self._desk = desk
+    def __init__(self, context: Context, config: SettingsFile, pace: Pace) -> None:
+        self._context = context
         self._config = config
         self._pace = pace
         self._adopted: Settings | None = None
@@ -31,29 +32,29 @@ class Timers:
 
     async def step(self) -> float:
         await self._adopt_config()
-        await upkeep.expire_and_announce(self._desk)
+        await expiry.expire_and_announce(self._context)
         await self._follow_holds()
         await self._remind()
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
             self._redrawn_at = datetime.now(UTC)
             await self._redraw_running()
-            await receipts.forget_receipts(self._desk)
+            await receipts.forget_receipts(self._context)
         return self._pace.timers
 
     async def _adopt_config(self) -> None:
         if (settings := self._config.current) is not self._adopted:
-            await policy_changes.adopt_policies(self._desk)
-            await policy_changes.relabel_decided_offers(self._desk)
+            await policy_changes.adopt_policies(self._context)
+            await policy_changes.relabel_decided_offers(self._context)
             self._adopted = settings
         if (error := self._config.error) and error is not self._told_of_config:
-            async with open_ledger(self._desk) as ledger:
-                await ledger.tell_operators(Topic.BROKEN_CONFIG, ledger.now, error=str(error))
+            async with begin(self._context) as tx:
+                await tx.tell_operators(Topic.BROKEN_CONFIG, tx.now, error=str(error))
             self._told_of_config = error
 
     async def _follow_holds(self) -> None:
         """A card's button and its line about windows and freezes change when those open or close."""
         now = datetime.now(UTC)
-        async with self._desk.database.read() as session:
+        async with self._context.database.read() as session:
             incidents = (
                 await session.execute(
                     select(IncidentFreeze.policy, IncidentFreeze.id).where(IncidentFreeze.ends_at > now)
@@ -62,17 +63,17 @@ class Timers:
         for policy in self._config.current.policy:
             held = hold(policy, now), {freeze_id for name, freeze_id in incidents if name == policy.name}
             if self._holds.get(policy.name) != held:
-                async with open_ledger(self._desk) as ledger:
-                    await upkeep.redraw_open_cards(ledger, Offer.policy == policy.name)
-                    await ledger.nudge(Offer.policy == policy.name)
+                async with begin(self._context) as tx:
+                    await expiry.redraw_open_cards(tx, Offer.policy == policy.name)
+                    await tx.nudge(Offer.policy == policy.name)
                 self._holds[policy.name] = held
 
     async def _redraw_running(self) -> None:
-        async with open_ledger(self._desk) as ledger:
-            for offer in await offers_where(ledger.session, Offer.state == State.RUNNING):
-                await ledger.touch(offer, urgent=False)
+        async with begin(self._context) as tx:
+            for offer in await offers_where(tx.session, Offer.state == State.RUNNING):
+                await tx.touch(offer, urgent=False)
 
     async def _remind(self) -> None:
         if (clock := asyncio.get_running_loop().time()) >= self._next_reminders:
             self._next_reminders = clock + STEPS_BETWEEN_REMINDERS * self._pace.timers
-            await reminding.remind(self._desk)
+            await reminders.remind(self._context)

@@ -9,19 +9,19 @@ from typing import NoReturn, cast
 import aiohttp
 
 from sectionbot.airflow_client.client import connect
-from sectionbot.approvals.desk import Desk, Words
+from sectionbot.approvals.context import Context, Wording
 from sectionbot.approvals.directory import Directory, SlackError
-from sectionbot.bot.metrics import count_airflow_request
-from sectionbot.bot.settings import Settings, SlackSettings
-from sectionbot.bot.slack_client import SlackClient
-from sectionbot.bot.workspace import Workspace
+from sectionbot.bot.config.settings import Settings, SlackSettings
+from sectionbot.bot.monitoring.metrics import count_airflow_request
+from sectionbot.bot.slack.client import SlackClient
+from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.store.database import Database
 from sectionbot.views.causes import word_cause
-from sectionbot.views.offer import Places
+from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.preview import word_line
 from sectionbot.views.refusals import word_any_refusal
 
-WORDS = Words(word_any_refusal, word_cause, word_line)
+WORDING = Wording(word_any_refusal, word_cause, word_line)
 
 
 class _WithoutSlack:
@@ -35,14 +35,14 @@ WITHOUT_SLACK = cast(Directory, _WithoutSlack())
 
 @dataclass(frozen=True)
 class Parts:
-    desk: Desk
+    context: Context
     slack: SlackClient
     workspace: Workspace
-    places: Places
+    links: AirflowLinks
 
 
 @asynccontextmanager
-async def open_desk(settings: Callable[[], Settings], directory: Directory) -> AsyncIterator[Desk]:
+async def open_context(settings: Callable[[], Settings], directory: Directory) -> AsyncIterator[Context]:
     """Nothing is connected to until it is first used."""
     async with AsyncExitStack() as stack:
         database = Database(settings().database)
@@ -53,7 +53,7 @@ async def open_desk(settings: Callable[[], Settings], directory: Directory) -> A
         }
         for client in airflows.values():
             stack.push_async_callback(client.aclose)
-        yield Desk(database, directory, airflows, settings, WORDS)
+        yield Context(database, directory, airflows, settings, WORDING)
 
 
 @asynccontextmanager
@@ -61,5 +61,10 @@ async def open_parts(settings: Callable[[], Settings], slack_settings: SlackSett
     async with aiohttp.ClientSession() as session:
         slack = SlackClient(slack_settings, session)
         workspace = Workspace(slack)
-        async with open_desk(settings, workspace) as desk:
-            yield Parts(desk, slack, workspace, Places({name: client.links for name, client in desk.airflows.items()}))
+        async with open_context(settings, workspace) as context:
+            yield Parts(
+                context,
+                slack,
+                workspace,
+                AirflowLinks({name: client.links for name, client in context.airflows.items()}),
+            )

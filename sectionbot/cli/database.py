@@ -13,7 +13,7 @@ def backup(
     file: Annotated[Path, typer.Argument(help="The copy to write. It must not exist.")], config: Config = DEFAULT_CONFIG
 ) -> None:
     """Copy the SQLite database, even while the bot runs. For PostgreSQL use pg_dump."""
-    from sectionbot.bot.settings import load_settings
+    from sectionbot.bot.config.settings import load_settings
     from sectionbot.store.backups import back_up
 
     back_up(load_settings(config, offline=True).database, file)
@@ -25,8 +25,8 @@ def restored(config: Config = DEFAULT_CONFIG) -> None:
 
     It voids the approvals that were pending, because they may have been withdrawn or rejected since.
     """
-    from sectionbot.bot.restoring import after_restore
-    from sectionbot.bot.settings import load_settings
+    from sectionbot.bot.config.settings import load_settings
+    from sectionbot.bot.host.restore import after_restore
 
     voided = asyncio.run(after_restore(load_settings(config, offline=True)))
     typer.echo(f"Offers whose approvals were voided: {voided}. Start the bot now.")

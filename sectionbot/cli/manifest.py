@@ -12,7 +12,7 @@ def manifest(
     ] = None,
 ) -> None:
     """Print the Slack app's manifest, and a link that creates the app from it."""
-    from sectionbot.bot.slack_manifest import app_manifest, creation_link
+    from sectionbot.bot.slack.app_manifest import app_manifest, creation_link
 
     if request_url and not request_url.startswith("https://"):
         raise typer.BadParameter("Slack calls only https addresses.", param_hint="--request-url")

@@ -55,7 +55,7 @@ def explain(
     cases_file: CasesFile = None,
 ) -> None:
     """Show each rule's verdict on one approval. Groups come from --group and the cases file, not from Slack."""
-    from sectionbot.bot.settings_errors import validate
+    from sectionbot.bot.config.errors import validate
     from sectionbot.policies.cases import Question
     from sectionbot.views.check_wording import word_explanation
 
@@ -80,16 +80,16 @@ def explain(
 
 def schema(cases: Annotated[bool, typer.Option("--cases", help="For the cases file instead.")] = False) -> None:
     """Print the config's JSON Schema, for editors."""
-    from sectionbot.bot.settings import Settings
-    from sectionbot.bot.settings_schema import toml_schema
+    from sectionbot.bot.config.schema import toml_schema
+    from sectionbot.bot.config.settings import Settings
     from sectionbot.policies.cases import Cases
 
     typer.echo(json.dumps(toml_schema(Cases if cases else Settings), indent=2))
 
 
 def _load(config: Path, cases_file: Path | None) -> tuple["Workspace", "Cases", Path]:
-    from sectionbot.bot.settings import load_settings
-    from sectionbot.bot.settings_errors import parse_toml, read_text, validate
+    from sectionbot.bot.config.errors import parse_toml, read_text, validate
+    from sectionbot.bot.config.settings import load_settings
     from sectionbot.policies.cases import Cases, Workspace
 
     settings = load_settings(config, offline=True)

@@ -23,9 +23,9 @@ def release(
     """
     import asyncio
 
-    from sectionbot.bot.host_release import release_from_host
-    from sectionbot.bot.logs import configure_logs
-    from sectionbot.bot.settings import load_settings
+    from sectionbot.bot.config.settings import load_settings
+    from sectionbot.bot.host.release import release_from_host
+    from sectionbot.bot.monitoring.logs import configure_logs
     from sectionbot.policies.people import is_email
     from sectionbot.store.tables import Offer
     from sectionbot.views.host_release import offer_text, state_text

@@ -2,9 +2,9 @@
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sectionbot.approvals import batches
-from sectionbot.approvals.voting import Approval
-from sectionbot.handlers.interaction import Counter, Mistakes, Payload, Result, Submission, clicked
+from sectionbot.approvals.decisions import batches
+from sectionbot.approvals.decisions.voting import Approval
+from sectionbot.handlers.interaction import Mistakes, Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import check_confirmation, check_reason
@@ -14,21 +14,21 @@ from sectionbot.views.blocks import Block
 from sectionbot.views.refusals import word_any_refusal
 
 
-def register(app: AsyncApp, counter: Counter) -> None:
-    desk = counter.desk
+def register(app: AsyncApp, responder: Responder) -> None:
+    context = responder.context
 
     @app.action(ids.APPROVE_MANY)
     async def open_ballot(ack: AsyncAck, body: Payload) -> None:
         await ack()
-        await counter.open_dialog(body, ballot(*clicked(body)))
+        await responder.open_dialog(body, ballot(*clicked(body)))
 
     async def ballot(card_id: str, user_id: str) -> Block | Refusal:
-        opened = await batches.open_batch_ballot(desk, card_id, user_id)
+        opened = await batches.open_batch_ballot(context, card_id, user_id)
         return opened if isinstance(opened, Refusal) else batch_dialog(opened)
 
     @app.view(ids.APPROVE_MANY)
     async def submit(ack: AsyncAck, body: Payload) -> None:
-        await counter.answer(ack, body, vote)
+        await responder.answer(ack, body, vote)
 
     async def vote(submission: Submission) -> Result:
         if not (shown := _picked(submission)):
@@ -36,14 +36,14 @@ def register(app: AsyncApp, counter: Counter) -> None:
         reason = submission.text(ids.REASON)
         approvals = []
         # Typing is checked for all before the first vote, so that a slip can be mended in the open dialog.
-        for offer, policy in await batches.picked_offers(desk, list(shown)):
+        for offer, policy in await batches.picked_offers(context, list(shown)):
             if policy and (refusal := check_reason(policy, reason)):
                 return refusal
             confirmation = _confirmation(submission, policy, offer.target) if policy else None
             if isinstance(confirmation, Mistakes):
                 return confirmation
             approvals.append((offer, Approval(offer.id, shown[offer.id], reason, confirmation, paced=True)))
-        return batch_outcome_dialog(await batches.approve_each(desk, submission.user_id, approvals), len(shown))
+        return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown))
 
 
 def _picked(submission: Submission) -> dict[str, str]:

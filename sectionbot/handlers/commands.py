@@ -5,12 +5,12 @@ import re
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sectionbot.approvals.receipts import is_first_delivery
-from sectionbot.approvals.visibility import viewer_of
+from sectionbot.approvals.search.visibility import viewer_of
+from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
-from sectionbot.handlers import freezing
+from sectionbot.handlers import freezes
 from sectionbot.handlers.command_text import BadCommand, parse
-from sectionbot.handlers.interaction import Counter, Payload
+from sectionbot.handlers.interaction import Payload, Responder
 from sectionbot.handlers.searching import Search
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
@@ -22,21 +22,21 @@ from sectionbot.views.refusals import fault_text
 log = structlog.get_logger()
 
 
-async def answer(counter: Counter, user_id: str, request: ids.Request, delivery_id: str) -> Block | Refusal:
-    desk, command = counter.desk, parse(request.text)
-    viewer = await viewer_of(desk, user_id)
+async def answer(responder: Responder, user_id: str, request: ids.Request, delivery_id: str) -> Block | Refusal:
+    context, command = responder.context, parse(request.text)
+    viewer = await viewer_of(context, user_id)
     if command.verb not in (Verb.FREEZE, Verb.UNFREEZE):
-        return await Search(counter, viewer, command, request).answer()
-    if not await is_first_delivery(desk, delivery_id):
+        return await Search(responder, viewer, command, request).answer()
+    if not await is_first_delivery(context, delivery_id):
         return repeated_dialog()
     if command.verb is Verb.FREEZE:
-        return await freezing.freeze(desk, viewer, command.rest)
-    return await freezing.unfreeze(desk, viewer, command.rest, request.picked)
+        return await freezes.freeze(context, viewer, command.rest)
+    return await freezes.unfreeze(context, viewer, command.rest, request.picked)
 
 
-def register(app: AsyncApp, counter: Counter) -> None:
+def register(app: AsyncApp, responder: Responder) -> None:
     async def serve(body: Payload, request: ids.Request) -> None:
-        await counter.open_dialog(body, answer(counter, body["user"]["id"], request, body["trigger_id"]))
+        await responder.open_dialog(body, answer(responder, body["user"]["id"], request, body["trigger_id"]))
 
     @app.command("/section")
     async def typed(ack: AsyncAck, command: Payload) -> None:
@@ -69,8 +69,8 @@ def register(app: AsyncApp, counter: Counter) -> None:
     async def searched(ack: AsyncAck, body: Payload) -> None:
         request = _request_of(body)
         try:
-            viewer = await viewer_of(counter.desk, body["user"]["id"])
-            options = await Search(counter, viewer, parse(request.text), request).options(body.get("value") or "")
+            viewer = await viewer_of(responder.context, body["user"]["id"])
+            options = await Search(responder, viewer, parse(request.text), request).options(body.get("value") or "")
         except SectionbotError as error:
             log.warning("Could not search the offers", error=str(error))
             options = []

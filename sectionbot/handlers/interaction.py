@@ -10,9 +10,9 @@ import structlog
 from slack_bolt.async_app import AsyncAck
 from slack_sdk.web.async_client import AsyncWebClient
 
-from sectionbot.approvals.desk import Desk
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
-from sectionbot.approvals.receipts import is_first_delivery
+from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
 from sectionbot.policies import refusals
 from sectionbot.policies.refusals import Refusal
@@ -20,7 +20,7 @@ from sectionbot.views import ids
 from sectionbot.views.blocks import Block
 from sectionbot.views.commands import mistakes_text
 from sectionbot.views.dialogs import done_dialog, message_dialog, repeated_dialog, unopened_text, waiting_dialog
-from sectionbot.views.offer import Places
+from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.refusals import fault_text, refusal_text, word_any_refusal
 
 Payload = dict[str, Any]
@@ -78,12 +78,12 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class Counter:
+class Responder:
     """Where people are served."""
 
-    desk: Desk
+    context: Context
     slack: AsyncWebClient
-    places: Places
+    links: AirflowLinks
     after_serving: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
     """Called with the id of a person who may have just changed something."""
 
@@ -120,7 +120,7 @@ class Counter:
         submission = Submission.of(body)
 
         async def once() -> Result:
-            if await is_first_delivery(self.desk, body["trigger_id"]):
+            if await is_first_delivery(self.context, body["trigger_id"]):
                 return await work(submission)
             return repeated_dialog()
 

@@ -2,10 +2,10 @@
 
 from slack_bolt.async_app import AsyncApp
 
-from sectionbot.handlers import approving, batches, commands, home, mending
-from sectionbot.handlers.interaction import Counter
+from sectionbot.handlers import actions, approving, batches, commands, home
+from sectionbot.handlers.interaction import Responder
 
 
-def register_all(app: AsyncApp, counter: Counter) -> None:
-    for handlers in (approving, mending, batches, commands, home):
-        handlers.register(app, counter)
+def register_all(app: AsyncApp, responder: Responder) -> None:
+    for handlers in (approving, actions, batches, commands, home):
+        handlers.register(app, responder)

@@ -6,25 +6,26 @@ from difflib import get_close_matches
 
 from sqlalchemy import true
 
-from sectionbot.approvals import listing, naming, voting
-from sectionbot.approvals.actions import Action
-from sectionbot.approvals.finding import Found, find
-from sectionbot.approvals.listing import Condition, Page, page_of
+from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.search import listing, naming
+from sectionbot.approvals.search.finding import Found, find
+from sectionbot.approvals.search.listing import Condition, Page, page_of
+from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.approvals.status import Status, decider_names, status_of
 from sectionbot.approvals.tally import authors_of
-from sectionbot.approvals.visibility import Viewer
 from sectionbot.audit.reading import entries_of_offers
+from sectionbot.handlers.actions import action_form, retry_form
 from sectionbot.handlers.approving import ballot
 from sectionbot.handlers.command_text import Command, retyped
-from sectionbot.handlers.interaction import Counter
-from sectionbot.handlers.mending import action_form, retry_form
+from sectionbot.handlers.interaction import Responder
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve, may_decide
 from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer
 from sectionbot.views import answers, commands, ids, lists
 from sectionbot.views.blocks import Block
-from sectionbot.views.card import Surroundings
+from sectionbot.views.card import CardExtras
 from sectionbot.views.commands import Verb
 
 OPTIONS = 25
@@ -46,7 +47,7 @@ _ASK_AIRFLOW = (Verb.RUN, Verb.PREVIEW, Verb.WHO)
 
 @dataclass(frozen=True)
 class Search:
-    counter: Counter
+    responder: Responder
     viewer: Viewer
     command: Command
     request: ids.Request
@@ -67,31 +68,31 @@ class Search:
         found = await self._find(asks_airflow=self.verb in _ASK_AIRFLOW)
         if found.selection.problems:
             return await self._question(found)
-        named, mine = self._named(found), await listing.awaiting(self.counter.desk, self.viewer)
+        named, mine = self._named(found), await listing.awaiting(self.responder.context, self.viewer)
         page = await self._matches(named, mine)
-        desk, places = self.counter.desk, self.counter.places
+        context, links = self.responder.context, self.responder.links
         if not page.rows:
             return await self._no_match(named, complete=found.complete)
         if self.verb is Verb.LIST:
             return lists.list_dialog(
-                self.request, page, await listing.count_of(desk, self.viewer, *named, mine), places
+                self.request, page, await listing.count_of(context, self.viewer, *named, mine), links
             )
         if page.total == 1 and found.complete:
             return await self._about(page.rows[0])
         preface = self._policies(page) if self.verb is Verb.WHO else []
-        return lists.picker_dialog(self.verb, self.request, page, places, complete=found.complete, preface=preface)
+        return lists.picker_dialog(self.verb, self.request, page, links, complete=found.complete, preface=preface)
 
     async def options(self, typed: str) -> list[Block]:
         found = await self._find(asks_airflow=False)
         if found.selection.problems:
             return []
         conditions = self._wanted, *self._named(found), listing.containing(typed)
-        offers = await listing.newest(self.counter.desk, self.viewer, *conditions, most=OPTIONS)
+        offers = await listing.newest(self.responder.context, self.viewer, *conditions, most=OPTIONS)
         return [lists.offer_option(offer, offer.id) for offer in offers]
 
     async def _find(self, *, asks_airflow: bool) -> Found:
-        desk, words = self.counter.desk, self.command.words
-        return await find(desk, self.viewer, words, self._wanted, asks_airflow=asks_airflow)
+        context, words = self.responder.context, self.command.words
+        return await find(context, self.viewer, words, self._wanted, asks_airflow=asks_airflow)
 
     def _named(self, found: Found) -> list[Condition]:
         of_card = [Offer.card_id == self.request.card_id] if self.request.card_id else []
@@ -106,15 +107,15 @@ class Search:
         else:
             order = listing.RUNNING_THEN_LAST_CHANGED
         return await page_of(
-            self.counter.desk, self.viewer, self._wanted, *named, order=order, number=self.request.page
+            self.responder.context, self.viewer, self._wanted, *named, order=order, number=self.request.page
         )
 
     async def _page(self, *conditions: Condition) -> Page:
-        return await page_of(self.counter.desk, self.viewer, *conditions, size=OTHER_STATES_SHOWN)
+        return await page_of(self.responder.context, self.viewer, *conditions, size=OTHER_STATES_SHOWN)
 
     async def _no_match(self, named: list[Condition], *, complete: bool) -> Block:
         others = await self._page(*named, ~Offer.has_successor) if named else None
-        return lists.no_match_dialog(self.verb, others, self.counter.places, named=bool(named), complete=complete)
+        return lists.no_match_dialog(self.verb, others, self.responder.links, named=bool(named), complete=complete)
 
     async def _question(self, found: Found) -> Block:
         problem, words = found.selection.problems[0], self.command.words
@@ -127,7 +128,7 @@ class Search:
 
         if isinstance(problem, naming.AmbiguousDate):
             return commands.ambiguous_date_dialog(problem.word, [(day, instead(str(day))) for day in problem.days])
-        names = await naming.suggest(self.counter.desk, self.viewer, found.selection, problem.word)
+        names = await naming.suggest(self.responder.context, self.viewer, found.selection, problem.word)
         if problem.position or self.command.verb:
             names += get_close_matches(problem.word.lower(), ("latest", "yesterday", "today"), 1, 0.7)
         suggestions = [(name, instead(name)) for name in names]
@@ -146,26 +147,26 @@ class Search:
         ]
 
     async def _about(self, status: Status) -> Block | Refusal:
-        counter, desk, places = self.counter, self.counter.desk, self.counter.places
+        responder, context, links = self.responder, self.responder.context, self.responder.links
         offer, policy, person = status.offer, status.policy, self.viewer.person
         assert policy
         match self.verb:
             case Verb.RUN:
-                return await ballot(counter, offer.id, person.id)
+                return await ballot(responder, offer.id, person.id)
             case Verb.RETRY:
-                return await retry_form(counter, offer.id, person.id)
+                return await retry_form(responder, offer.id, person.id)
             case Verb.STOP | Verb.AGAIN:
-                return await action_form(counter, Action(self.verb), offer.id, person.id)
+                return await action_form(responder, Action(self.verb), offer.id, person.id)
             case Verb.HISTORY:
-                logged = await entries_of_offers(desk.database, [offer.id], answers.HISTORY)
-                return answers.history_dialog(self.request, status, [each.entry for each in logged], places)
+                logged = await entries_of_offers(context.database, [offer.id], answers.HISTORY)
+                return answers.history_dialog(self.request, status, [each.entry for each in logged], links)
             case Verb.WHO:
-                refusal = may_approve(policy, person, await authors_of(desk, offer, policy))
-                return answers.who_dialog(status, policy, person, refusal, places)
+                refusal = may_approve(policy, person, await authors_of(context, offer, policy))
+                return answers.who_dialog(status, policy, person, refusal, links)
             case Verb.PREVIEW:
-                offer = await voting.fresh(desk, offer)
-                async with desk.database.read() as session:
-                    status = await status_of(desk, session, offer)
+                offer = await voting.fresh(context, offer)
+                async with context.database.read() as session:
+                    status = await status_of(context, session, offer)
                 if offer.state in OPEN:
-                    return answers.preview_dialog(self.request, status, places)
-        return answers.status_dialog(status, Surroundings(places, datetime.now(UTC), await decider_names(desk, policy)))
+                    return answers.preview_dialog(self.request, status, links)
+        return answers.status_dialog(status, CardExtras(links, datetime.now(UTC), await decider_names(context, policy)))

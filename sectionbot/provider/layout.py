@@ -8,6 +8,7 @@ from airflow.sdk import DAG, TaskGroup
 
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.graph import Bounds, reachable
+from sectionbot.text import listed
 
 Task = Any
 """A plain or a mapped operator. Airflow has no public type for both."""
@@ -69,10 +70,8 @@ def mapped_group_id(task: Task) -> str | None:
     return None if group is None else str(group.group_id)
 
 
-def quoted(task_ids: Iterable[str], most: int = 10) -> str:
-    names = sorted(task_ids)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"`{name}`" for name in names[:most]) + more
+def quoted(task_ids: Iterable[str]) -> str:
+    return listed(sorted(task_ids), "`{}`".format, most=10)
 
 
 def _resolve(marker: Task, argument: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import AwareDatetime
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.airflow_client.models import DagRun, TaskInstance
+from sectionbot.airflow_client.models import ClearedInstance, DagRun, TaskInstance
 from sectionbot.sections.instances import Instance, Key
 from sectionbot.sections.values import Value
 
@@ -48,9 +48,9 @@ class Clearing(Value):
 
 async def send_clear(
     client: AirflowClient, clearing: Clearing, *, protect_running: bool = True, note: str | None = None
-) -> None:
+) -> list[ClearedInstance]:
     """Raises Conflict, having changed nothing, if `protect_running` is set and an instance is running."""
-    await client.clear(
+    return await client.clear(
         clearing.dag_id, clearing.run_id, clearing.keys, dry_run=False, prevent_running_task=protect_running, note=note
     )
 

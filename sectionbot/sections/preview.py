@@ -12,7 +12,7 @@ from sectionbot.sections.graph import Graph, Node
 from sectionbot.sections.instances import Instance, InstanceIndex
 from sectionbot.sections.planning import Plan
 from sectionbot.sections.values import Value
-from sectionbot.sections.warnings import PreviewWarning, Stall
+from sectionbot.sections.warnings import AirflowHold, PreviewWarning
 
 
 class Line(Value):
@@ -54,8 +54,8 @@ class Preview(Value):
     failed_tasks: tuple[Instance, ...] = ()
     """The failed instances of the whole run."""
 
-    def with_stalls(self, stalls: Iterable[Stall]) -> "Preview":
-        return self.model_copy(update={"warnings": (*stalls, *self.warnings)})
+    def with_holds(self, holds: Iterable[AirflowHold]) -> "Preview":
+        return self.model_copy(update={"warnings": (*holds, *self.warnings)})
 
 
 def fingerprint(manifest_id: str, code: Iterable[object], lines: Iterable[Line]) -> str:

@@ -13,7 +13,7 @@ from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.values import Value
-from sectionbot.sections.warnings import Stall
+from sectionbot.sections.warnings import AirflowHold
 
 PENDING = "pending"
 
@@ -33,7 +33,7 @@ class Progress(Value):
     failed: tuple[Instance, ...] = ()
     waits_for: tuple[str, ...] = ()
     """Other markers that still lock tasks of this section. The outcome does not wait for them."""
-    stalls: tuple[Stall, ...] = ()
+    holds: tuple[AirflowHold, ...] = ()
     started: AwareDatetime | None = None
     ended: AwareDatetime | None = None
     outcome: Outcome | None = None
@@ -69,7 +69,7 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         finished=len(finished),
         failed=tuple(Instance.of(each) for each in finished if each.state == states.FAILED),
         waits_for=tuple(sorted({marker for markers in locked.values() for marker in markers})),
-        stalls=() if outcome else snapshot.stalls,
+        holds=() if outcome else snapshot.holds,
         started=min((each.start_date for each in timed if each.start_date), default=None),
         ended=max((each.end_date for each in timed if each.end_date), default=None) if outcome else None,
         outcome=outcome,

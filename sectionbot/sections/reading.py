@@ -10,13 +10,13 @@ from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.holds import read_holds
 from sectionbot.sections.manifest import MARKER_OPERATOR, Manifest
 from sectionbot.sections.obstacles import Obstacle, RunDeleted
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.records import Records, address_of
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.sections.stalls import read_stalls
-from sectionbot.sections.warnings import Stall
+from sectionbot.sections.warnings import AirflowHold
 
 T = TypeVar("T")
 
@@ -50,13 +50,13 @@ async def read_run(
     if not markers:
         return RunSnapshot(run, instances)
     addresses = list(map(address_of, markers))
-    no_stalls: tuple[Stall, ...] = ()
+    no_holds: tuple[AirflowHold, ...] = ()
     records = records or Records()
-    manifests, releases, (dag_version, latest_tasks), stalls = await asyncio.gather(
+    manifests, releases, (dag_version, latest_tasks), holds = await asyncio.gather(
         records.manifests(client, markers),
         records.releases(client, markers),
         _read_code(client, run, markers),
-        _given_or(None if advice else no_stalls, lambda: read_stalls(client, run)),
+        _given_or(None if advice else no_holds, lambda: read_holds(client, run)),
     )
     read = dict(zip(addresses, manifests, strict=True))
     offers = {address: manifest for address, manifest in read.items() if isinstance(manifest, Manifest)}
@@ -72,7 +72,7 @@ async def read_run(
         unreadable={address: cause for address, cause in read.items() if isinstance(cause, str)},
         dag_version=dag_version,
         latest_tasks=latest_tasks,
-        stalls=stalls,
+        holds=holds,
     )
 
 

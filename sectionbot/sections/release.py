@@ -1,12 +1,15 @@
-"""Unlocking a section and locking it again. The clear that follows an unlock is in `clearing`."""
+"""Releasing a section, and locking it again."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
+from sectionbot.airflow_client.models import ClearedInstance
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.clearing import send_clear
 from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest, ManifestError, Release
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain, Obstacle
 from sectionbot.sections.preview import Preview
@@ -19,6 +22,23 @@ class UnlockRefused(SectionbotError):
         held = isinstance(obstacle, AlreadyReleased)
         super().__init__("Somebody else has released the section." if held else "The marker has executed again.")
         self.obstacle = obstacle
+
+
+async def unlock_and_clear(
+    client: AirflowClient,
+    address: MarkerAddress,
+    manifest_id: str,
+    preview: Preview,
+    owner: str,
+    *,
+    note: str,
+    protect_running: bool,
+    before_clear: Callable[[], Awaitable[None]],
+) -> list[ClearedInstance]:
+    """Makes the three writes of a release. `before_clear` runs once the section is unlocked, and may raise to stop."""
+    await unlock(client, address, manifest_id, preview, owner)
+    await before_clear()
+    return await send_clear(client, preview.clearing, protect_running=protect_running, note=note)
 
 
 async def unlock(client: AirflowClient, address: MarkerAddress, manifest_id: str, preview: Preview, owner: str) -> None:

@@ -20,7 +20,7 @@ from sectionbot.sections.obstacles import (
 from sectionbot.sections.outdating import ancestors_run_again
 from sectionbot.sections.planning import Plan, Planner
 from sectionbot.sections.preview import Preview, fingerprint, plan_lines
-from sectionbot.sections.warnings import CodeChanged, Stall
+from sectionbot.sections.warnings import AirflowHold, CodeChanged
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RunSnapshot:
     """The version that a clear would run."""
     latest_tasks: frozenset[str] | None = None
     """That version's tasks, when a marker saw another version."""
-    stalls: tuple[Stall, ...] = ()
+    holds: tuple[AirflowHold, ...] = ()
 
     @cached_property
     def index(self) -> InstanceIndex:
@@ -119,7 +119,7 @@ class RunSnapshot:
             warnings=tuple(self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.key in previewed),
             failed_tasks=self._failed,
-        ).with_stalls(self.stalls)
+        ).with_holds(self.holds)
 
     def _code_changes(self, address: MarkerAddress, manifest: Manifest) -> list[CodeChanged]:
         marker = self.marker(address)

@@ -43,9 +43,9 @@ class CodeChanged(Value):
     removed_tasks: tuple[str, ...] = ()
 
 
-Stall = Annotated[
+AirflowHold = Annotated[
     DagPaused | DagStale | ActiveRunsFull | BackfillPaused | BackfillCancelled, Field(discriminator="kind")
 ]
 """A reason why a cleared run does not start."""
 
-PreviewWarning = Annotated[Stall | CodeChanged, Field(discriminator="kind")]
+PreviewWarning = Annotated[AirflowHold | CodeChanged, Field(discriminator="kind")]

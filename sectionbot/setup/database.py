@@ -8,7 +8,7 @@ from pathlib import Path
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from sectionbot.bot.settings import load_settings
+from sectionbot.bot.config.settings import load_settings
 from sectionbot.errors import SectionbotError
 from sectionbot.store.database import Database
 from sectionbot.store.upgrading import MIGRATIONS

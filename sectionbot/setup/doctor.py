@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-from sectionbot.bot.settings import ConfigError, Settings, load_settings
+from sectionbot.bot.config.settings import ConfigError, Settings, load_settings
 from sectionbot.policies.findings import findings
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Check, failure, passed

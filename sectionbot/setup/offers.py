@@ -7,7 +7,7 @@ from itertools import islice
 from pydantic import AwareDatetime, BaseModel
 from sqlalchemy import select
 
-from sectionbot.approvals.desk import offers_where
+from sectionbot.approvals.context import offers_where
 from sectionbot.audit.entry import Actor, Entry
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError

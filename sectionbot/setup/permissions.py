@@ -9,7 +9,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied, NotFound
 from sectionbot.sections.overlap import overlap
 from sectionbot.setup.checks import Check, failure, passed, warning
-from sectionbot.views.blocks import listed
+from sectionbot.text import listed
 
 Probe = Callable[[], Awaitable[object]]
 NOTHING = "sectionbot_doctor"

@@ -10,10 +10,10 @@ from typing import TypeVar
 import aiohttp
 
 from sectionbot.approvals.directory import SlackError
-from sectionbot.bot.settings import ConfigError, Settings, SlackSettings
-from sectionbot.bot.slack_client import SlackClient
-from sectionbot.bot.slack_manifest import BOT_SCOPES
-from sectionbot.bot.workspace import FOR_EVER, Workspace
+from sectionbot.bot.config.settings import ConfigError, Settings, SlackSettings
+from sectionbot.bot.slack.app_manifest import BOT_SCOPES
+from sectionbot.bot.slack.client import SlackClient
+from sectionbot.bot.slack.workspace import FOR_EVER, Workspace
 from sectionbot.policies.authors import SERVICE_ACCOUNT, Authors
 from sectionbot.policies.people import Person, Standing, is_group
 from sectionbot.policies.policy import Policy

@@ -11,9 +11,9 @@ from sectionbot.policies.rules import qualification
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, actions, context, escape, modal, moment, nearest_page, section
 from sectionbot.views.buttons import offer_buttons
-from sectionbot.views.card import Surroundings, card
+from sectionbot.views.card import CardExtras, card
 from sectionbot.views.lists import pager
-from sectionbot.views.offer import Places, detail_blocks, heading
+from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import people, with_mentions
 from sectionbot.views.policy_wording import Namer, word_missing, word_principals, word_requirement
 from sectionbot.views.preview import preview_cautions, preview_pages
@@ -40,12 +40,12 @@ HISTORY = {
 }
 
 
-def preview_dialog(request: ids.Request, status: Status, places: Places) -> Block:
+def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) -> Block:
     offer = status.offer
     pages = preview_pages(offer.preview.lines)
     number = nearest_page(request.page, len(pages))
     blocks = [
-        section(heading(offer, places)),
+        section(heading(offer, links)),
         *detail_blocks(offer.details, value_limit=500, room=10_000, most=20),
         *(section(f":warning: {caution}") for caution in preview_cautions(offer.preview)),
         *pages[number],
@@ -55,19 +55,19 @@ def preview_dialog(request: ids.Request, status: Status, places: Places) -> Bloc
     return modal("Preview", blocks)
 
 
-def status_dialog(status: Status, around: Surroundings) -> Block:
-    return modal("Status", card(status, around).blocks)
+def status_dialog(status: Status, extras: CardExtras) -> Block:
+    return modal("Status", card(status, extras).blocks)
 
 
-def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], places: Places) -> Block:
+def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], links: AirflowLinks) -> Block:
     pages = max(1, -(-len(entries) // ENTRIES_A_PAGE))
     number = nearest_page(request.page, pages)
     rows = [section(_entry_text(entry)) for entry in entries[number * ENTRIES_A_PAGE :][:ENTRIES_A_PAGE]]
     turns = pager(request.but(picked=status.offer.id), number, pages)
-    return modal("History", [section(heading(status.offer, places)), *rows, *turns])
+    return modal("History", [section(heading(status.offer, links)), *rows, *turns])
 
 
-def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal | None, places: Places) -> Block:
+def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal | None, links: AirflowLinks) -> Block:
     tally, rows = status.tally, []
     voted = tally is not None and any(vote.person_id == person.id for vote in tally.votes)
     if tally and tally.votes:
@@ -78,7 +78,7 @@ def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal 
         rows.append(hold_text(status.hold))
     verdict = ":white_check_mark: You have approved." if voted else _verdict(policy, person, refusal)
     blocks = [
-        section(heading(status.offer, places)),
+        section(heading(status.offer, links)),
         section(_rule(policy)),
         *([section("\n".join(rows))] if rows else []),
     ]

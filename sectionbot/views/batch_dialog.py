@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sectionbot.approvals.batches import BatchBallot, BatchResult
+from sectionbot.approvals.decisions.batches import BatchBallot, BatchResult
 from sectionbot.approvals.status import Status
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
+from sectionbot.text import listed
 from sectionbot.views import blocks, ids
 from sectionbot.views.blocks import (
     OPTION_TEXT,
@@ -18,7 +19,6 @@ from sectionbot.views.blocks import (
     context,
     counted,
     escape,
-    listed,
     modal,
     option,
     plain,

@@ -1,14 +1,13 @@
 """Block Kit's pieces, within Slack's limits. Anything from Airflow or a person goes through `escape` or `plain`."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 Block = dict[str, Any]
-Item = TypeVar("Item")
 
 SECTION_LIMIT = 3000
 URL_LIMIT = 1000
@@ -71,20 +70,6 @@ def duration(span: timedelta) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(
-    items: Sequence[Item], word: Callable[[Item], str], most: int = 5, room: int = 1200, joint: str = ", "
-) -> str:
-    """As many items as fit in `most` and in `room` characters, then how many more there are."""
-    shown: list[str] = []
-    for item in items[:most]:
-        room -= len(text := word(item)) + len(joint)
-        if shown and room < 0:
-            break
-        shown.append(text)
-    rest = len(items) - len(shown)
-    return joint.join([*shown, f"and {rest:,} more"] if rest else shown)
 
 
 def plain(text: str, limit: int) -> Block:

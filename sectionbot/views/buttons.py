@@ -1,6 +1,6 @@
 """The buttons that an offer's state calls for, on its card and in lists."""
 
-from sectionbot.approvals.actions import Action
+from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.status import Status
 from sectionbot.store.states import OPEN, State
 from sectionbot.views import ids

@@ -9,6 +9,7 @@ from sectionbot.approvals.status import Status
 from sectionbot.policies.refusals import NoPolicy
 from sectionbot.store.states import OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Vote
+from sectionbot.text import listed
 from sectionbot.views.blocks import (
     Block,
     Message,
@@ -17,14 +18,13 @@ from sectionbot.views.blocks import (
     context,
     escape,
     header,
-    listed,
     mention,
     moment,
     section,
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
-from sectionbot.views.offer import Places, detail_blocks, title
+from sectionbot.views.offer import AirflowLinks, detail_blocks, title
 from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
 from sectionbot.views.preview import preview_cautions, short_preview
@@ -36,8 +36,8 @@ SHRUNK = (State.REJECTED, State.EXPIRED, State.SUPERSEDED, State.OUTDATED, State
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    places: Places
+class CardExtras:
+    links: AirflowLinks
     now: datetime
     names: Mapping[str, str] = field(default_factory=dict)
     """The names of the people whom the policy gives by id, so that listing them pings nobody."""
@@ -48,20 +48,20 @@ class Surroundings:
         return self.names.get(principal, principal)
 
 
-def card(status: Status, around: Surroundings) -> Message:
+def card(status: Status, extras: CardExtras) -> Message:
     offer = status.offer
     summary = escape(f"{STATE_NAMES[offer.state]}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
     buttons = offer_buttons(status)
     trail = [context(*notes)] if (notes := _trail(offer)) else []
     if offer.state in SHRUNK:
-        line = f"{_state(offer)} · {escape(title(offer))} · {around.places.origin(offer)}{_why(offer, ' ')}"
+        line = f"{_state(offer)} · {escape(title(offer))} · {extras.links.origin(offer)}{_why(offer, ' ')}"
         if len(buttons) == 1:
             return Message(summary, [section(line, buttons[0]), *trail])
         return Message(summary, [section(line), *actions(buttons), *trail])
-    head = [header(title(offer)), context(around.places.origin(offer))]
+    head = [header(title(offer)), context(extras.links.origin(offer))]
     details = detail_blocks(offer.details, value_limit=200, room=2500, most=10)
     body = _preview(offer) if offer.state in OPEN else []
-    foot = [section("\n".join(_status_rows(status, around))), *actions(buttons), *trail]
+    foot = [section("\n".join(_status_rows(status, extras))), *actions(buttons), *trail]
     for blocks in ([*head, *details, *body, *foot], [*head, *body, *foot], [*head, *foot]):
         if len(json.dumps(blocks)) <= LARGEST_CARD:
             return Message(summary, blocks)
@@ -91,22 +91,22 @@ def _why(offer: Offer, joint: str) -> str:
     return f"{joint}“{escape(offer.reason)}”" if offer.reason and offer.state in (State.REJECTED, State.STOPPED) else ""
 
 
-def _status_rows(status: Status, around: Surroundings) -> list[str]:
+def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     offer = status.offer
     if offer.state in OPEN:
-        return [state_line(offer), *_approval_rows(status, around)]
+        return [state_line(offer), *_approval_rows(status, extras)]
     took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.state)
-    first = _state(offer) + (f" {took} {elapsed(offer, around.now)}" if took else "") + _why(offer, "\n")
+    first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
     if offer.rerunning and offer.state in UNDER_WAY:
         first += "\nThe section has succeeded, and the tasks that it repairs are running again."
     if offer.stop_by:
         first += f"\n{STATE_ICONS[State.STOPPED]} Stopping, as {who(offer.stop_by)} asked."
     if offer.progress is None:
         return [first, "Queued in Airflow."] if offer.state is State.RUNNING else [first]
-    return [first, *progress_rows(offer, offer.progress, around.places)]
+    return [first, *progress_rows(offer, offer.progress, extras.links)]
 
 
-def _approval_rows(status: Status, around: Surroundings) -> list[str]:
+def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
     offer, policy, tally = status.offer, status.policy, status.tally
     if policy is None or tally is None:
         return [escape(word_refusal(NoPolicy()))]
@@ -114,14 +114,14 @@ def _approval_rows(status: Status, around: Surroundings) -> list[str]:
     if offer.state is State.APPROVED:
         return rows
     if not tally.votes:
-        rows.append(escape(f"Who may approve: {word_requirement(policy, around.name)}", 700))
+        rows.append(escape(f"Who may approve: {word_requirement(policy, extras.name)}", 700))
     elif tally.quorum.missing:
-        rows.append(escape(f"Still needed: {word_missing(tally.quorum, around.name)}", 700))
+        rows.append(escape(f"Still needed: {word_missing(tally.quorum, extras.name)}", 700))
     else:
         rows.append("The approvals are in. It runs once any approver confirms again.")
     if status.hold:
         rows.append(hold_text(status.hold))
-    return [*rows, f"Please take a look, {listed(around.pings, mention, most=30)}."] if around.pings else rows
+    return [*rows, f"Please take a look, {listed(extras.pings, mention, most=30)}."] if extras.pings else rows
 
 
 def _trail(offer: Offer) -> list[str]:

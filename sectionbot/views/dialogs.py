@@ -1,11 +1,12 @@
 """The dialogs in which people confirm what they are about to do."""
 
-from sectionbot.approvals.access import Access
-from sectionbot.approvals.actions import Action
-from sectionbot.approvals.retrying import RetryPlan
-from sectionbot.approvals.voting import Ballot
+from sectionbot.approvals.decisions.access import Access
+from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.retry import RetryPlan
+from sectionbot.approvals.decisions.voting import Ballot
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.policies.timing import Hold
+from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.blocks import (
     Block,
@@ -14,7 +15,6 @@ from sectionbot.views.blocks import (
     context,
     escape,
     field,
-    listed,
     modal,
     nearest_page,
     option,
@@ -22,7 +22,7 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.buttons import APPROVE, LABELS, RUN
-from sectionbot.views.offer import Places, detail_blocks, heading
+from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import who, with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
 from sectionbot.views.preview import preview_cautions, preview_pages
@@ -70,7 +70,7 @@ def unopened_text(slack_error: str) -> str:
     return f":warning: Slack would not open the dialog ({escape(slack_error)}). Try again in a moment."
 
 
-def ballot_dialog(ballot: Ballot, places: Places, page: int = 0) -> Block:
+def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
     offer, policy = ballot.offer, ballot.policy
     starts_now = ballot.decides and not ballot.blocker
     verb = "Break glass" if ballot.breaks_glass else RUN if starts_now else APPROVE
@@ -79,7 +79,7 @@ def ballot_dialog(ballot: Ballot, places: Places, page: int = 0) -> Block:
     phrase = confirmation_phrase(policy, offer.target)
     protect = {"type": "checkboxes", "options": [_PROTECT], "initial_options": [_PROTECT]}
     blocks = [
-        section(heading(offer, places)),
+        section(heading(offer, links)),
         *detail_blocks(offer.details, value_limit=1800, room=30_000, most=50),
         *(section(f":warning: {caution}") for caution in _cautions(ballot)),
         *pages[page],
@@ -93,9 +93,9 @@ def ballot_dialog(ballot: Ballot, places: Places, page: int = 0) -> Block:
     return modal(verb, blocks, submit=verb, callback=ids.APPROVE, metadata=key.model_dump_json())
 
 
-def action_dialog(action: Action, access: Access, places: Places) -> Block:
+def action_dialog(action: Action, access: Access, links: AirflowLinks) -> Block:
     offer = access.offer
-    blocks = [section(heading(offer, places)), section(_EFFECTS[action])]
+    blocks = [section(heading(offer, links)), section(_EFFECTS[action])]
     if action is Action.REVIEW and offer.override_by:
         said = next((vote.reason for vote in offer.votes if vote.breaks_glass), None)
         blocks.insert(
@@ -106,12 +106,12 @@ def action_dialog(action: Action, access: Access, places: Places) -> Block:
     return modal(LABELS[action], blocks, submit=LABELS[action], callback=action, metadata=key)
 
 
-def retry_dialog(plan: RetryPlan, places: Places) -> Block:
+def retry_dialog(plan: RetryPlan, links: AirflowLinks) -> Block:
     offer = plan.access.offer
     pages = preview_pages(plan.lines)
     failed = listed(plan.failed, lambda instance: code(instance.label, 100), most=10)
     cautions = [f":warning: {escape(line, 700)}" for line in word_precedents(plan.precedents)]
-    facts = [heading(offer, places), *([f"*Failed:* {failed}"] if failed else []), *cautions]
+    facts = [heading(offer, links), *([f"*Failed:* {failed}"] if failed else []), *cautions]
     blocks = [*map(section, facts), *pages[0]]
     if len(pages) > 1:
         blocks.append(context("and more tasks that the failures held up"))

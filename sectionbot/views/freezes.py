@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from sectionbot.approvals.freezing import Frozen, NotAFreezer, UnknownDag
+from sectionbot.approvals.decisions.freezes import Frozen, NotAFreezer, UnknownDag
 from sectionbot.store.tables import IncidentFreeze
+from sectionbot.text import listed
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, code, context, escape, listed, modal, moment, section
+from sectionbot.views.blocks import Block, code, context, escape, modal, moment, section
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.people import who
 from sectionbot.views.refusals import refusal_text

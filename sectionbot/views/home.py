@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sectionbot.approvals.listing import Overview, Page
+from sectionbot.approvals.search.listing import Overview, Page
 from sectionbot.store.tables import IncidentFreeze
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button, context, counted, escape, field, header, moment, plain, section
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.freezes import freeze_rows
 from sectionbot.views.lists import offer_rows
-from sectionbot.views.offer import Places
+from sectionbot.views.offer import AirflowLinks
 
 LONGEST_FILTER = 100
 _FIRST_STEP = (
@@ -24,7 +24,9 @@ _FIRST_STEP = (
 )
 
 
-def home_view(found: Overview, freezes: Sequence[IncidentFreeze], search: str, places: Places, now: datetime) -> Block:
+def home_view(
+    found: Overview, freezes: Sequence[IncidentFreeze], search: str, links: AirflowLinks, now: datetime
+) -> Block:
     top = [_refresh(f"As of {moment(now)}"), *freeze_rows(freezes, most=5)]
     if not (found.mine.total or found.running.total or found.decided.total or found.others_waiting):
         body = (
@@ -34,7 +36,7 @@ def home_view(found: Overview, freezes: Sequence[IncidentFreeze], search: str, p
 
     def part(title: str, page: Page, empty: str, verb: Verb) -> list[Block]:
         head = header(f"{title} ({page.total:,})" if page.total else title)
-        rows = offer_rows(page, places)
+        rows = offer_rows(page, links)
         rest = page.total - len(page.rows)
         return [head, *(rows or [context(empty)]), *([more(f"and {rest:,} more", verb)] if rest else [])]
 

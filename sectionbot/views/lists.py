@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sectionbot.approvals.listing import Page
+from sectionbot.approvals.search.listing import Page
 from sectionbot.approvals.status import Status
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
@@ -24,7 +24,7 @@ from sectionbot.views.blocks import (
 from sectionbot.views.buttons import APPROVE, RUN, offer_buttons
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
-from sectionbot.views.offer import Places, heading
+from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.people import who
 
 _PICK_LABELS = {
@@ -45,14 +45,14 @@ _NONE = {
 }
 
 
-def offer_rows(page: Page, places: Places) -> list[Block]:
+def offer_rows(page: Page, links: AirflowLinks) -> list[Block]:
     rows = []
     for status in page.rows:
-        rows += [section(row_text(status, places)), *actions(offer_buttons(status))]
+        rows += [section(row_text(status, links)), *actions(offer_buttons(status))]
     return rows
 
 
-def row_text(status: Status, places: Places) -> str:
+def row_text(status: Status, links: AirflowLinks) -> str:
     offer, tally = status.offer, status.tally
     facts = [f"{STATE_ICONS[offer.state]} {STATE_NAMES[offer.state]}"]
     if offer.state is State.WAITING and tally and tally.quorum.required > 1:
@@ -63,32 +63,32 @@ def row_text(status: Status, places: Places) -> str:
         facts += [*([who(offer.decided_by)] if offer.decided_by else []), moment(offer.changed_at)]
     if offer.override_by and not offer.reviewed_by:
         facts.append("*needs review*")
-    return f"{heading(offer, places)}\n{' · '.join(facts)}"
+    return f"{heading(offer, links)}\n{' · '.join(facts)}"
 
 
-def list_dialog(request: ids.Request, page: Page, mine: int, places: Places) -> Block:
+def list_dialog(request: ids.Request, page: Page, mine: int, links: AirflowLinks) -> Block:
     yours = f", {mine:,} for you to approve" if mine else ""
     head = f"*{counted(page.total, 'offer')}*{'' if request.card_id else ' waiting'}{yours}"
     search = _search() if page.pages > 1 else []
-    blocks = [section(head), *search, *offer_rows(page, places), *pager(request, page.number, page.pages)]
+    blocks = [section(head), *search, *offer_rows(page, links), *pager(request, page.number, page.pages)]
     return modal("Offers" if request.card_id else "Waiting offers", blocks, metadata=request.packed)
 
 
 def picker_dialog(
-    verb: Verb, request: ids.Request, page: Page, places: Places, *, complete: bool, preface: Sequence[Block] = ()
+    verb: Verb, request: ids.Request, page: Page, links: AirflowLinks, *, complete: bool, preface: Sequence[Block] = ()
 ) -> Block:
     head = "*1 offer matches.* Is it this one?" if page.total == 1 else f"*{page.total:,} offers match.* Pick one."
-    rows = [section(row_text(status, places), _pick_button(verb, request, status)) for status in page.rows]
+    rows = [section(row_text(status, links), _pick_button(verb, request, status)) for status in page.rows]
     foot = [*pager(request, page.number, page.pages), *([] if complete else [context(MAYBE_MORE_RUNS)])]
     return modal(f"/section {verb}", [*preface, section(head), *_search(), *rows, *foot], metadata=request.packed)
 
 
-def no_match_dialog(verb: Verb, others: Page | None, places: Places, *, named: bool, complete: bool) -> Block:
+def no_match_dialog(verb: Verb, others: Page | None, links: AirflowLinks, *, named: bool, complete: bool) -> Block:
     """`others` fit the words, but are in another state."""
     text = f"{_NONE.get(verb, 'No waiting offer')} {'matches that' if named else 'is there for you to see'}."
     if others and others.rows:
         these = "This one does" if others.total == 1 else "These do"
-        blocks = [section(f"{text} {these}, in another state:"), *offer_rows(others, places)]
+        blocks = [section(f"{text} {these}, in another state:"), *offer_rows(others, links)]
     else:
         scope = "You see the offers that you can approve, and those in channels that you can read."
         blocks = [section(text), context(scope)]

@@ -7,9 +7,10 @@ from datetime import datetime
 from sectionbot.policies.people import Person
 from sectionbot.store.states import Cause, Job, Topic
 from sectionbot.store.tables import Notice, Offer
-from sectionbot.views.blocks import Message, context, escape, listed, mention, moment, section
+from sectionbot.text import listed
+from sectionbot.views.blocks import Message, context, escape, mention, moment, section
 from sectionbot.views.causes import NOT_RUN, word_cause
-from sectionbot.views.offer import Places, title
+from sectionbot.views.offer import AirflowLinks, title
 from sectionbot.views.people import who
 
 # The facts of the notice fill the braces.
@@ -46,12 +47,12 @@ _JOBS = {
 }
 
 
-def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], places: Places) -> Message:
+def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], links: AirflowLinks) -> Message:
     text = _TEXTS[notice.topic].format_map(_facts(notice, offer))
     if pings:
         text = f"{listed(pings, mention, most=30, joint=' ')} {text}"
     about = (
-        [context(f"{escape(title(offer))} · {places.origin(offer)}")]
+        [context(f"{escape(title(offer))} · {links.origin(offer)}")]
         if offer and notice.facts.get("count", "1") == "1"
         else []
     )

@@ -14,7 +14,7 @@ _URL = re.compile(r"https?://[^\s/?#\\\[\]]+([/?#]\S*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Places:
+class AirflowLinks:
     """The Airflows' addresses, by name."""
 
     links: Mapping[str, Links]
@@ -42,8 +42,8 @@ def title(offer: Offer) -> str:
     return offer.label if offer.map_index < 0 or offer.subject else f"{offer.label} [{offer.map_index}]"
 
 
-def heading(offer: Offer, places: Places) -> str:
-    return f"*{escape(title(offer), 600)}*\n{places.origin(offer)}"
+def heading(offer: Offer, links: AirflowLinks) -> str:
+    return f"*{escape(title(offer), 600)}*\n{links.origin(offer)}"
 
 
 def detail_blocks(details: Mapping[str, str], *, value_limit: int, room: int, most: int) -> list[Block]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from sectionbot.approvals.tally import is_host
 from sectionbot.audit.entry import Actor
 from sectionbot.policies.people import Person, is_email
-from sectionbot.views.blocks import escape, listed, mention
+from sectionbot.text import listed
+from sectionbot.views.blocks import escape, mention
 from sectionbot.views.policy_wording import Namer
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from sectionbot.sections import warnings
 from sectionbot.sections.preview import Line, Preview
-from sectionbot.views.blocks import Block, code, counted, escape, listed, section
+from sectionbot.text import listed
+from sectionbot.views.blocks import Block, code, counted, escape, section
 
 INDENT = "\u2003"
 DEEPEST_INDENT = 4

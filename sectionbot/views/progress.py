@@ -5,8 +5,9 @@ from datetime import datetime
 from sectionbot.sections.progress import Progress
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
-from sectionbot.views.blocks import code, duration, escape, listed
-from sectionbot.views.offer import Places
+from sectionbot.text import listed
+from sectionbot.views.blocks import code, duration, escape
+from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.preview import word_warning
 
 BAR_WIDTH = 10
@@ -21,7 +22,7 @@ def elapsed(offer: Offer, now: datetime) -> str:
     return duration(end - (offer.attempt_started_at or end))
 
 
-def progress_rows(offer: Offer, progress: Progress, places: Places) -> list[str]:
+def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list[str]:
     rows = []
     if offer.state is State.RUNNING and progress.total:
         filled = BAR_WIDTH * progress.finished // progress.total
@@ -29,11 +30,11 @@ def progress_rows(offer: Offer, progress: Progress, places: Places) -> list[str]
     if progress.counts:
         rows.append(" · ".join(f"{count:,} {_word(state)}" for state, count in sorted(progress.counts.items())))
     if progress.failed:
-        logs = listed(progress.failed, lambda each: places.task(offer, *each.key, each.label), room=1500)
+        logs = listed(progress.failed, lambda each: links.task(offer, *each.key, each.label), room=1500)
         rows.append(f"*Failed:* {logs}")
     if progress.waits_for:
         rows.append(f"Some tasks still wait for {listed(progress.waits_for, code, room=300)}.")
-    return rows + [escape(word_warning(stall)) for stall in progress.stalls]
+    return rows + [escape(word_warning(hold)) for hold in progress.holds]
 
 
 def _word(state: str) -> str:

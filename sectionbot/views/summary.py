@@ -2,10 +2,11 @@
 
 import json
 
-from sectionbot.approvals.actions import Action
-from sectionbot.approvals.batches import Batch
+from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.batches import Batch
 from sectionbot.approvals.status import Status
 from sectionbot.store.states import State
+from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.blocks import (
     Block,
@@ -16,12 +17,11 @@ from sectionbot.views.blocks import (
     counted,
     escape,
     header,
-    listed,
     mention,
     section,
 )
 from sectionbot.views.buttons import offer_buttons
-from sectionbot.views.card import LARGEST_CARD, Surroundings
+from sectionbot.views.card import LARGEST_CARD, CardExtras
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.lists import row_text
@@ -33,10 +33,10 @@ PICK = "Pick and approve"
 SHOW = "Show offers"
 
 
-def summary_card(batch: Batch, around: Surroundings) -> Message:
+def summary_card(batch: Batch, extras: CardExtras) -> Message:
     counts, oldest, first, last = batch.counts, batch.oldest, batch.first_run, batch.last_run
     offers = f"{counted(sum(counts.values()), 'offer')} from {first.dag_id}"
-    runs = around.places.origin(first) + ("" if first.run_id == last.run_id else f" to {around.places.run(last)}")
+    runs = extras.links.origin(first) + ("" if first.run_id == last.run_id else f" to {extras.links.run(last)}")
     rows = [f"{STATE_ICONS[state]} {STATE_NAMES[state]}: {counts[state]:,}" for state in State if state in counts]
     show = command_button(SHOW, ids.Request(text=Verb.LIST, card_id=batch.card_id))
     if not (batch.troubled or oldest.tally or State.RUNNING in counts or len(rows) > 1):
@@ -44,14 +44,14 @@ def summary_card(batch: Batch, around: Surroundings) -> Message:
     buttons = [show]
     if State.WAITING in counts and oldest.policy:
         buttons.insert(0, button(PICK, ids.APPROVE_MANY, batch.card_id, "primary"))
-        rule = word_requirement(oldest.policy, around.name)
+        rule = word_requirement(oldest.policy, extras.name)
         rows.append(f"Oldest waiting: {escape(title(oldest.offer))}\nWho may approve: {escape(rule, 700)}")
         rows += [hold_text(oldest.hold)] if oldest.hold else []
-        rows += [listed(around.pings, mention, most=30, room=600, joint=" ")] if around.pings else []
+        rows += [listed(extras.pings, mention, most=30, room=600, joint=" ")] if extras.pings else []
     blocks = [header(offers), context(runs), section("\n".join(rows)), *actions(buttons)]
     rest = batch.troubled_total
     for status in batch.troubled:
-        row = section(row_text(status, around.places), _remedy(status))
+        row = section(row_text(status, extras.links), _remedy(status))
         if len(json.dumps([*blocks, row])) <= LARGEST_CARD:
             blocks.append(row)
             rest -= 1

@@ -7,7 +7,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from typer.testing import CliRunner
 
 import sectionbot
-from sectionbot.bot.slack_manifest import BOT_SCOPES, app_manifest
+from sectionbot.bot.slack.app_manifest import BOT_SCOPES, app_manifest
 from sectionbot.cli.main import app
 from sectionbot.demo.slack.limits import METHODS
 

@@ -10,7 +10,7 @@ __all__ = ["clock", "dag", "world"]
 @pytest.fixture(autouse=True)
 def calmer_timers(world):
     """These tests wait out leases and timeouts, and loops that idle less leave the processor to the work."""
-    world.pace = replace(world.pace, poll=0.1, timers=0.2, patrol=0.3)
+    world.pace = replace(world.pace, poll=0.1, timers=0.2, slow_checks=0.3)
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ async def test_when_airflow_keeps_refusing_the_section_is_locked_again(world, da
 
 
 async def test_an_offer_that_was_outdated_during_a_failing_release_does_not_wait_again(world, dag):
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     run, card = dag.run(), await world.card("Deploy")
 
     async def execute_the_marker_again():
@@ -189,7 +189,7 @@ async def test_a_new_leader_does_not_read_the_recent_runs_again(world, dag):
     await world.settle()
     await world.stop()
     world.airflow.requests.clear()
-    await world.start(patrol=600)
+    await world.start(slow_checks=600)
     await world.settle()
     assert world.airflow.received("GET .*/taskInstances") == []
 

@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from slack_sdk.signature import SignatureVerifier
 
-from sectionbot.bot.http_mode import LARGEST_REQUEST
+from sectionbot.bot.slack.http_mode import LARGEST_REQUEST
 from tests.faults.checks import offered, probe, ran_once
 
 CHALLENGE = b'{"type": "url_verification", "challenge": "echo me"}'

@@ -8,10 +8,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sectionbot.bot import service
-from sectionbot.bot.health import Health
-from sectionbot.bot.loops import Crew, Loop
-from sectionbot.bot.serving import CannotListen
-from sectionbot.bot.settings import ConfigError, load_settings
+from sectionbot.bot.config.settings import ConfigError, load_settings
+from sectionbot.bot.http_server import CannotListen
+from sectionbot.bot.loops import Loop, LoopRunner
+from sectionbot.bot.monitoring.health import Health
 from sectionbot.demo.processes import free_port
 from sectionbot.demo.slack.faults import FOREVER
 from tests.faults.checks import CLEAR, offered, probe, ran_once
@@ -111,7 +111,7 @@ async def test_a_loop_that_fails_says_so_and_goes_on(error):
         again.set()
         return 60
 
-    async with Crew([Loop("counting", step)], health, retry_seconds=0):
+    async with LoopRunner([Loop("counting", step)], health, retry_seconds=0):
         await again.wait()
     assert [(each.about, "secret" in each.message) for each in seen] == [("counting", False)]
     assert health.troubles == {}

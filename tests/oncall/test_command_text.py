@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sectionbot.approvals.dates import readings
-from sectionbot.approvals.spelling import close_names
+from sectionbot.approvals.search.dates import readings
+from sectionbot.approvals.search.spelling import close_names
 from sectionbot.handlers.command_text import BadCommand, parse, parse_freeze, retyped
 
 LINK = "https://airflow.example.com/dags/release/runs/manual__2026-03-02T10%3A00%3A00%2B00%3A00"

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.lists import offer
 from sectionbot.airflow_client.links import Links
-from sectionbot.approvals.batches import MOST_AT_ONCE, Batch, BatchBallot
-from sectionbot.approvals.listing import PAGE, Overview, Page
+from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, Batch, BatchBallot
+from sectionbot.approvals.search.listing import PAGE, Overview, Page
 from sectionbot.approvals.status import Status
 from sectionbot.demo.slack import block_kit
 from sectionbot.policies.policy import Policy
@@ -16,15 +16,15 @@ from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
 from sectionbot.views import ids
 from sectionbot.views.batch_dialog import batch_dialog
-from sectionbot.views.card import Surroundings
+from sectionbot.views.card import CardExtras
 from sectionbot.views.commands import Verb
 from sectionbot.views.home import home_view
 from sectionbot.views.lists import list_dialog, picker_dialog
-from sectionbot.views.offer import Places
+from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.summary import summary_card
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
-PLACES = Places({"test": Links("https://airflow.example.com")})
+PLACES = AirflowLinks({"test": Links("https://airflow.example.com")})
 POLICY = Policy(name="p", dags="*", channel="#c", approvers="@a")
 AWKWARD = "<!here> & *日本* " * 15
 
@@ -63,7 +63,7 @@ def test_long_and_awkward_names_fit_and_ping_nobody():
     page, request = Page(rows, 1000, 1, PAGE), ids.Request(text='"' * 800, search='"' * 100)
     failed = list(statuses(3, state=State.FAILED, **names))
     batch = Batch("card", {State.WAITING: 9, State.FAILED: 9}, rows[0], rows[0].offer, rows[1].offer, failed, 9)
-    card = summary_card(batch, Surroundings(PLACES, NOW))
+    card = summary_card(batch, CardExtras(PLACES, NOW))
     dialogs = list_dialog(request, page, 1, PLACES), picker_dialog(Verb.RUN, request, page, PLACES, complete=False)
     few = replace(page, rows=rows[:5])
     home = home_view(Overview(few, few, few, 1), [], "x", PLACES, NOW)

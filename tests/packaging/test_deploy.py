@@ -5,7 +5,7 @@ import tomllib
 
 import yaml
 
-from sectionbot.bot.settings import load_settings
+from sectionbot.bot.config.settings import load_settings
 from tests.packaging.installing import ROOT
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 from typer.testing import CliRunner
 
-from sectionbot.bot.settings import Settings, load_settings
+from sectionbot.bot.config.settings import Settings, load_settings
 from sectionbot.cli.main import app
 from sectionbot.policies.cases import Case, Cases
 from sectionbot.policies.policy import Policy

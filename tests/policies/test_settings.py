@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from sectionbot.bot.settings import ConfigError, Reloaded, SettingsFile, SlackSettings, load_settings
+from sectionbot.bot.config.settings import ConfigError, Reloaded, SettingsFile, SlackSettings, load_settings
 from tests.policies.builders import policy
 
 AIRFLOW = '[airflow.eu-prod]\nurl = "http://127.0.0.1:1"\nusername = "bot"\n'

@@ -202,7 +202,7 @@ async def test_a_submission_delivered_twice_releases_once(world, dag):
 @pytest.mark.parametrize("poll", [0.05, 600], ids=["seen by the poll", "seen only by the release"])
 async def test_a_dialog_from_before_a_change_releases_nothing(world, dag, change, told, poll):
     run = dag.run()
-    await world.start(poll=poll, patrol=poll)
+    await world.start(poll=poll, slow_checks=poll)
     card = await world.card("Deploy")
     await world.ana.click(card, "Run section")
     await world.ana.sees_dialog("Will run")

@@ -60,7 +60,7 @@ async def world(tmp_path, airflow):
     account = SimpleNamespace(url=airflow.url, username="op", password=airflow.passwords["op"])
     async with SlackStandIn(rate_limits=False) as slack:
         world = World(tmp_path, slack, account)
-        await world.start(policy(dags='["bot_*"]'), poll=0.5, poll_while_ending=0.25, patrol=2, sweep=60)
+        await world.start(policy(dags='["bot_*"]'), poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
         yield world
         await world.close()
 

@@ -38,7 +38,7 @@ async def test_a_quick_release_costs_one_post_and_one_edit(world, dag):
 
 
 async def test_a_section_that_only_advances_costs_one_request_a_look(world, dag):
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     run = dag.run(hanging={"deploy", "smoke"})
     await world.vote(world.ana, card := await world.card("Deploy"))
     await world.slack.shows(card, "1 running")
@@ -54,7 +54,7 @@ async def test_a_section_that_only_advances_costs_one_request_a_look(world, dag)
 
 
 async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_success(world, dag):
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     run = dag.run(hanging={"deploy"})
     await world.vote(world.ana, card := await world.card("Deploy"))
     await world.slack.shows(card, "1 running")
@@ -66,7 +66,7 @@ async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_succe
 
 @pytest.mark.parametrize("paused", [False, True])
 async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag, paused):
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     dag.run()
     card = await world.card("Deploy")
     await world.settle()
@@ -99,7 +99,7 @@ async def test_a_card_needs_no_lookup_in_slack_once_its_run_has_ended(world, dag
 @pytest.mark.parametrize("news", ["a task ends", "the Dag is unpaused"])
 async def test_news_of_a_run_does_not_bring_back_the_code_of_an_earlier_reading(clock, world, news):
     dag = world.airflow.add_dag("slow", "build >> gate >> deploy >> smoke; a; b", gate=Marker(label="Deploy"))
-    await world.start(policy("approvals = 2"), patrol=3600)
+    await world.start(policy("approvals = 2"), slow_checks=3600)
     run = dag.run(hanging={"a", "b"})
     dag.paused = news == "the Dag is unpaused"
     await world.slack.until(lambda: world.audit("offer"))
@@ -123,7 +123,7 @@ async def test_news_of_a_run_does_not_bring_back_the_code_of_an_earlier_reading(
 async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
     edges = "build >> left >> a >> b; build >> right >> c"
     dag = world.airflow.add_dag("two", edges, left=Marker(label="Left"), right=Marker(label="Right"))
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     run = dag.run(hanging={"a"})
     left, right = await world.card("Left"), await world.card("Right")
     await world.vote(world.ana, left)
@@ -140,7 +140,7 @@ async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
 
 
 async def test_a_release_reads_airflow_while_its_vote_is_checked_and_again_if_that_took_long(world, dag):
-    await world.start(patrol=3600)
+    await world.start(slow_checks=3600)
     run = dag.run()
     await world.ana.click(card := await world.card("Deploy"), "Run section")
     await world.ana.sees_dialog("Will run")

@@ -76,7 +76,7 @@ def test_task_removed_from_the_code_is_not_listed():
 def test_fingerprint_follows_what_runs_and_not_states_or_warnings():
     snapshot = snapshot_of(*CHILDREN_ONLY)
     voted_on = snapshot.preview(GATE).fingerprint
-    alike = [snapshot_of(*CHILDREN_ONLY, a="failed"), replace(snapshot, stalls=(DagPaused(),))]
+    alike = [snapshot_of(*CHILDREN_ONLY, a="failed"), replace(snapshot, holds=(DagPaused(),))]
     assert {each.preview(GATE).fingerprint for each in alike} == {voted_on}
     unlike = [
         replace(snapshot, dag_version=2).preview(GATE),
@@ -122,7 +122,7 @@ def test_task_that_another_marker_locked_after_the_release_is_not_a_success():
 
 
 def test_stored_values_come_back_equal():
-    snapshot = replace(snapshot_of(*CHILDREN_ONLY), stalls=(DagPaused(), ActiveRunsFull(max_active_runs=1)))
+    snapshot = replace(snapshot_of(*CHILDREN_ONLY), holds=(DagPaused(), ActiveRunsFull(max_active_runs=1)))
     preview = snapshot.preview(GATE)
     assert Preview.model_validate_json(preview.model_dump_json()) == preview
     shown = progress(snapshot, GATE, snapshot.offers[GATE], preview.clearing)

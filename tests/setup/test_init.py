@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from sectionbot.bot.settings import load_settings
+from sectionbot.bot.config.settings import load_settings
 from tests.support.fake_airflow import Marker
 
 PASSWORD = "SECTIONBOT_AIRFLOW__PROD__PASSWORD"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sectionbot.bot.settings import load_settings
+from sectionbot.bot.config.settings import load_settings
 from sectionbot.cli.main import app
 from sectionbot.policies.policy import Target
 from sectionbot.setup.offers import OfferWithHistory

@@ -41,7 +41,7 @@ async def world(tmp_path, airflow):
         slack.add_group("data-on-call", world.mo)
         world.analyst = slack.add_person("Analyst")
         slack.add_group("analysts", world.analyst)
-        await world.start(policies, poll=0.5, poll_while_ending=0.25, patrol=5, sweep=60, timers=0.5)
+        await world.start(policies, poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60, timers=0.5)
         yield world
         await world.close()
 

@@ -4,7 +4,7 @@ import os
 import random
 from collections import Counter
 
-from sectionbot.sections.mending import again_clearing, retry_clearing
+from sectionbot.sections.follow_ups import again_clearing, retry_clearing
 from sectionbot.sections.obstacles import AncestorRanAgain
 from tests.shapes.graphs import HELPERS, RandomDag
 from tests.shapes.scenarios import Scenarios

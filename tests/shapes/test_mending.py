@@ -3,8 +3,8 @@
 import pytest
 
 from sectionbot.sections.clearing import took_effect
+from sectionbot.sections.follow_ups import again_clearing, clearing_lines, rerun_clearing, retry_clearing, stop
 from sectionbot.sections.irregularities import irregularities
-from sectionbot.sections.mending import again_clearing, clearing_lines, rerun_clearing, retry_clearing, stop
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain
 from sectionbot.sections.release import UnlockRefused, lock, unlock
 from tests.shapes.scenarios import Scenarios

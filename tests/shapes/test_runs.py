@@ -82,7 +82,7 @@ async def paused(trial):
         preview = await offer.start()
         assert (preview.warnings, preview.fingerprint) == ((DagPaused(),), voted_on.fingerprint)
         progress = await offer.progress()
-        assert (progress.stalls, progress.outcome) == ((DagPaused(),), None)
+        assert (progress.holds, progress.outcome) == ((DagPaused(),), None)
     finally:
         await trial.api("PATCH", json={"is_paused": False})
     assert await trial.settle() == "a b"

@@ -4,14 +4,14 @@ from contextlib import AsyncExitStack, suppress
 from types import SimpleNamespace
 
 from sectionbot.airflow_client.client import connect
-from sectionbot.approvals.desk import Desk
-from sectionbot.bot.health import Health
-from sectionbot.bot.leading import Leader
+from sectionbot.approvals.context import Context
+from sectionbot.bot.leader import Leader
+from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
-from sectionbot.bot.wiring import WORDS, Parts
-from sectionbot.bot.workspace import Workspace
+from sectionbot.bot.slack.workspace import Workspace
+from sectionbot.bot.wiring import WORDING, Parts
 from sectionbot.errors import SectionbotError
-from sectionbot.views.offer import Places
+from sectionbot.views.offer import AirflowLinks
 
 # Under a frozen clock no step may sleep.
 PACE = Pace(watch_requests_per_second=None, between_posts=0, between_edits=0, before_minor_edits=0, retry=0)
@@ -27,8 +27,10 @@ class Process:
     async def start(self, settings, database, slack):
         airflows = {name: connect(table) for name, table in settings.airflow.items()}
         workspace = Workspace(slack)
-        self.desk = Desk(database, workspace, airflows, lambda: settings, WORDS)
-        parts = Parts(self.desk, slack, workspace, Places({name: each.links for name, each in airflows.items()}))
+        self.context = Context(database, workspace, airflows, lambda: settings, WORDING)
+        parts = Parts(
+            self.context, slack, workspace, AirflowLinks({name: each.links for name, each in airflows.items()})
+        )
         self.health = Health()
         leader = Leader(parts, SimpleNamespace(current=settings, error=None), SoleClaim(), self.health, PACE)
         self.loops = {loop.name: loop for loop in await leader.loops(AsyncExitStack())}

@@ -9,9 +9,9 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from sectionbot.approvals.desk import offers_where
-from sectionbot.approvals.restoring import void_what_was_pending
-from sectionbot.bot.settings import Settings
+from sectionbot.approvals.context import offers_where
+from sectionbot.approvals.upkeep.restores import void_what_was_pending
+from sectionbot.bot.config.settings import Settings
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.errors import SectionbotError
 from sectionbot.store.states import Cause, State
@@ -80,7 +80,7 @@ class Schedule:
         for _ in range(4):
             for offer in await self.offers():
                 for person in self.people[: self.witness.required] if offer.state is State.WAITING else ():
-                    await self.together(people.vote(self.process.desk, self.witness, offer, person))
+                    await self.together(people.vote(self.process.context, self.witness, offer, person))
             await self.round(seconds=1)
         await self.end()
 
@@ -172,7 +172,7 @@ class Schedule:
         for person in self.random.sample(self.people, self.random.choice((1, 2, 2))) if offers else ():
             offer = self.random.choice(offers)
             if deed := self.random.choice(DEEDS.get(offer.state, OTHERWISE)):
-                deeds.append(deed(self.process.desk, self.witness, offer, person))
+                deeds.append(deed(self.process.context, self.witness, offer, person))
         return deeds
 
     async def change_the_world(self):
@@ -216,7 +216,7 @@ class Schedule:
         self.database.restore(snapshot)
         self.database.chaos = None
         await self.restart()
-        await void_what_was_pending(self.process.desk)
+        await void_what_was_pending(self.process.context)
         self.database.chaos = self.chaos
         self.witness.go_back_to(decisions)
         self.chaos.struck["restore"] += 1

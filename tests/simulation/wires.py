@@ -12,8 +12,8 @@ import aiohttp
 import httpx
 from multidict import MultiDict
 
-from sectionbot.bot.settings import SlackSettings
-from sectionbot.bot.slack_client import SlackClient
+from sectionbot.bot.config.settings import SlackSettings
+from sectionbot.bot.slack.client import SlackClient
 from sectionbot.demo.slack.errors import ApiError, Misuse
 from sectionbot.demo.slack.methods import Methods
 from sectionbot.store.database import Database, DatabaseUnavailable

@@ -7,9 +7,9 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from sectionbot.audit.entry import Entry
+from sectionbot.bot.config.settings import SettingsFile, SlackSettings
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.service import Bot
-from sectionbot.bot.settings import SettingsFile, SlackSettings
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Card, Intent, Notice
@@ -18,7 +18,7 @@ QUICK = Pace(
     poll=0.05,
     poll_while_ending=0.02,
     sweep=1,
-    patrol=0.1,
+    slow_checks=0.1,
     watch_requests_per_second=None,
     between_posts=0,
     between_edits=0,

@@ -49,41 +49,41 @@ async def _resume(work: Work) -> None:
     landed = provable and work.clearing.shows_in(instances)
     in_doubt = landed and is_in_doubt(intent, work.offer, await work.read_run())
     if may_still_land and (in_doubt or not landed):
-        async with work.step() as ledger:
-            return await work.postpone(ledger, Cause.CLEAR_UNANSWERED)
+        async with work.step() as tx:
+            return await work.postpone(tx, Cause.CLEAR_UNANSWERED)
     if not landed and intent.job is Job.RELEASE and await lock_again(work):
         # Until the lock, anybody's clear would have run the section.
         landed = bool(work.clearing.instances) and await took_effect(work.airflow, work.clearing)
-    async with work.step() as ledger:
+    async with work.step() as tx:
         intent = work.intent
         if landed:
-            return await mending.finish(work, ledger, in_doubt=in_doubt)
+            return await mending.finish(work, tx, in_doubt=in_doubt)
         if intent.clear_sent_at and intent.job is not Job.AGAIN:
             write_off(work.offer, work.clearing, instances)
         if intent.failures >= MOST_FAILED_WRITES:
-            return await mending.abandon(work, ledger, Cause.GAVE_UP, intent.last_failure)
+            return await mending.abandon(work, tx, Cause.GAVE_UP, intent.last_failure)
         intent.stage, intent.clear_sent_at = Stage.NEW, None
         if intent.job is Job.RELEASE:
-            await ledger.move(work.offer, State.APPROVED, work.offer.cause, work.offer.cause_detail)
+            await tx.move(work.offer, State.APPROVED, work.offer.cause, work.offer.cause_detail)
     return None
 
 
 async def _after_fault(work: Work, error: SectionbotError) -> None:
     gone = isinstance(error, NotFound) and await _run_is_gone(work)
-    async with work.step() as ledger:
+    async with work.step() as tx:
         if gone:
             state = work.offer.state
-            await mending.abandon(work, ledger, Cause.RUN_DELETED)
+            await mending.abandon(work, tx, Cause.RUN_DELETED)
             if state in LIVE:
-                await ledger.close(work.offer, State.OUTDATED, Cause.RUN_DELETED)
+                await tx.close(work.offer, State.OUTDATED, Cause.RUN_DELETED)
         elif isinstance(error, SlackError):
-            await work.postpone(ledger, Cause.SLACK_SILENT)
+            await work.postpone(tx, Cause.SLACK_SILENT)
         elif isinstance(error, Conflict):
-            await work.postpone(ledger, Cause.TASKS_ACTIVE)
+            await work.postpone(tx, Cause.TASKS_ACTIVE)
         elif isinstance(error, AirflowUnreachable):
-            await work.postpone(ledger, Cause.AIRFLOW_UNREACHABLE)
+            await work.postpone(tx, Cause.AIRFLOW_UNREACHABLE)
         else:
-            await work.postpone(ledger, Cause.AIRFLOW_REFUSED, str(error))
+            await work.postpone(tx, Cause.AIRFLOW_REFUSED, str(error))
 
 
 async def _run_is_gone(work: Work) -> bool:

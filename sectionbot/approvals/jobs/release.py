@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from sectionbot.airflow_client.errors import AirflowError
-from sectionbot.approvals.desk import release_owner
+from sectionbot.approvals.context import release_owner
 from sectionbot.approvals.head_start import refresh_for_release
 from sectionbot.approvals.jobs.late_clears import expect_one_more_try
 from sectionbot.approvals.jobs.work import Work
-from sectionbot.approvals.ledger import Ledger
 from sectionbot.approvals.obstruction import closure_of, names_of
 from sectionbot.approvals.peers import Blocker, blocker, supersede_older
 from sectionbot.approvals.tally import Tally, Voters, is_host, linked_authors, read_voters, tally
+from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
@@ -30,16 +30,16 @@ log = structlog.get_logger()
 
 
 async def release(work: Work) -> None:
-    if (policy := work.desk.policy_of(work.offer)) is None:
-        async with work.step() as ledger:
-            return await _call_off(work, ledger)
+    if (policy := work.context.policy_of(work.offer)) is None:
+        async with work.step() as tx:
+            return await _call_off(work, tx)
     if await _must_wait(work, policy):
         return None
-    read, voters = await asyncio.gather(refresh_for_release(work.desk, work.offer), _read_voters(work, policy))
-    async with work.step() as ledger:
-        if work.desk.policy_of(work.offer) is not policy or work.offer.revision != read.revision:
+    read, voters = await asyncio.gather(refresh_for_release(work.context, work.offer), _read_voters(work, policy))
+    async with work.step() as tx:
+        if work.context.policy_of(work.offer) is not policy or work.offer.revision != read.revision:
             return None
-        if not voters.update(work.offer) or (counted := await _judge(work, ledger, policy, voters)) is None:
+        if not voters.update(work.offer) or (counted := await _judge(work, tx, policy, voters)) is None:
             return None
     assert counted.deciding
     await work.confirm_claim()
@@ -47,34 +47,34 @@ async def release(work: Work) -> None:
         await unlock(work.airflow, read.address, read.manifest_id, read.preview, release_owner(read))
     except UnlockRefused as refused:
         await lock_again(work)
-        async with work.step() as ledger:
-            return await ledger.close(work.offer, *closure_of(refused.obstacle))
+        async with work.step() as tx:
+            return await tx.close(work.offer, *closure_of(refused.obstacle))
     except AirflowError as error:
         await work.write_failed(error)
         raise
-    async with work.step() as ledger:
-        await work.about_to_clear(ledger)
+    async with work.step() as tx:
+        await work.about_to_clear(tx)
     note = airflow_note("Released", work.offer.released_by, work.intent.reason)
     await work.clear(note, protect_running=counted.deciding.protect_running)
-    async with work.step() as ledger:
-        return await released(work, ledger)
+    async with work.step() as tx:
+        return await released(work, tx)
 
 
-async def released(work: Work, ledger: Ledger, note: str | None = None) -> None:
+async def released(work: Work, tx: Transaction, note: str | None = None) -> None:
     """The clear has taken effect."""
     offer, intent = work.offer, work.intent
-    await ledger.session.delete(intent)
-    await ledger.move(offer, State.RUNNING)
+    await tx.session.delete(intent)
+    await tx.move(offer, State.RUNNING)
     offer.cleared = intent.clearing
     expect_one_more_try(offer, work.clearing)
-    offer.released_at = offer.attempt_started_at = ledger.now
-    approvers = tuple(ledger.actor(offer, person) for person in offer.released_by)
-    offer.chain_head = await ledger.record(
+    offer.released_at = offer.attempt_started_at = tx.now
+    approvers = tuple(tx.actor(offer, person) for person in offer.released_by)
+    offer.chain_head = await tx.record(
         Event.RELEASE, offer, intent.person, reason=intent.reason, approvers=approvers, note=note
     )
     log.info("Released a section", offer=offer.id)
-    if policy := work.desk.policy_of(offer):
-        await supersede_older(ledger, policy, offer)
+    if policy := work.context.policy_of(offer):
+        await supersede_older(tx, policy, offer)
 
 
 async def is_unlocked(work: Work) -> bool:
@@ -93,45 +93,45 @@ async def lock_again(work: Work) -> bool:
 
 async def _read_voters(work: Work, policy: Policy) -> Voters:
     offer = work.offer
-    stored = Voters({vote.person_id: vote.person for vote in offer.votes}, linked_authors(work.desk, offer))
+    stored = Voters({vote.person_id: vote.person for vote in offer.votes}, linked_authors(work.context, offer))
     override = tally(policy, offer, stored.authors).override
     if override and is_host(override.person):
         return stored
-    return await read_voters(work.desk, offer, policy, JUST_NOW)
+    return await read_voters(work.context, offer, policy, JUST_NOW)
 
 
 async def _must_wait(work: Work, policy: Policy) -> bool:
     """Spares Airflow and Slack while the release could not start anyway."""
     breaks_glass = any(vote.breaks_glass for vote in work.offer.votes)
-    async with work.desk.database.read() as session:
+    async with work.context.database.read() as session:
         blocked = await blocker(session, policy, work.offer, datetime.now(UTC), breaks_glass=breaks_glass)
     if blocked is None:
         return False
-    async with work.step() as ledger:
+    async with work.step() as tx:
         return await _yield_to(
-            work, ledger, await blocker(ledger.session, policy, work.offer, ledger.now, breaks_glass=breaks_glass)
+            work, tx, await blocker(tx.session, policy, work.offer, tx.now, breaks_glass=breaks_glass)
         )
 
 
-async def _judge(work: Work, ledger: Ledger, policy: Policy, voters: Voters) -> Tally | None:
+async def _judge(work: Work, tx: Transaction, policy: Policy, voters: Voters) -> Tally | None:
     """The last word. Returns the votes when the release is to begin."""
     offer, intent = work.offer, work.intent
     work.give_way_to_a_stop()
     expiry = expires_at(policy, offer.offered_at)
-    if expiry and expiry <= ledger.now:
-        await ledger.close(offer, State.EXPIRED)
+    if expiry and expiry <= tx.now:
+        await tx.close(offer, State.EXPIRED)
         return None
     counted = tally(policy, offer, voters.authors)
     if (deciding := counted.deciding) is None:
-        await _call_off(work, ledger)
+        await _call_off(work, tx)
         return None
-    blocked = await blocker(ledger.session, policy, offer, ledger.now, breaks_glass=deciding.breaks_glass)
-    if await _yield_to(work, ledger, blocked):
+    blocked = await blocker(tx.session, policy, offer, tx.now, breaks_glass=deciding.breaks_glass)
+    if await _yield_to(work, tx, blocked):
         return None
     if offer.preview.active and deciding.protect_running:
-        await work.postpone(ledger, Cause.TASKS_ACTIVE, names_of(offer.preview.active))
+        await work.postpone(tx, Cause.TASKS_ACTIVE, names_of(offer.preview.active))
         return None
-    await ledger.move(offer, State.RELEASING)
+    await tx.move(offer, State.RELEASING)
     offer.decided_by, offer.reason = intent.person, intent.reason = deciding.person, deciding.reason
     for vote in offer.votes:
         vote.counted = vote in (*counted.votes, counted.override)
@@ -139,20 +139,20 @@ async def _judge(work: Work, ledger: Ledger, policy: Policy, voters: Voters) -> 
     return counted
 
 
-async def _yield_to(work: Work, ledger: Ledger, blocked: Blocker | None) -> bool:
+async def _yield_to(work: Work, tx: Transaction, blocked: Blocker | None) -> bool:
     if isinstance(blocked, Superseded):
-        await ledger.close(work.offer, State.SUPERSEDED, Cause.NEWER_RUN, blocked.run_id)
+        await tx.close(work.offer, State.SUPERSEDED, Cause.NEWER_RUN, blocked.run_id)
     elif isinstance(blocked, AnotherRunning):
-        await work.postpone(ledger, Cause.ANOTHER_RUNNING, blocked.run_id, ledger.now + TURN_CHECK)
+        await work.postpone(tx, Cause.ANOTHER_RUNNING, blocked.run_id, tx.now + TURN_CHECK)
     elif blocked:
-        await work.postpone(ledger, Cause.HELD, work.desk.words.refusal(blocked), blocked.opens_at)
+        await work.postpone(tx, Cause.HELD, work.context.words.refusal(blocked), blocked.opens_at)
     return blocked is not None
 
 
-async def _call_off(work: Work, ledger: Ledger) -> None:
-    await work.tell_not_done(ledger, Cause.QUORUM_LOST)
-    await ledger.reopen(work.offer, Cause.QUORUM_LOST)
-    await ledger.record(Event.REFUSAL, work.offer, note=work.desk.words.cause(Cause.QUORUM_LOST, None))
+async def _call_off(work: Work, tx: Transaction) -> None:
+    await work.tell_not_done(tx, Cause.QUORUM_LOST)
+    await tx.reopen(work.offer, Cause.QUORUM_LOST)
+    await tx.record(Event.REFUSAL, work.offer, note=work.context.words.cause(Cause.QUORUM_LOST, None))
 
 
 def airflow_note(verb: str, people: Sequence[Person], reason: str | None) -> str:

@@ -7,7 +7,7 @@ from sectionbot.approvals.jobs.late_clears import is_in_doubt, write_off
 from sectionbot.approvals.jobs.mending import abandon, finish
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.audit.entry import Event
-from sectionbot.sections import mending, states
+from sectionbot.sections import follow_ups, states
 from sectionbot.sections.progress import progress
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import LIVE, Cause, Stage, State
@@ -15,41 +15,41 @@ from sectionbot.store.tables import Offer
 
 
 async def stop(work: Work) -> None:
-    async with work.step() as ledger:
-        unanswered = [each for each in await ledger.intents(work.offer) if each.stage is Stage.CLEARING]
+    async with work.step() as tx:
+        unanswered = [each for each in await tx.intents(work.offer) if each.stage is Stage.CLEARING]
     # Asked first: a reading from before the end of the wait would prove nothing.
     may_land = {each.id for each in unanswered if await replace(work, intent=each).clear_may_still_land()}
     snapshot = await work.read_run()
-    async with work.step() as ledger:
+    async with work.step() as tx:
         if _has_ended(work.offer, snapshot):
-            await abandon(work, ledger, Cause.ALREADY_ENDED)
+            await abandon(work, tx, Cause.ALREADY_ENDED)
             # The watcher held back the outcome while the stop was pending.
-            return await follow(ledger, work.offer, snapshot)
-        for intent in await ledger.intents(work.offer):
+            return await follow(tx, work.offer, snapshot)
+        for intent in await tx.intents(work.offer):
             if intent.stage is Stage.CLEARING and intent.clearing and intent.clearing.shows_in(snapshot.instances):
                 in_doubt = is_in_doubt(intent, work.offer, snapshot)
                 if not (in_doubt and intent.id in may_land):
-                    await finish(replace(work, intent=intent), ledger, in_doubt=in_doubt)
+                    await finish(replace(work, intent=intent), tx, in_doubt=in_doubt)
     await work.confirm_claim()
     if manifest := manifest_of(work.offer, snapshot):
-        await mending.stop(work.airflow, work.offer.address, manifest, work.offer.cleared)
+        await follow_ups.stop(work.airflow, work.offer.address, manifest, work.offer.cleared)
     else:
         for instance in still_active(work.offer, snapshot):
-            await mending.mark(work.airflow, instance, states.FAILED)
-    async with work.step() as ledger:
+            await follow_ups.mark(work.airflow, instance, states.FAILED)
+    async with work.step() as tx:
         offer = work.offer
-        intents = await ledger.intents(offer)
+        intents = await tx.intents(offer)
         # The lock holds the section, but such a clear would start the tasks beyond it.
         if any(each.id in may_land for each in intents):
-            return await work.postpone(ledger, Cause.CLEAR_UNANSWERED)
+            return await work.postpone(tx, Cause.CLEAR_UNANSWERED)
         for intent in intents:
             if intent.clear_sent_at and intent.clearing:
                 write_off(offer, intent.clearing, snapshot.instances)
         offer.decided_by, offer.reason = work.intent.person, work.intent.reason
         offer.winding_down = bool(manifest and offer.cleared and not (offer.progress and offer.progress.outcome))
-        await ledger.drop_intents(offer)
-        await ledger.move(offer, State.STOPPED)
-        await ledger.record(Event.OUTCOME, offer, outcome=State.STOPPED)
+        await tx.drop_intents(offer)
+        await tx.move(offer, State.STOPPED)
+        await tx.record(Event.OUTCOME, offer, outcome=State.STOPPED)
     return None
 
 

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowError, AirflowUnreachable, Conflict
-from sectionbot.approvals.desk import Desk
-from sectionbot.approvals.ledger import Ledger, open_ledger
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.reading import read_run
 from sectionbot.sections.snapshot import RunSnapshot
@@ -25,7 +25,7 @@ class Overtaken(Exception):
 
 @dataclass
 class Work:
-    desk: Desk
+    context: Context
     claim: Claim
     intent: Intent
     offer: Offer
@@ -33,7 +33,7 @@ class Work:
 
     @property
     def airflow(self) -> AirflowClient:
-        return self.desk.airflow_of(self.offer)
+        return self.context.airflow_of(self.offer)
 
     @property
     def clearing(self) -> Clearing:
@@ -42,45 +42,45 @@ class Work:
 
     async def read_run(self) -> RunSnapshot:
         offer = self.offer
-        return await read_run(self.airflow, offer.dag_id, offer.run_id, records=self.desk.records, advice=False)
+        return await read_run(self.airflow, offer.dag_id, offer.run_id, records=self.context.records, advice=False)
 
     async def clear_may_still_land(self) -> bool:
         """Airflow can go on with a request after we have stopped waiting for it."""
         if (sent_at := self.intent.clear_sent_at) is None:
             return False
-        async with self.desk.database.read() as session:
-            return await self.desk.database.now(session) < sent_at + 2 * self.airflow.timeout
+        async with self.context.database.read() as session:
+            return await self.context.database.now(session) < sent_at + 2 * self.airflow.timeout
 
     @asynccontextmanager
-    async def step(self) -> AsyncIterator[Ledger]:
+    async def step(self) -> AsyncIterator[Transaction]:
         """A transaction in which `intent` and `offer` are current, and this process still holds the claim."""
-        async with open_ledger(self.desk) as ledger:
-            await self.claim.confirm(ledger.session)
-            intent = await ledger.session.get(Intent, self.intent.id)
+        async with begin(self.context) as tx:
+            await self.claim.confirm(tx.session)
+            intent = await tx.session.get(Intent, self.intent.id)
             if intent is None:
                 raise Overtaken
-            self.intent, self.offer = intent, await ledger.offer(self.offer.id)
-            yield ledger
+            self.intent, self.offer = intent, await tx.offer(self.offer.id)
+            yield tx
 
     async def confirm_claim(self) -> None:
-        async with self.desk.database.read() as session:
+        async with self.context.database.read() as session:
             await self.claim.confirm(session)
 
     async def postpone(
-        self, ledger: Ledger, cause: Cause, detail: str | None = None, until: datetime | None = None
+        self, tx: Transaction, cause: Cause, detail: str | None = None, until: datetime | None = None
     ) -> None:
         """Without `until`, the pause grows with the time that this cause has lasted."""
         if self.offer.state in LIVE:
-            await ledger.move(self.offer, self.offer.state, cause, detail)
+            await tx.move(self.offer, self.offer.state, cause, detail)
         elif self.intent.job is Job.AGAIN and cause is Cause.AIRFLOW_REFUSED:
-            await self.tell_not_done(ledger, cause, detail)
-        lasted = ledger.now - max(self.offer.changed_at, self.intent.created_at)
-        self.intent.due_at = until or ledger.now + max(self.shortest_pause, min(lasted / 10, LONGEST_PAUSE))
+            await self.tell_not_done(tx, cause, detail)
+        lasted = tx.now - max(self.offer.changed_at, self.intent.created_at)
+        self.intent.due_at = until or tx.now + max(self.shortest_pause, min(lasted / 10, LONGEST_PAUSE))
 
-    async def tell_not_done(self, ledger: Ledger, cause: Cause, detail: str | None = None) -> None:
+    async def tell_not_done(self, tx: Transaction, cause: Cause, detail: str | None = None) -> None:
         asker = [self.intent.person.id] if self.intent.person else []
         facts = {"job": self.intent.job, "cause": cause, "detail": detail or ""}
-        await ledger.notify(
+        await tx.notify(
             Topic.NOT_DONE, (self.intent.id, cause), offer=self.offer, channel=None, mentions=asker, **facts
         )
 
@@ -88,9 +88,9 @@ class Work:
         if self.offer.stop_by:
             raise Overtaken
 
-    async def about_to_clear(self, ledger: Ledger) -> None:
+    async def about_to_clear(self, tx: Transaction) -> None:
         self.give_way_to_a_stop()
-        self.intent.stage, self.intent.clear_sent_at = Stage.CLEARING, await self.desk.database.now(ledger.session)
+        self.intent.stage, self.intent.clear_sent_at = Stage.CLEARING, await self.context.database.now(tx.session)
 
     async def clear(self, note: str, *, protect_running: bool = True) -> None:
         """Only after a committed `about_to_clear`, since the answer may be lost."""

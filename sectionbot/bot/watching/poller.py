@@ -10,11 +10,11 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.airflow_client.paging import PAGE_SIZE
-from sectionbot.approvals.desk import Desk
-from sectionbot.approvals.ledger import stable_id
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.observing import RunKey, announce_offers
+from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
-from sectionbot.bot.watching.agenda import REMEMBERED, Agenda
+from sectionbot.bot.watching.watchlist import REMEMBERED, Watchlist
 from sectionbot.sections import states
 from sectionbot.store.tables import Cursor
 
@@ -27,12 +27,12 @@ POLLS_BETWEEN_SAVES = 2
 
 
 class Poller:
-    def __init__(self, name: str, client: AirflowClient, desk: Desk, pace: Pace, agenda: Agenda) -> None:
+    def __init__(self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist) -> None:
         self._name = name
         self._client = client
-        self._desk = desk
+        self._context = context
         self._pace = pace
-        self._agenda = agenda
+        self._watchlist = watchlist
         self._seen: LRUCache[int, int] = LRUCache(REMEMBERED)
         self._cursor: Cursor | None = None
         self._next_poll = self._next_sweep = self._next_save = 0.0
@@ -42,17 +42,17 @@ class Poller:
         self.polled_at: datetime | None = None
 
     async def step(self) -> float:
-        began = self._agenda.clock()
+        began = self._watchlist.clock()
         cursor = self._cursor = self._cursor or await self._load_cursor()
-        ending = self._agenda.ending()
+        ending = self._watchlist.ending()
         if len(ending) == 1 and began < self._next_poll:
             # Unlike the list, one run costs Airflow the same however long its history is.
             with suppress(NotFound):
                 await self._notice(await self._client.run(ending[0].dag_id, ending[0].run_id), cursor)
         else:
             await self._poll(cursor, began)
-        due = began + self._pace.poll_while_ending if self._agenda.ending() else self._next_poll
-        return due - self._agenda.clock()
+        due = began + self._pace.poll_while_ending if self._watchlist.ending() else self._next_poll
+        return due - self._watchlist.clock()
 
     def note_read(self, key: RunKey, run: DagRun | None) -> None:
         """The reader has finished with the run, so a restart need not find it again."""
@@ -93,20 +93,20 @@ class Poller:
         self._seen[hash(key)] = mark
         ended = run.state in states.EXECUTED
         too_old = ended and run.end_date is not None and run.end_date < cursor.announce_from
-        if too_old or self._agenda.has_no_marker(run) or _end_of(run) in self._read_ends:
+        if too_old or self._watchlist.has_no_marker(run) or _end_of(run) in self._read_ends:
             return
         if ended:
             self._unread_since.setdefault(key, cursor.read_until)
         try:
-            if ended and (watched := self._agenda.watched.get(key)) and watched.card_waits_for_the_end:
-                await announce_offers(self._desk, key)
+            if ended and (watched := self._watchlist.watched.get(key)) and watched.card_waits_for_the_end:
+                await announce_offers(self._context, key)
         finally:
             # Afterwards, or the announcement would overtake the reader's look and waste it.
-            self._agenda.add(key, run)
+            self._watchlist.add(key, run)
 
     async def _load_cursor(self) -> Cursor:
         await self._client.check_version()
-        async with self._desk.database.transaction() as session:
+        async with self._context.database.transaction() as session:
             if (cursor := await session.get(Cursor, self._name)) is None:
                 start = self._airflow_time() - FIRST_START_LOOKS_BACK
                 session.add(cursor := Cursor(airflow=self._name, announce_from=start, read_until=start))
@@ -117,7 +117,7 @@ class Poller:
         """A restart must poll again for the runs that were not yet read."""
         read_until = min(self._unread_since.values(), default=cursor.read_until)
         read_ends = frozenset(self._read_ends)
-        async with self._desk.database.transaction() as session:
+        async with self._context.database.transaction() as session:
             row = update(Cursor).where(Cursor.airflow == self._name)
             await session.execute(row.values(read_until=read_until, read_ends=read_ends))
         cursor.read_ends = read_ends

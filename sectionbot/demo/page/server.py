@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 from sectionbot.audit.reading import Filters
 from sectionbot.audit.report import render_report
-from sectionbot.bot.settings import load_settings
+from sectionbot.bot.config.settings import load_settings
 from sectionbot.demo.airflow import LocalAirflow
 from sectionbot.demo.company import CHARACTERS, EXAMPLES
 from sectionbot.demo.page.scene import scene, with_spans

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from sectionbot.bot.slack_manifest import BOT_SCOPES
+from sectionbot.bot.slack.app_manifest import BOT_SCOPES
 from sectionbot.demo.slack.delivery import SIGNING_SECRET, Delivery
 from sectionbot.demo.slack.faults import Faults
 from sectionbot.demo.slack.interactions import Interactions

@@ -1,0 +1,1 @@
+"""What people decide about offers: votes, retries, rejections, stops and freezes."""

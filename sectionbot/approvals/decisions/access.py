@@ -1,0 +1,60 @@
+"""Who is asking, and whether the policy now in force lets them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.refusals import UnknownOffer, WrongState
+from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.audit.entry import Event
+from sectionbot.policies.people import Person
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.refusals import NoPolicy, Refusal
+from sectionbot.policies.rules import may_decide
+from sectionbot.store.states import State
+from sectionbot.store.tables import Offer
+
+Rule = Callable[[Offer, Policy, Person], Refusal | None]
+
+
+@dataclass(frozen=True)
+class Access:
+    offer: Offer
+    policy: Policy
+    person: Person
+
+
+def is_approver(_: Offer, policy: Policy, person: Person) -> Refusal | None:
+    return may_decide(policy, person)
+
+
+async def authorize(
+    context: Context, offer_id: str, user_id: str, max_age: timedelta, rule: Rule = is_approver
+) -> Access | Refusal:
+    """A refusal by the policy is recorded in the audit log."""
+    if (offer := await context.offer(offer_id)) is None:
+        return UnknownOffer()
+    policy = context.policy_of(offer)
+    person = await context.directory.person(user_id, policy.groups if policy else frozenset(), max_age)
+    if policy is None:
+        return await refuse(context, offer, person, NoPolicy())
+    if refusal := rule(offer, policy, person):
+        return await refuse(context, offer, person, refusal)
+    return Access(offer, policy, person)
+
+
+async def refuse(context: Context, offer: Offer, person: Person, refusal: Refusal) -> Refusal:
+    async with begin(context) as tx:
+        return await record_refusal(tx, offer, person, refusal)
+
+
+async def record_refusal(tx: Transaction, offer: Offer, person: Person, refusal: Refusal) -> Refusal:
+    await tx.record(Event.REFUSAL, offer, person, note=tx.context.words.refusal(refusal))
+    return refusal
+
+
+def unless_in(offer: Offer, states: Collection[State]) -> WrongState | None:
+    if offer.state in states:
+        return None
+    return WrongState(offer.state, offer.decided_by.name if offer.decided_by else None, offer.cause, offer.cause_detail)

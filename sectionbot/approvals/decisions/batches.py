@@ -1,0 +1,149 @@
+"""The offers that share a summary card, and approving many of them at once."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions.access import authorize
+from sectionbot.approvals.directory import RECENT
+from sectionbot.approvals.peers import precedents_of
+from sectionbot.approvals.search.listing import NEEDS_ATTENTION, awaiting, count_of
+from sectionbot.approvals.search.visibility import viewer_of
+from sectionbot.approvals.status import Status, statuses_of
+from sectionbot.approvals.tally import linked_authors
+from sectionbot.errors import SectionbotError
+from sectionbot.policies.ordering import Precedents
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.rules import may_approve
+from sectionbot.store.states import State
+from sectionbot.store.tables import Offer
+
+MOST_AT_ONCE = 400
+SINGLED_OUT = 3
+FRESHEN_WITHIN = 15.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    card_id: str
+    counts: Mapping[State, int]
+    oldest: Status
+    """The oldest that waits, or else the oldest."""
+    first_run: Offer
+    last_run: Offer
+    troubled: list[Status]
+    """The first few that failed or await a review."""
+    troubled_total: int
+
+
+@dataclass(frozen=True)
+class BatchBallot:
+    offers: list[Status]
+    """Those that the person can approve, oldest first."""
+    total: int
+    precedents: Sequence[Precedents] = ()
+
+
+@dataclass
+class BatchResult:
+    approved: list[Offer] = field(default_factory=list)
+    refused: list[tuple[Offer, Refusal]] = field(default_factory=list)
+    fault: SectionbotError | None = None
+    """What cut the voting short."""
+
+
+async def state_counts(session: AsyncSession, card_id: str) -> dict[State, int]:
+    by_state = select(Offer.state, func.count()).where(Offer.card_id == card_id).group_by(Offer.state)
+    return dict((await session.execute(by_state)).all())
+
+
+async def batch_of_card(
+    context: Context, session: AsyncSession, card_id: str, counts: Mapping[State, int], oldest: Status
+) -> Batch:
+    members = Offer.card_id == card_id
+    (first,) = await offers_where(session, members, limit=1)
+    last = (
+        (await session.scalars(select(Offer).where(members).order_by(Offer.run_after.desc()).limit(1))).unique().one()
+    )
+    troubled = await offers_where(session, members, NEEDS_ATTENTION, limit=SINGLED_OUT)
+    total = await session.scalar(select(func.count()).where(members, NEEDS_ATTENTION)) or 0
+    return Batch(card_id, counts, oldest, first, last, await statuses_of(context, session, troubled), total)
+
+
+async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> BatchBallot | Refusal:
+    viewer = await viewer_of(context, user_id)
+    members = Offer.card_id == card_id
+    mine = members & await awaiting(context, viewer)
+
+    async def waiting() -> list[Offer]:
+        async with context.database.read() as session:
+            return [offer for offer in await offers_where(session, mine, limit=MOST_AT_ONCE) if viewer.sees(offer)]
+
+    if not (offers := await waiting()):
+        return await _why_none(context, card_id, user_id) or BatchBallot([], 0)
+    await _freshen(context, offers)
+    offers = await waiting()
+    async with context.database.read() as session:
+        statuses = await statuses_of(context, session, offers)
+        oldest = {(offer.task_id, offer.subject): offer for offer in reversed(offers)}
+        precedents = [await precedents_of(session, offer) for offer in oldest.values()]
+    return BatchBallot(statuses, await count_of(context, viewer, mine), precedents)
+
+
+async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tuple[Offer, Policy | None]]:
+    """Oldest first."""
+    async with context.database.read() as session:
+        return [(offer, context.policy_of(offer)) for offer in await offers_where(session, Offer.id.in_(offer_ids))]
+
+
+async def approve_each(
+    context: Context, user_id: str, approvals: Sequence[tuple[Offer, voting.Approval]]
+) -> BatchResult:
+    """Ordinary votes, one after the other. Those that are stored stand if a later one fails."""
+    result = BatchResult()
+    for offer, approval in approvals:
+        try:
+            outcome = await voting.approve(context, user_id, approval)
+        except SectionbotError as error:
+            result.fault = error
+            break
+        if isinstance(outcome, Refusal):
+            result.refused.append((offer, outcome))
+        else:
+            result.approved.append(outcome)
+    return result
+
+
+async def _freshen(context: Context, offers: list[Offer]) -> None:
+    """Reading every run would take minutes. One shows whether the Dag has changed, and then the others are read.
+
+    A preview that stays stale is caught before its release, which voids the vote.
+    """
+    version = (await voting.fresh(context, offers[0])).preview.dag_version
+    with suppress(TimeoutError):
+        async with asyncio.timeout(FRESHEN_WITHIN):
+            for offer in offers[1:]:
+                if offer.preview.dag_version != version:
+                    await voting.fresh(context, offer)
+
+
+async def _why_none(context: Context, card_id: str, user_id: str) -> Refusal | None:
+    async with context.database.read() as session:
+        waiting = await offers_where(session, Offer.card_id == card_id, Offer.state == State.WAITING, limit=1)
+    if not waiting:
+        return None
+    access = await authorize(
+        context,
+        waiting[0].id,
+        user_id,
+        RECENT,
+        lambda offer, policy, me: may_approve(policy, me, linked_authors(context, offer)),
+    )
+    return access if isinstance(access, Refusal) else None

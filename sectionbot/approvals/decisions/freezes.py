@@ -1,0 +1,185 @@
+"""Incident freezes: no release of some Dags starts for a while."""
+
+import asyncio
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+
+from sqlalchemy import select
+
+from sectionbot.airflow_client.errors import AirflowError
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import FRESH
+from sectionbot.approvals.search.spelling import close_names
+from sectionbot.approvals.search.visibility import Viewer, policies_of_dag
+from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.audit.chain import append
+from sectionbot.audit.entry import Actor, Entry, Event
+from sectionbot.policies.people import Person, is_group
+from sectionbot.policies.policy import Policy, matches_any
+from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.rules import may_freeze, qualification
+from sectionbot.store.states import Topic
+from sectionbot.store.tables import IncidentFreeze, Offer
+
+LONGEST = timedelta(days=30)
+# A freeze must not depend on Airflow, which may be what is broken.
+DAGS_WITHIN = 2.0
+
+
+@dataclass(frozen=True)
+class UnknownDag:
+    pattern: str
+    suggestions: list[str]
+
+
+@dataclass(frozen=True)
+class NotAFreezer:
+    refusal: Refusal | None
+    """From a policy that the person may see, if there is one."""
+
+
+@dataclass(frozen=True)
+class Frozen:
+    freezes: list[IncidentFreeze]
+    left_open: list[str]
+    """The other policies of these Dags that the person may see, but not freeze."""
+
+
+async def freeze(
+    context: Context, viewer: Viewer, patterns: Sequence[str], length: timedelta, reason: str
+) -> Frozen | UnknownDag | NotAFreezer:
+    """All or nothing: a misspelt Dag must not look frozen."""
+    person, allowed = await _rights(context, viewer)
+    dags = await _dags_by_policy(context, viewer.policies) if allowed or viewer.visible else {}
+    wanted: dict[str, list[str]] = {}
+    for pattern in patterns:
+        found = {name: spelt for name, ids in dags.items() if (spelt := _spellings(pattern, ids))}
+        if not found.keys() & allowed.keys():
+            barred = _visible_among(viewer, found)
+            if barred or not allowed:
+                return await _refuse(context, person, barred, Event.FREEZE)
+            return UnknownDag(pattern, close_names(pattern, [dag for name in allowed for dag in sorted(dags[name])]))
+        for name, spelt in found.items():
+            wanted[name] = list(dict.fromkeys([*wanted.get(name, ()), *spelt]))
+    freezes = []
+    async with begin(context) as tx:
+        for name in sorted(wanted.keys() & allowed.keys()):
+            times = {"starts_at": tx.now, "ends_at": tx.now + length}
+            freezes.append(IncidentFreeze(policy=name, dags=tuple(wanted[name]), reason=reason, person=person, **times))
+            tx.session.add(freezes[-1])
+            await _publish(tx, Event.FREEZE, allowed[name], person, wanted[name], reason, tx.now + length)
+    return Frozen(freezes, sorted((wanted.keys() - allowed.keys()) & viewer.visible))
+
+
+async def unfreeze(
+    context: Context, viewer: Viewer, patterns: Sequence[str], reason: str | None, only: int | None = None
+) -> list[str] | NotAFreezer:
+    """Lift what `patterns` cover entirely, of one freeze or of all. Returns what was lifted."""
+    person, allowed = await _rights(context, viewer)
+    lifted: list[str] = []
+    barred = []
+    async with begin(context) as tx:
+        standing = await tx.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > tx.now))
+        for each in standing.all():
+            covered = [dag for dag in each.dags if any(_covers(pattern, dag) for pattern in patterns)]
+            if not covered or only not in (None, each.id):
+                continue
+            if each.policy not in allowed:
+                barred += _visible_among(viewer, [each.policy])
+                continue
+            if rest := tuple(dag for dag in each.dags if dag not in covered):
+                tx.session.add(each.copy_for(each.policy, rest))
+            # Its start, because a replica whose clock is behind would still see an end of `now` ahead.
+            each.ends_at = each.starts_at
+            await _publish(tx, Event.UNFREEZE, allowed[each.policy], person, covered, reason)
+            lifted += covered
+    if not lifted and (barred or not allowed):
+        return await _refuse(context, person, barred, Event.UNFREEZE)
+    return list(dict.fromkeys(lifted))
+
+
+async def current_freezes(context: Context, viewer: Viewer) -> list[IncidentFreeze]:
+    known = viewer.visible | {policy.name for policy in viewer.policies if not may_freeze(policy, viewer.person)}
+    query = select(IncidentFreeze).where(IncidentFreeze.ends_at > datetime.now(UTC), IncidentFreeze.policy.in_(known))
+    async with context.database.read() as session:
+        return list(await session.scalars(query.order_by(IncidentFreeze.id.desc())))
+
+
+async def _rights(context: Context, viewer: Viewer) -> tuple[Person, dict[str, Policy]]:
+    """The person as Slack has them now, and the policies that let them freeze."""
+    freezers = {principal for policy in viewer.policies for principal in policy.freezers}
+    groups = frozenset(filter(is_group, freezers)) & viewer.person.groups
+    person = await context.directory.person(viewer.person.id, groups, FRESH)
+    return person, {policy.name: policy for policy in viewer.policies if may_freeze(policy, person) is None}
+
+
+def _visible_among(viewer: Viewer, names: Container[str]) -> list[Policy]:
+    return [policy for policy in viewer.policies if policy.name in names and policy.name in viewer.visible]
+
+
+async def _dags_by_policy(context: Context, policies: Sequence[Policy]) -> dict[str, set[str]]:
+    async with context.database.read() as session:
+        known = {tuple(row) for row in await session.execute(select(Offer.airflow, Offer.dag_id).distinct())}
+
+    async def ask(airflow: str) -> None:
+        with suppress(AirflowError, TimeoutError):
+            async with asyncio.timeout(DAGS_WITHIN):
+                known.update((airflow, dag.dag_id) for dag in await context.airflows[airflow].dags())
+
+    await asyncio.gather(*map(ask, context.airflows))
+    dags = {policy.name: {pattern for pattern in policy.dags if pattern != "*"} for policy in policies}
+    for airflow, dag_id in known:
+        for policy in policies_of_dag(policies, airflow, dag_id):
+            dags[policy.name].add(dag_id)
+    return dags
+
+
+def _spellings(pattern: str, dag_ids: set[str]) -> list[str]:
+    """Patterns that match, letter for letter, the Dags that `pattern` matches in any letter case."""
+    if pattern == "*":
+        return [pattern]
+    meant = sorted(dag_id for dag_id in dag_ids if _covers(pattern, dag_id))
+    exact = [each for each in (pattern, pattern.lower()) if any(fnmatchcase(dag_id, each) for dag_id in meant)][:1]
+    return [*exact, *(dag_id for dag_id in meant if not matches_any(dag_id, exact))]
+
+
+def _covers(pattern: str, dag: str) -> bool:
+    return pattern.lower() == dag.lower() or fnmatchcase(dag.lower(), pattern.lower())
+
+
+async def _refuse(context: Context, person: Person, policies: Sequence[Policy], event: Event) -> NotAFreezer:
+    refusal = may_freeze(policies[0], person) if policies else None
+    note = context.words.refusal(refusal) if refusal else f"No policy lets this person {event}."
+    async with begin(context) as tx:
+        await append(tx.session, Entry(event=Event.REFUSAL, at=tx.now, person=Actor.of(person), note=note))
+    return NotAFreezer(refusal)
+
+
+async def _publish(
+    tx: Transaction,
+    event: Event,
+    policy: Policy,
+    person: Person,
+    dags: Sequence[str],
+    reason: str | None,
+    until: datetime | None = None,
+) -> None:
+    names = ", ".join(dags)
+    entry = Entry(
+        event=event,
+        at=tx.now,
+        person=Actor.of(person, qualification(policy, person)),
+        reason=reason,
+        note=f"{names} until {until:%Y-%m-%d %H:%M} UTC" if until else names,
+        policy=policy.name,
+        policy_text=policy.text,
+    )
+    await append(tx.session, entry)
+    facts = {"name": person.name, "person": person.id, "dags": names, "reason": reason or ""}
+    if until:
+        facts["until"] = until.isoformat()
+    # Policies that share a channel announce the same Dags once.
+    await tx.notify(Topic(event), (tx.now, names), offer=None, channel=policy.channel, mentions=(), **facts)

@@ -1,0 +1,1 @@
+"""Which card an offer gets, and when its approvers are reminded."""

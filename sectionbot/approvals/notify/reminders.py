@@ -1,0 +1,78 @@
+"""Reminding the approvers of a card that has waited, and later telling others."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import delete, func, select
+
+from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.peers import hold_on
+from sectionbot.approvals.status import status_of
+from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.timing import hold
+from sectionbot.store.states import State, Topic
+from sectionbot.store.tables import Card, Notice, Offer
+
+AT_ONCE = 50
+NUDGES = (Topic.REMINDER, Topic.ESCALATION)
+
+
+async def remind(context: Context) -> None:
+    """Once for each card, and only while a release could start."""
+    now = datetime.now(UTC)
+    for policy in context.config().policy:
+        for topic, after in zip(NUDGES, (policy.remind_after, policy.escalate_after), strict=True):
+            if after and not hold(policy, now) and (cards := await _due_cards(context, policy, topic, after, now)):
+                async with begin(context) as tx:
+                    for card_id, count in cards:
+                        await _queue(tx, policy, topic, card_id, count)
+
+
+async def drop_if_stale(context: Context, notice: Notice) -> bool:
+    """A reminder that was still queued at the decision, or when the window closed, is not sent."""
+    if notice.topic not in NUDGES or notice.posting_since:
+        return False
+    async with context.database.read() as session:
+        offer = await session.get_one(Offer, notice.offer_id)
+        policy = context.policy_of(offer)
+        if (
+            offer.state is State.WAITING
+            and policy
+            and not await hold_on(session, policy, offer.dag_id, datetime.now(UTC))
+        ):
+            return False
+    async with context.database.transaction() as session:
+        await session.execute(delete(Notice).where(Notice.id == notice.id))
+    return True
+
+
+async def _due_cards(
+    context: Context, policy: Policy, topic: Topic, after: timedelta, now: datetime
+) -> list[tuple[str, int]]:
+    told = (
+        select(Offer.card_id)
+        .join(Notice, Notice.offer_id == Offer.id)
+        .where(Notice.topic == topic, Offer.policy == policy.name, Offer.card_id.is_not(None))
+        .correlate(None)
+    )
+    query = (
+        select(Card.id, Offer.dag_id, func.count())
+        .join(Offer, Offer.card_id == Card.id)
+        .where(Offer.state == State.WAITING, Offer.policy == policy.name)
+        .where(Card.ts.is_not(None), Card.created_at <= now - after, Card.id.not_in(told))
+        .group_by(Card.id, Offer.dag_id)
+    )
+    async with context.database.read() as session:
+        rows = (await session.execute(query)).all()
+        frozen = {dag_id for dag_id in {row[1] for row in rows} if await hold_on(session, policy, dag_id, now)}
+    return [(card_id, count) for card_id, dag_id, count in rows if dag_id not in frozen][:AT_ONCE]
+
+
+async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, count: int) -> None:
+    waiting = Offer.card_id == card_id, Offer.policy == policy.name, Offer.state == State.WAITING
+    for offer in await offers_where(tx.session, *waiting, limit=1):
+        tally = (await status_of(tx.context, tx.session, offer)).tally
+        needed = [principal for need in tally.quorum.missing for principal in need.principals] if tally else []
+        mentions = policy.escalate_to if topic is Topic.ESCALATION else dict.fromkeys(needed)
+        since = (await tx.session.get_one(Card, card_id)).created_at.isoformat()
+        await tx.notify(topic, policy.name, offer=offer, mentions=mentions, count=str(count), waiting_since=since)

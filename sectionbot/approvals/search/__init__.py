@@ -1,0 +1,1 @@
+"""Finding and listing offers, and who may see which."""

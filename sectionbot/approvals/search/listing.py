@@ -1,0 +1,145 @@
+"""Pages of the offers that a person may see. The database counts and sorts; only one page is ever loaded."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.approvals.status import Status, statuses_of
+from sectionbot.policies.authors import link_authors
+from sectionbot.policies.rules import check_self_approval
+from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
+from sectionbot.store.tables import Offer, Vote
+
+Condition = ColumnElement[bool]
+Order = Sequence[Any]
+
+PAGE = 10
+ON_HOME = 5
+RECENTLY = timedelta(days=7)
+MOST_SEARCH_WORDS = 8
+NAME_COLUMNS = (Offer.dag_id, Offer.task_id, Offer.subject, Offer.label, Offer.run_id, Offer.airflow)
+NEWEST_RUN = (Offer.run_after.desc(), Offer.map_index)
+UNREVIEWED = Offer.override_by.is_not(None) & Offer.reviewed_by.is_(None)
+NEEDS_ATTENTION = (Offer.state.in_((State.FAILED, State.NOT_RUN)) & ~Offer.has_successor) | UNREVIEWED
+TROUBLE_THEN_OLDEST: Order = (NEEDS_ATTENTION.desc(), Offer.state.in_(LIVE).desc(), Offer.run_after, Offer.map_index)
+RUNNING_THEN_LAST_CHANGED: Order = (Offer.state.in_(UNDER_WAY).desc(), Offer.changed_at.desc())
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[Status]
+    total: int
+    number: int
+    size: int
+
+    @property
+    def pages(self) -> int:
+        return -(-self.total // self.size)
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What Home shows."""
+
+    mine: Page
+    running: Page
+    decided: Page
+    others_waiting: int
+
+
+async def page_of(
+    context: Context,
+    viewer: Viewer,
+    *conditions: Condition,
+    order: Order = NEWEST_RUN,
+    number: int = 0,
+    size: int = PAGE,
+) -> Page:
+    offers = await _slice(context, viewer, conditions, order, number * size, size)
+    if not offers and number:
+        # The list has shrunk since its button was drawn.
+        return await page_of(context, viewer, *conditions, order=order, size=size)
+    if not (seen := list(filter(viewer.sees, offers))):
+        return Page([], 0, 0, size)
+    total = number * size + len(offers) if len(offers) < size else await count_of(context, viewer, *conditions)
+    async with context.database.read() as session:
+        return Page(await statuses_of(context, session, seen), total - (len(offers) - len(seen)), number, size)
+
+
+async def newest(context: Context, viewer: Viewer, *conditions: Condition, most: int) -> list[Offer]:
+    """Without a count, for answers as a person types."""
+    return list(filter(viewer.sees, await _slice(context, viewer, conditions, NEWEST_RUN, 0, most)))
+
+
+async def count_of(context: Context, viewer: Viewer, *conditions: Condition) -> int:
+    async with context.database.read() as session:
+        return await session.scalar(select(func.count()).select_from(Offer).where(viewer.scope, *conditions)) or 0
+
+
+async def awaiting(context: Context, viewer: Viewer) -> Condition:
+    """The offers that this person can approve and has not."""
+    voted = select(Vote.offer_id).where(Vote.person_id == viewer.person.id)
+    own = Offer.policy.in_([policy.name for policy in viewer.deciding])
+    return and_(Offer.state == State.WAITING, own, Offer.id.not_in(voted), await _not_their_change(context, viewer))
+
+
+def matching_first(condition: Condition) -> Order:
+    return [case((condition, 0), else_=1), *NEWEST_RUN]
+
+
+async def overview(context: Context, viewer: Viewer, search: str) -> Overview:
+    found, latest = containing(search), [Offer.changed_at.desc()]
+    mine = await page_of(context, viewer, found, await awaiting(context, viewer), size=ON_HOME)
+    recent = Offer.state.in_(CLOSED) & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
+    return Overview(
+        mine,
+        await page_of(context, viewer, found, Offer.state.in_(UNDER_WAY), order=latest, size=ON_HOME),
+        await page_of(context, viewer, found, recent, order=[NEEDS_ATTENTION.desc(), *latest], size=ON_HOME),
+        max(0, await count_of(context, viewer, found, Offer.state.in_(OPEN)) - mine.total),
+    )
+
+
+def containing(search: str) -> Condition:
+    """Each word is a part of one of the offer's names."""
+    patterns = [f"%{like_pattern(word)}%" for word in search.split()[:MOST_SEARCH_WORDS]]
+    return and_(true(), *(or_(*(column.ilike(each, "\\") for column in NAME_COLUMNS)) for each in patterns))
+
+
+def like_pattern(word: str) -> str:
+    """SQLite folds the case of ASCII letters only, so any other letter that has a case stands for any character."""
+    literal = re.sub(r"[\\%_]", r"\\\g<0>", word)
+    return "".join("_" if not each.isascii() and each.lower() != each.upper() else each for each in literal)
+
+
+async def _slice(
+    context: Context, viewer: Viewer, conditions: Sequence[Condition], order: Order, start: int, size: int
+) -> list[Offer]:
+    query = select(Offer.id).where(viewer.scope, *conditions).order_by(*order, Offer.id)
+    async with context.database.read() as session:
+        ids = list(await session.scalars(query.offset(start).limit(size)))
+        found = (await session.scalars(select(Offer).where(Offer.id.in_(ids)))).unique() if ids else ()
+        return sorted(found, key=lambda offer: ids.index(offer.id))
+
+
+async def _not_their_change(context: Context, viewer: Viewer) -> Condition:
+    strict = [policy for policy in viewer.deciding if not policy.self_approval]
+    if not strict:
+        return true()
+    under_strict = Offer.policy.in_([policy.name for policy in strict])
+    async with context.database.read() as session:
+        waiting = under_strict, Offer.state == State.WAITING
+        rows = (await session.execute(select(Offer.triggered_by, Offer.requested_by).where(*waiting).distinct())).all()
+    triggerers, requests = {row[0] for row in rows}, {row[1] for row in rows}
+
+    def barred(triggered_by: str | None, requested_by: Sequence[str]) -> bool:
+        authors = link_authors(triggered_by, requested_by, context.config().airflow_users)
+        return check_self_approval(strict[0], viewer.person, authors) is not None
+
+    triggered = func.coalesce(Offer.triggered_by, "").in_([each for each in triggerers if barred(each, ())])
+    return ~(under_strict & (triggered | Offer.requested_by.in_([each for each in requests if barred(None, each)])))

@@ -1,0 +1,166 @@
+"""From the words of a command to the offers that they name. Each word narrows the choice; none is guessed at."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from itertools import combinations
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from sqlalchemy import func, or_, select, tuple_
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.observing import RunKey
+from sectionbot.approvals.search import dates
+from sectionbot.approvals.search.listing import Condition, like_pattern, newest
+from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names, fold
+from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.store.tables import Offer
+
+LATEST = "latest"
+OFFERS_COMPARED = 1000
+_SHARED_NAMES = Offer.dag_id, Offer.task_id, Offer.airflow
+_OWN_NAMES = Offer.subject, Offer.label, Offer.run_id
+_SECTIONS = select(*_SHARED_NAMES).distinct()
+_PAGE = re.compile(r"/dags/([^/]+)(?:/runs/([^/]+))?(?:/tasks/([^/]+)(?:/mapped/(\d{1,9}))?)?")
+
+Names = Mapping[str, Mapping[Any, set[str]]]
+"""The stored spellings of a folded name, by the column that holds them."""
+
+
+@dataclass(frozen=True)
+class UnknownName:
+    position: int
+    word: str
+
+
+@dataclass(frozen=True)
+class ForeignLink:
+    """A link, but not to a Dag in an Airflow that the bot watches. Another Airflow may use the same ids."""
+
+
+@dataclass(frozen=True)
+class AmbiguousDate:
+    position: int
+    word: str
+    days: list[date]
+
+
+@dataclass
+class Selection:
+    """What the words were taken to mean."""
+
+    names: list[Condition] = field(default_factory=list)
+    """From the words that name something other than a run."""
+    runs: list[Condition] = field(default_factory=list)
+    days: list[date] = field(default_factory=list)
+    latest: bool = False
+    linked_run: RunKey | None = None
+    linked_dag: tuple[str, str] | None = None
+    problems: list[UnknownName | ForeignLink | AmbiguousDate] = field(default_factory=list)
+
+    def conditions(self, viewer: Viewer) -> list[Condition]:
+        named = [*self.names, *self.runs]
+        if not self.latest:
+            return named
+        # In any state: once the latest run is released, the one before it does not become the latest.
+        dag = Offer.airflow, Offer.dag_id
+        latest = select(*dag, func.max(Offer.run_after)).where(viewer.scope, *named).group_by(*dag).correlate(None)
+        return [*named, tuple_(*dag, Offer.run_after).in_(latest)]
+
+
+async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> Selection:
+    selection = Selection()
+    if not words:
+        return selection
+    today = (datetime.now(UTC) + await context.directory.utc_offset(viewer.person.id)).date()
+    names = await _stored_names(context, viewer, words)
+    start = 0
+    while start < len(words):
+        # The longest phrase first, so that a label or "4 March" needs no quotes.
+        for end in range(len(words), start, -1):
+            if _take_phrase(selection, names, " ".join(words[start:end]), start, today):
+                break
+        else:
+            if "://" in words[start]:
+                await _take_link(context, viewer, selection, words[start])
+            else:
+                selection.problems.append(UnknownName(start, words[start]))
+        start = end
+    return selection
+
+
+async def suggest(context: Context, viewer: Viewer, selection: Selection, word: str) -> list[str]:
+    """Names like `word`, of offers that the person may see and that fit the other words."""
+    recent = select(*_OWN_NAMES).where(viewer.scope, *selection.names).order_by(Offer.changed_at.desc())
+    async with context.database.read() as session:
+        sections = await session.execute(_SECTIONS.where(viewer.scope, *selection.names))
+        offers = await session.execute(recent.limit(OFFERS_COMPARED))
+    columns = dict([*_with_columns(sections, _SHARED_NAMES), *_with_columns(offers, _OWN_NAMES)])
+    # Run ids are all alike, so a near miss says nothing about which was meant.
+    spelt = [name for name, column in columns.items() if column is not Offer.run_id]
+    alike = close_names(word, spelt) or [name for name in columns if fold(word) in fold(name)][:SUGGESTIONS]
+    return [name for name in alike if await newest(context, viewer, columns[name] == name, most=1)]
+
+
+def _take_phrase(selection: Selection, names: Names, phrase: str, position: int, today: date) -> bool:
+    spellings = names.get(fold(phrase), {})
+    named: list[Condition] = [column.in_(values) for column, values in spellings.items()]
+    days = dates.readings(phrase, today)
+    if len(days) == 1:
+        selection.days += days
+        span = dates.span_of(days[0])
+        selection.runs.append(or_(*named, Offer.run_after.between(*span), Offer.logical_date.between(*span)))
+    elif fold(phrase) == LATEST:
+        selection.latest = True
+    elif named:
+        (selection.runs if set(spellings) == {Offer.run_id} else selection.names).append(or_(*named))
+    elif days:
+        selection.problems.append(AmbiguousDate(position, phrase, days))
+    else:
+        return False
+    return True
+
+
+async def _stored_names(context: Context, viewer: Viewer, words: Sequence[str]) -> Names:
+    """At least those that equal a run of neighbouring words."""
+    phrases = {fold(" ".join(words[start:end])) for start, end in combinations(range(len(words) + 1), 2)}
+    plain = {phrase for phrase in phrases if phrase.isascii() and "'" not in phrase}
+    odd = [word for word in words if not word.isascii() or "'" in word]
+    patterns = ["%" + re.sub("['’]", "_", like_pattern(word)) + "%" for word in odd]
+    names: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
+    async with context.database.read() as session:
+        found = list(_with_columns(await session.execute(_SECTIONS.where(viewer.scope)), _SHARED_NAMES))
+        for column in _OWN_NAMES:
+            fits = or_(func.lower(column).in_(plain), *(column.ilike(pattern, "\\") for pattern in patterns))
+            found += _with_columns(await session.execute(select(column).where(fits, viewer.scope).distinct()), [column])
+    for name, column in found:
+        names[fold(name)][column].add(name)
+    return names
+
+
+def _with_columns(rows: Iterable[Sequence[Any]], columns: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    return ((name, column) for row in rows for name, column in zip(row, columns, strict=True) if name)
+
+
+async def _take_link(context: Context, viewer: Viewer, selection: Selection, url: str) -> None:
+    address, _, query = url.partition("://")[2].partition("#")[0].partition("?")
+    for airflow in context.airflows:
+        base = urlsplit(context.airflows[airflow].links.base_url)
+        home = base.netloc + base.path.rstrip("/")
+        if address.lower().startswith(home.lower()) and (page := _PAGE.match(address, len(home))):
+            break
+    else:
+        selection.problems.append(ForeignLink())
+        return
+    dag_id, run_id, task_id, map_index = (unquote(part or "") for part in page.groups())
+    selection.linked_dag = airflow, dag_id
+    selection.names += [Offer.airflow == airflow, Offer.dag_id == dag_id]
+    if run_id := run_id or parse_qs(query).get("dag_run_id", [""])[0]:
+        selection.linked_run = RunKey(airflow, dag_id, run_id)
+        selection.runs.append(Offer.run_id == run_id)
+    # The page of any other task stands for its run.
+    if task_id and await newest(context, viewer, *selection.names, Offer.task_id == task_id, most=1):
+        selection.names += [Offer.task_id == task_id, *([Offer.map_index == int(map_index)] if map_index else [])]

@@ -1,0 +1,113 @@
+"""Reaching runs that the bot has no offer for: from before it was installed, or not yet read."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from sectionbot.airflow_client.errors import NotFound
+from sectionbot.airflow_client.models import DagRun
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.observing import RunKey
+from sectionbot.approvals.refreshing import refresh
+from sectionbot.approvals.search.dates import span_of
+from sectionbot.approvals.search.naming import Selection, UnknownName
+from sectionbot.approvals.search.spelling import fold
+from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.store.tables import Cursor, Offer
+
+MOST_DAGS = 3
+MOST_OF_A_DAY = 25
+NEWEST = 5
+LISTED = 100
+SEARCHED_FOR_A_DAY = 1000
+
+
+async def adopt(context: Context, viewer: Viewer, selection: Selection, words: Sequence[str]) -> bool:
+    """Make the offers of the runs that the words can mean. False when there may be more runs than were read."""
+    unknown = [problem for problem in selection.problems if isinstance(problem, UnknownName)]
+    dags = await _dags(context, viewer, selection, words[0] if unknown and unknown[0].position == 0 else None)
+    asked = [each.word for each in unknown if each.position or selection.names]
+    complete = [await _adopt_in(context, *dag, selection, asked) for dag in dags[:MOST_DAGS]]
+    return all(complete) and len(dags) <= MOST_DAGS
+
+
+async def _dags(
+    context: Context, viewer: Viewer, selection: Selection, first_word: str | None
+) -> list[tuple[str, str]]:
+    found: list[tuple[str, str]] = []
+    if selection.linked_dag:
+        found = [selection.linked_dag]
+    elif first_word and viewer.deciding:
+        for name, client in context.airflows.items():
+            found += [(name, dag.dag_id) for dag in await client.dags() if fold(dag.dag_id) == fold(first_word)]
+    if not found and selection.names:
+        query = select(Offer.airflow, Offer.dag_id).where(viewer.scope, *selection.names).distinct()
+        async with context.database.read() as session:
+            found = [(airflow, dag_id) for airflow, dag_id in await session.execute(query)]
+    return [dag for dag in found if dag[0] in context.airflows and viewer.may_release_in(*dag)]
+
+
+async def _adopt_in(context: Context, airflow: str, dag_id: str, selection: Selection, words: Sequence[str]) -> bool:
+    client = context.airflows[airflow]
+    dag = Offer.airflow == airflow, Offer.dag_id == dag_id
+    try:
+        if selection.linked_run:
+            await _read(context, airflow, [await client.run(dag_id, selection.linked_run.run_id)])
+            return True
+        if selection.days:
+            start, end = span_of(selection.days[0])
+            since = await client.runs(dag_id, updated_since=start - timedelta(days=1), limit=SEARCHED_FOR_A_DAY)
+            runs = [run for run in since if any(at and start <= at <= end for at in (run.run_after, run.logical_date))]
+            await _read(context, airflow, _newest_first(runs)[:MOST_OF_A_DAY])
+            return len(runs) <= MOST_OF_A_DAY and len(since) < SEARCHED_FOR_A_DAY
+        runs = _newest_first(await client.runs(dag_id, limit=LISTED))
+    except NotFound:
+        return True
+    if named := await _runs_named(context, airflow, dag_id, runs, words):
+        await _read(context, airflow, named)
+        return True
+    async with context.database.read() as session:
+        known_until = await session.scalar(
+            select(Offer.run_after).where(*dag).order_by(Offer.run_after.desc()).limit(1)
+        )
+    # Unless a run is named, one that is older than the known ones is not what anybody means.
+    newer = [run for run in runs if known_until is None or run.run_after > known_until]
+    for run in newer[:NEWEST]:
+        if await _read(context, airflow, [run]) and selection.latest and not words:
+            return True
+    return selection.latest or len(newer) <= NEWEST
+
+
+async def _runs_named(
+    context: Context, airflow: str, dag_id: str, listed: list[DagRun], words: Sequence[str]
+) -> list[DagRun]:
+    if found := [run for run in listed if fold(run.dag_run_id) in map(fold, words)]:
+        return found
+    for word in words if len(listed) >= LISTED else ():
+        try:
+            return [await context.airflows[airflow].run(dag_id, word)]
+        except NotFound:
+            continue
+    return []
+
+
+async def _read(context: Context, airflow: str, runs: Sequence[DagRun]) -> bool:
+    """Whether any of them has an offer."""
+    async with context.database.read() as session:
+        cursor = await session.get(Cursor, airflow)
+        stored = select(Offer.dag_id, Offer.run_id).where(Offer.airflow == airflow)
+        ids = Offer.dag_id.in_({run.dag_id for run in runs}), Offer.run_id.in_([run.dag_run_id for run in runs])
+        known = {tuple(row) for row in await session.execute(stored.where(*ids))}
+    any_offer = bool(known)
+    for run in runs:
+        if run.end_date is None or (run.dag_id, run.dag_run_id) not in known:
+            # A run that the watcher has yet to come to keeps its card.
+            old = run.end_date is not None and (cursor is None or run.end_date < cursor.announce_from)
+            snapshot = await refresh(context, RunKey(airflow, run.dag_id, run.dag_run_id), quiet=old)
+            any_offer = any_offer or bool(snapshot and snapshot.offers)
+    return any_offer
+
+
+def _newest_first(runs: Sequence[DagRun]) -> list[DagRun]:
+    return sorted(runs, key=lambda run: run.run_after, reverse=True)

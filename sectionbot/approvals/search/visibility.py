@@ -1,0 +1,63 @@
+"""Which offers a person may see: those that they can approve, and those whose channel they can read."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement
+
+from sectionbot.approvals.context import Context
+from sectionbot.policies.authors import Authors
+from sectionbot.policies.people import Person
+from sectionbot.policies.policy import Policy, deciding_policy, matches_any
+from sectionbot.policies.rules import may_break_glass, may_decide
+from sectionbot.store.tables import Offer
+
+
+@dataclass(frozen=True)
+class Viewer:
+    person: Person
+    policies: tuple[Policy, ...]
+    """All that are in force, in order."""
+    visible: frozenset[str]
+    """The names of those whose offers this person may see."""
+
+    @property
+    def scope(self) -> ColumnElement[bool]:
+        """`Offer.policy` lags a changed config by a moment, so ask `sees` before showing an offer."""
+        return Offer.policy.in_(self.visible)
+
+    @property
+    def deciding(self) -> list[Policy]:
+        return [policy for policy in self.policies if may_decide(policy, self.person) is None]
+
+    def sees(self, offer: Offer) -> bool:
+        policy = deciding_policy(self.policies, offer.target)
+        return policy is not None and policy.name in self.visible
+
+    def may_release_in(self, airflow: str, dag_id: str) -> bool:
+        return any(_may_release(policy, self.person) for policy in policies_of_dag(self.policies, airflow, dag_id))
+
+
+async def viewer_of(context: Context, user_id: str) -> Viewer:
+    """Raises SlackError when Slack cannot say, so that nobody is shown too much or silently too little."""
+    policies = tuple(context.config().policy)
+    person = await context.directory.viewer(user_id)
+    own = {policy.name for policy in policies if _may_release(policy, person)}
+    channels = list({policy.channel for policy in policies if policy.name not in own})
+    answers = await asyncio.gather(*(context.directory.can_read(user_id, channel) for channel in channels))
+    readable = {channel for channel, can_read in zip(channels, answers, strict=True) if can_read}
+    return Viewer(person, policies, frozenset(own | {each.name for each in policies if each.channel in readable}))
+
+
+def policies_of_dag(policies: Iterable[Policy], airflow: str, dag_id: str) -> Iterator[Policy]:
+    """Those that can be the first match for some section of the Dag."""
+    for policy in policies:
+        if matches_any(dag_id, policy.dags) and matches_any(airflow, policy.airflows):
+            yield policy
+            if "*" in policy.sections and policy.subjects is None:
+                return
+
+
+def _may_release(policy: Policy, person: Person) -> bool:
+    return may_decide(policy, person) is None or may_break_glass(policy, person, Authors()) is None

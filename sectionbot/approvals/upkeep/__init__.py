@@ -1,0 +1,1 @@
+"""What time, a changed config and a restored backup do to offers."""

@@ -1,0 +1,90 @@
+"""What a changed policy does to offers and incident freezes."""
+
+from sqlalchemy import null, select, update
+
+from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.notify.cards import announce
+from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.audit.chain import append
+from sectionbot.audit.entry import Entry, Event
+from sectionbot.policies.policy import Target, deciding_policy, matches_any
+from sectionbot.policies.timing import expires_at
+from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
+from sectionbot.store.states import OPEN
+from sectionbot.store.tables import Card, IncidentFreeze, Offer
+
+
+async def adopt_policies(context: Context) -> None:
+    """If the policies differ from those last recorded, apply them to the open offers and record them."""
+    text = context.config().policy_text
+    newest = (
+        select(AuditRow.body).where(AuditRow.event == Event.POLICY_CHANGE).order_by(AuditRow.number.desc()).limit(1)
+    )
+    async with context.database.read() as session:
+        recorded = await session.scalar(newest)
+        if recorded and Entry.model_validate_json(recorded).policy_text == text:
+            return
+        open_ids = list(await session.scalars(select(Offer.id).where(Offer.state.in_(OPEN))))
+    async with begin(context) as tx:
+        await _carry_freezes_over(tx)
+    for ids in chunks(open_ids, OFFERS_A_TRANSACTION):
+        async with begin(context) as tx:
+            for offer in await offers_where(tx.session, Offer.id.in_(ids)):
+                await _apply_policy(tx, offer)
+    # Last, so that a crash on the way leaves the work to be done again.
+    async with begin(context) as tx:
+        await tx.nudge()
+        await append(tx.session, Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
+
+
+async def relabel_decided_offers(context: Context) -> None:
+    """Lists go by `Offer.policy`, so an offer that is past its vote must follow a changed config too."""
+    policies = context.config().policy
+    by_subject = any(policy.subjects for policy in policies)
+    decided = Offer.state.not_in(OPEN)
+    columns = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject if by_subject else null(), Offer.policy
+    stale = []
+    async with context.database.read() as session:
+        sections = await session.stream(select(*columns).where(decided).distinct())
+        async for rows in sections.partitions(OFFERS_A_QUERY):
+            for airflow, dag_id, task_id, subject, stored in rows:
+                policy = deciding_policy(policies, target := Target(airflow, dag_id, task_id, subject))
+                if (name := policy.name if policy else None) != stored:
+                    stale.append((target, name))
+    for target, name in stale:
+        same = [Offer.airflow == target.airflow, Offer.dag_id == target.dag_id, Offer.task_id == target.section]
+        if by_subject:
+            same.append(Offer.subject.is_not_distinct_from(target.subject))
+        async with context.database.transaction() as session:
+            await session.execute(update(Offer).where(decided, *same).values(policy=name))
+
+
+async def _carry_freezes_over(tx: Transaction) -> None:
+    """An incident freeze follows its sections to the policy that decides them now."""
+    freezes = list(await tx.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > tx.now)))
+    present = {(each.policy, each.dags, each.ends_at) for each in freezes}
+    for freeze in freezes:
+        sections = select(Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject).where(
+            Offer.policy == freeze.policy
+        )
+        for row in (await tx.session.execute(sections.distinct())).all():
+            policy = deciding_policy(tx.context.config().policy, Target(*row))
+            if (
+                policy
+                and matches_any(row.dag_id, freeze.dags)
+                and (key := (policy.name, freeze.dags, freeze.ends_at)) not in present
+            ):
+                present.add(key)
+                tx.session.add(freeze.copy_for(policy.name, freeze.dags))
+
+
+async def _apply_policy(tx: Transaction, offer: Offer) -> None:
+    policy = tx.context.policy_of(offer)
+    offer.policy = policy.name if policy else None
+    offer.expires_at = expires_at(policy, offer.offered_at) if policy else None
+    if offer.announced_at:
+        await announce(tx, offer)
+    if policy and offer.card_id and (card := await tx.session.get_one(Card, offer.card_id)).posting_since is None:
+        card.channel = policy.channel
+    await tx.touch(offer, urgent=False)

@@ -1,0 +1,1 @@
+"""The config file and the environment: reading, checking and reloading them."""

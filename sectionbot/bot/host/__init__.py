@@ -1,0 +1,1 @@
+"""Commands that an operator runs on the bot's host, without Slack."""

@@ -1,0 +1,75 @@
+"""Breaking glass on the bot's host, for when Slack is down."""
+
+import getpass
+import os
+import socket
+from collections.abc import Callable
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions.access import unless_in
+from sectionbot.approvals.decisions.waiting import verdict_on
+from sectionbot.approvals.refusals import UnknownOffer
+from sectionbot.approvals.tally import HOST_PREFIX
+from sectionbot.bot.config.settings import Settings
+from sectionbot.bot.dispatcher import Dispatcher
+from sectionbot.bot.loops import Loop, LoopRunner
+from sectionbot.bot.monitoring.health import Health
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.wiring import WITHOUT_SLACK, open_context
+from sectionbot.errors import SectionbotError
+from sectionbot.policies.people import Person
+from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.rules import confirmation_phrase
+from sectionbot.store.claim import claim_on
+from sectionbot.store.states import OPEN
+from sectionbot.store.tables import Offer
+from sectionbot.views.refusals import word_any_refusal
+
+VERDICT_WITHIN = 60
+
+
+class Refused(SectionbotError):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(word_any_refusal(refusal))
+
+
+async def release_from_host(
+    settings: Settings, offer_id: str, email: str, reason: str, confirm: Callable[[Offer, str | None], str | None]
+) -> Offer:
+    """`confirm` is shown the fresh offer and the phrase that the policy wants typed, and returns what was typed."""
+    account = f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
+    operator = Person(f"{HOST_PREFIX}{account}", f"{email} as {account}", email)
+    async with open_context(lambda: settings, WITHOUT_SLACK) as context:
+        await context.database.migrate()
+        if (offer := await context.offer(offer_id)) is None:
+            raise Refused(UnknownOffer())
+        offer = await voting.fresh(context, offer)
+        if moved_on := unless_in(offer, OPEN):
+            raise Refused(moved_on)
+        policy = context.policy_of(offer)
+        typed = confirm(offer, confirmation_phrase(policy, offer.target) if policy else None)
+        approval = voting.Approval(offer.id, offer.preview.fingerprint, reason, typed, breaks_glass=True)
+        if isinstance(approved := await voting.approve_from_host(context, operator, approval), Refusal):
+            raise Refused(approved)
+        return await _see_it_through(context, approved)
+
+
+async def _see_it_through(context: Context, offer: Offer) -> Offer:
+    """A running bot carries out the release. Without one, this process does."""
+    claim, health, pace = claim_on(context.database), Health(), Pace()
+    if not await claim.take():
+        return await verdict_on(context, offer, VERDICT_WITHIN)
+
+    async def renew() -> float:
+        # Once lost it stays lost, so that no write follows.
+        return pace.timers if await claim.take() else VERDICT_WITHIN * 2
+
+    try:
+        async with (
+            Dispatcher(context, claim, health, pace) as dispatcher,
+            LoopRunner([dispatcher.loop, Loop("the claim", renew)], health, pace.retry),
+        ):
+            return await verdict_on(context, offer, VERDICT_WITHIN)
+    finally:
+        await claim.give_up()

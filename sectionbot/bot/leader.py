@@ -1,0 +1,138 @@
+"""The work that only the holder of the claim does: watching Airflow, carrying out intents and writing to Slack."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+import structlog
+
+from sectionbot.airflow_client.client import connect
+from sectionbot.bot.config.settings import SettingsFile
+from sectionbot.bot.dispatcher import Dispatcher
+from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for
+from sectionbot.bot.messages.card_links import link_next_card
+from sectionbot.bot.messages.outbox import Outbox
+from sectionbot.bot.messages.posting import Poster
+from sectionbot.bot.messages.rendering import Renderer
+from sectionbot.bot.monitoring.alerts import Alerts
+from sectionbot.bot.monitoring.health import DATABASE, Health
+from sectionbot.bot.monitoring.metrics import LEADER, count_airflow_request
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.timers import Timers
+from sectionbot.bot.watching.manual_changes import ManualChanges
+from sectionbot.bot.watching.poller import Poller
+from sectionbot.bot.watching.reader import Reader
+from sectionbot.bot.watching.watchlist import Watchlist
+from sectionbot.bot.wiring import Parts
+from sectionbot.store.claim import Claim, ClaimLost
+from sectionbot.store.database import DatabaseUnavailable
+
+RENEWALS_A_LEASE = 4
+log = structlog.get_logger()
+
+
+@dataclass
+class Leader:
+    parts: Parts
+    config: SettingsFile
+    claim: Claim
+    health: Health
+    pace: Pace
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Lead whenever the claim can be had, until `stop`."""
+        while not stop.is_set():
+            if await self._take():
+                log.info("This process now watches Airflow and carries out releases")
+                try:
+                    await self._lead(stop)
+                except* ClaimLost:
+                    log.warning("This process has lost its claim, and only takes clicks")
+            await wait_for(stop, self.pace.lease / RENEWALS_A_LEASE)
+
+    async def _lead(self, stop: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as group:
+            # Renewed until the last step has finished, or another replica would repeat it.
+            renewing = group.create_task(self._renew())
+            async with self._duties():
+                await stop.wait()
+            renewing.cancel()
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(self.pace.lease / RENEWALS_A_LEASE)
+            if not await self._take():
+                raise ClaimLost
+
+    async def _take(self) -> bool:
+        try:
+            async with asyncio.timeout(self.pace.lease):
+                self.health.led_last = await self.claim.take()
+            return self.health.led_last
+        except TimeoutError:
+            report(self.health, DATABASE, DatabaseUnavailable("The database did not answer in time."))
+        except DatabaseUnavailable as error:
+            report(self.health, DATABASE, error)
+        return False
+
+    @asynccontextmanager
+    async def _duties(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(LEADER.track_inprogress())
+            runner = await stack.enter_async_context(LoopRunner(await self.loops(stack), self.health, self.pace.retry))
+            on_commit = self.parts.context.database.on_commit
+            on_commit.append(runner.wake)
+            stack.callback(on_commit.remove, runner.wake)
+            yield
+
+    async def loops(self, stack: AsyncExitStack) -> list[Loop]:
+        """What they hold open, and the trouble that they meet, ends with `stack`."""
+        context, slack, workspace = self.parts.context, self.parts.slack, self.parts.workspace
+        health, pace = self.health, self.pace
+        poster = Poster(context.database, self.claim, slack, workspace, pace)
+        outbox = Outbox(context, Renderer(context, workspace, self.parts.links), poster, health, pace)
+        dispatcher = await stack.enter_async_context(Dispatcher(context, self.claim, health, pace))
+        loops = [
+            dispatcher.loop,
+            Loop("posting cards", outbox.post_card, after_commit=AT_ONCE),
+            Loop("preparing cards", outbox.prepare_cards, after_commit=SOON),
+            Loop("editing cards", outbox.edit_card, after_commit=SOON),
+            Loop("posting notices", outbox.post_notice, after_commit=SOON),
+            Loop("looking for deleted cards", outbox.check_card),
+            Loop("telling of trouble", Alerts(context, health, pace).step),
+            Loop("timers", Timers(context, self.config, pace).step),
+        ]
+        for name, table in self.config.current.airflow.items():
+            # A client of its own, so that watching keeps to its budget and never delays a click.
+            client = connect(
+                table,
+                requests_per_second=pace.watch_requests_per_second,
+                burst=pace.watch_burst,
+                on_request=partial(count_airflow_request, name),
+            )
+            stack.push_async_callback(client.aclose)
+            watchlist = Watchlist(pace.poll)
+            poller = Poller(name, client, context, pace, watchlist)
+            reader = Reader(name, client, context, pace, watchlist, poller.note_read)
+            own = [
+                Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
+                Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
+                Loop(f"patrolling {name}", ManualChanges(name, client, context, pace, watchlist).step),
+                Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
+            ]
+            for loop in own:
+                loop.about = f"Airflow {name}"
+            loops += own
+            health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
+        stack.callback(health.polled_at.clear)
+        stack.callback(outbox.forget_trouble)
+        for loop in loops:
+            stack.callback(health.worked, loop.name)
+        return loops
+
+
+def _last_poll(poller: Poller, began: datetime) -> datetime:
+    return poller.polled_at or began

@@ -1,0 +1,179 @@
+"""The loops that bring Slack in line with the database: posting cards, editing them, and posting notices."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+from sqlalchemy import ColumnElement, case, select, update
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.notify.reminders import drop_if_stale
+from sectionbot.approvals.transaction import stable_id
+from sectionbot.bot.messages.posting import Poster
+from sectionbot.bot.messages.rendering import Renderer
+from sectionbot.bot.monitoring.health import Health
+from sectionbot.bot.pace import Pace
+from sectionbot.errors import SectionbotError
+from sectionbot.store.states import OPEN
+from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.views.blocks import Message
+
+EDIT_BURST = 9
+KEPT_FOR_URGENT_EDITS = 4
+log = structlog.get_logger()
+
+
+class ChannelTrouble(SectionbotError):
+    def __init__(self, channel: str, error: SlackError) -> None:
+        advice = "" if error.uncertain else " Check that the channel exists, is not archived, and has the bot in it."
+        super().__init__(f"Cannot write in {channel}. {error}{advice}")
+
+
+class Outbox:
+    def __init__(self, context: Context, renderer: Renderer, poster: Poster, health: Health, pace: Pace) -> None:
+        self._context = context
+        self._renderer = renderer
+        self._poster = poster
+        self._health = health
+        self._pace = pace
+        self._edits_spent_until = 0.0
+        self._last_checked = ""
+        self._troubled: set[str] = set()
+        self._prepared: set[str] = set()
+
+    async def prepare_cards(self) -> float:
+        """An offer is stored ahead of its run's end, so what its card needs from Slack is looked up meanwhile."""
+        coming = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
+        async with self._context.database.read() as session:
+            offers = (await session.execute(coming)).all()
+        names = {each.policy for each in offers if each.id not in self._prepared}
+        self._prepared = {each.id for each in offers}
+        for policy in self._context.config().policy:
+            if policy.name in names:
+                # Posting meets the same fault, and reports it.
+                with suppress(SlackError):
+                    await self._poster.prepare(policy.channel)
+                    await self._renderer.card_extras(policy)
+        return self._pace.slow_checks
+
+    async def post_card(self) -> float:
+        busy = self._poster.busy_channels()
+        card = await self._next_card(Card.ts.is_(None), Card.channel.not_in(busy))
+        if card is None:
+            return min(busy.values(), default=self._pace.timers)
+        try:
+            message = await self._renderer.card(card)
+            if await self._poster.post(card, card.channel, message, digest=_digest(message)):
+                await self._shown(card, message)
+            log.info("Posted a card", offer=card.id, channel=card.channel)
+        except Exception as error:
+            await self._failed(card, card.channel, error)
+        return 0
+
+    async def edit_card(self) -> float:
+        """All cards share Slack's 50 edits a minute, so progress leaves some for decisions and outcomes."""
+        now, each = asyncio.get_running_loop().time(), self._pace.between_edits
+        owed = max(0.0, self._edits_spent_until - now)
+        if (wait := owed - EDIT_BURST * each) > 0:
+            return wait
+        wait = owed - (EDIT_BURST - KEPT_FOR_URGENT_EDITS) * each
+        card = await self._next_card(Card.ts.is_not(None), *([Card.urgent.is_(True)] if wait > 0 else []))
+        if card is None:
+            return wait if wait > 0 else self._pace.timers
+        assert card.due_at
+        if (
+            not card.urgent
+            and (early := self._pace.before_minor_edits - (datetime.now(UTC) - card.due_at).total_seconds()) > 0
+        ):
+            return early
+        try:
+            message = await self._renderer.card(card)
+            if _digest(message) != card.digest:
+                self._edits_spent_until = now + owed + each
+                # If the answer is lost, what Slack shows is unknown.
+                await self._poster.store(card, digest=None)
+                await self._poster.edit(card, message)
+            await self._shown(card, message)
+        except Exception as error:
+            if isinstance(error, SlackError) and error.code in ("message_not_found", "edit_window_closed"):
+                await self._poster.post_anew(card)
+            else:
+                await self._failed(card, card.channel, error)
+        return 0
+
+    async def check_card(self) -> float:
+        """Slack says nothing when a card is deleted, and one that waits may never be edited."""
+        waiting = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN)))
+        query = select(Card).where(waiting, Card.ts.is_not(None), Card.due_at.is_(None), Card.id > self._last_checked)
+        async with self._context.database.read() as session:
+            card = await session.scalar(query.order_by(Card.id).limit(1))
+        self._last_checked = card.id if card else ""
+        if card and await self._poster.is_deleted(card):
+            await self._poster.post_anew(card)
+        return self._pace.slow_checks
+
+    def forget_trouble(self) -> None:
+        for channel in self._troubled:
+            self._health.worked(channel)
+
+    async def post_notice(self) -> float:
+        busy = self._poster.busy_channels()
+        channel = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
+        query = (
+            select(Notice, channel, Card.ts)
+            .outerjoin(Offer, Offer.id == Notice.offer_id)
+            .outerjoin(Card, Card.id == Offer.card_id)
+            .where(Notice.is_due(datetime.now(UTC)), Notice.channel.is_not(None) | Card.ts.is_not(None))
+            .where(channel.not_in(busy))
+            .order_by(Notice.created_at)
+            .limit(1)
+        )
+        async with self._context.database.read() as session:
+            found = (await session.execute(query)).first()
+        if found is None:
+            return min(busy.values(), default=self._pace.timers)
+        notice, where, card_ts = found
+        if await drop_if_stale(self._context, notice):
+            return 0
+        try:
+            if notice.ts is None:
+                thread = None if notice.channel else card_ts
+                await self._poster.post(notice, where, await self._renderer.notice(notice), thread)
+            await self._poster.store(notice, due_at=None)
+            self._health.worked(where)
+        except Exception as error:
+            await self._failed(notice, where, error)
+        return 0
+
+    async def _next_card(self, *conditions: ColumnElement[bool]) -> Card | None:
+        due = select(Card).where(Card.is_due(datetime.now(UTC)), *conditions)
+        async with self._context.database.read() as session:
+            return await session.scalar(due.order_by(Card.urgent.desc(), Card.due_at).limit(1))
+
+    async def _shown(self, card: Card, message: Message) -> None:
+        # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
+        row = update(Card).where(Card.id == card.id)
+        async with self._context.database.transaction() as session:
+            await session.execute(row.values(digest=_digest(message), due_at=datetime.now(UTC), not_before=None))
+            await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
+        self._health.worked(card.channel)
+
+    async def _failed(self, post: Card | Notice, channel: str, error: Exception) -> None:
+        """One message that cannot be sent must not hold up the others."""
+        if isinstance(error, SlackError):
+            if not error.retry_after:
+                self._troubled.add(channel)
+                self._health.failed(channel, trouble := ChannelTrouble(channel, error))
+                log.warning(str(trouble), message=post.id)
+            await self._poster.try_later(post, error)
+        elif isinstance(error, SectionbotError):
+            raise error
+        else:
+            await self._poster.try_later(post, SlackError("message", "cannot be drawn"))
+            raise error
+
+
+def _digest(message: Message) -> str:
+    return stable_id(message.text, message.blocks)

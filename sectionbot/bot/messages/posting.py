@@ -1,0 +1,163 @@
+"""Posting a message exactly once, within Slack's limit for a channel."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import update
+
+from sectionbot.approvals.directory import SlackError
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack.client import SlackClient
+from sectionbot.bot.slack.workspace import Workspace
+from sectionbot.store.claim import Claim
+from sectionbot.store.database import Database
+from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.views.blocks import Block, Message
+
+# Our clock and Slack's may differ.
+SEARCH_MARGIN = timedelta(minutes=30)
+UNTIL_SOMEBODY_MENDS_IT = 30
+RECENT_MESSAGES = 999
+
+
+class Poster:
+    def __init__(self, database: Database, claim: Claim, slack: SlackClient, workspace: Workspace, pace: Pace) -> None:
+        self._database = database
+        self._claim = claim
+        self._slack = slack
+        self._workspace = workspace
+        self._pace = pace
+        self._free_at: dict[str, float] = {}
+        self._already_there: dict[str, dict[str, str]] = {}
+
+    def busy_channels(self) -> dict[str, float]:
+        """The seconds for which each channel takes no further post."""
+        now = asyncio.get_running_loop().time()
+        return {channel: until - now for channel, until in self._free_at.items() if until > now}
+
+    async def prepare(self, channel: str) -> None:
+        if channel_id := await self._workspace.channel_id(channel):
+            await self._recent(channel_id)
+
+    async def post(
+        self, post: Card | Notice, channel: str, message: Message, thread: str | None = None, **shown: Any
+    ) -> bool:
+        """Store the message's address on `post`. False when it was there already, from a try whose answer was lost.
+
+        `shown` is stored with the address of a new message, so that no other loop takes it for one to edit.
+        """
+        self._free_at[channel] = asyncio.get_running_loop().time() + self._pace.between_posts
+        channel_id = (post.posting_since and post.channel_id) or await self._workspace.channel_id(channel)
+        if channel_id is None:
+            raise SlackError("chat.postMessage", "not_in_channel")
+        earlier_try, now = post.posting_since, datetime.now(UTC)
+        ts = await self._find(post, channel_id, thread, earlier_try) if earlier_try else None
+        if ts := ts or (None if thread else (await self._recent(channel_id)).get(post.id)):
+            await self.store(post, channel_id=channel_id, posting_since=earlier_try or now, ts=ts, not_before=None)
+            return False
+        # If this process dies now, the next must give the post a moment to show before it looks.
+        lands_by = now + timedelta(seconds=2 * self._pace.retry)
+        await self.store(post, channel_id=channel_id, posting_since=earlier_try or now, not_before=lands_by)
+        try:
+            answer = await self._slack.chat_postMessage(
+                channel=channel_id,
+                thread_ts=thread,
+                text=message.text,
+                blocks=_marked(post, message),
+                unfurl_links=False,
+                unfurl_media=False,
+            )
+        except SlackError as error:
+            if not error.uncertain:
+                await self.store(post, posting_since=earlier_try)
+            raise
+        await self.store(post, ts=answer["ts"], not_before=None, **shown)
+        return True
+
+    async def edit(self, card: Card, message: Message) -> None:
+        assert card.channel_id and card.ts
+        async with self._database.read() as session:
+            await self._claim.confirm(session)
+        await self._slack.chat_update(
+            channel=card.channel_id, ts=card.ts, text=message.text, blocks=_marked(card, message)
+        )
+
+    async def is_deleted(self, card: Card) -> bool:
+        assert card.channel_id and card.ts
+        try:
+            await self._slack.chat_getPermalink(channel=card.channel_id, message_ts=card.ts)
+        except SlackError as error:
+            return error.code == "message_not_found"
+        return False
+
+    async def post_anew(self, card: Card) -> None:
+        """For a card that is gone, or can no longer be edited."""
+        if card.channel_id and card.ts:
+            # The old message must not be taken for the new one. A later one is a repost that a restore forgot.
+            recent = await self._recent(card.channel_id)
+            if card.id in recent and float(recent[card.id]) <= float(card.ts):
+                del recent[card.id]
+        async with self._database.transaction() as session:
+            await self._claim.confirm(session)
+            gone = update(Card).where(Card.id == card.id, Card.ts == card.ts)
+            await session.execute(gone.values(ts=None, posting_since=None, digest=None, due_at=datetime.now(UTC)))
+            await session.execute(update(Offer).where(Offer.card_id == card.id).values(links_to_card=False))
+
+    async def store(self, post: Card | Notice, **values: Any) -> None:
+        async with self._database.transaction() as session:
+            await self._claim.confirm(session)
+            await session.execute(update(type(post)).where(type(post).id == post.id).values(values))
+        for name, value in values.items():
+            setattr(post, name, value)
+
+    async def try_later(self, post: Card | Notice, error: SlackError) -> None:
+        # A post whose answer was lost may need a moment to show in the channel's history.
+        pause = error.retry_after or self._pace.retry * (2 if error.uncertain else UNTIL_SOMEBODY_MENDS_IT)
+        await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=pause))
+
+    async def _recent(self, channel_id: str) -> dict[str, str]:
+        """The posts that were in the channel when this process began to lead. A restored database lacks some."""
+        if channel_id not in self._already_there:
+            try:
+                page = await self._slack.conversations_history(channel=channel_id, limit=RECENT_MESSAGES)
+            except SlackError as error:
+                if error.code != "missing_scope":
+                    raise
+                return {}
+            self._already_there.setdefault(channel_id, await self._posts_among(page["messages"][::-1]))
+        return self._already_there[channel_id]
+
+    async def _posts_among(self, messages: list[dict[str, Any]]) -> dict[str, str]:
+        """The `ts` of this bot's messages, by the id that they are marked with."""
+        bot_id = (await self._workspace.identity())["bot_id"]
+        return {
+            (message.get("blocks") or [{}])[0].get("block_id", "").rpartition(":")[0]: message["ts"]
+            for message in messages
+            if message.get("bot_id") == bot_id
+        }
+
+    async def _find(self, post: Card | Notice, channel_id: str, thread: str | None, since: datetime) -> str | None:
+        read: Callable[..., Awaitable[Any]] = (
+            self._slack.conversations_replies if thread else self._slack.conversations_history
+        )
+        query = {"channel": channel_id, "oldest": f"{(since - SEARCH_MARGIN).timestamp():.6f}", "limit": 200}
+        cursor = None
+        while True:
+            try:
+                page = await read(**query, **({"ts": thread} if thread else {}), cursor=cursor)
+            except SlackError as error:
+                if not (thread and error.code == "thread_not_found"):
+                    raise
+                # Slack puts a reply to a deleted message in the channel.
+                return await self._find(post, channel_id, None, since)
+            if ts := (await self._posts_among(page["messages"])).get(post.id):
+                return ts
+            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                return None
+
+
+def _marked(post: Card | Notice, message: Message) -> list[Block]:
+    first, *rest = message.blocks
+    return [{**first, "block_id": f"{post.id}:{getattr(post, 'revision', 0)}"}, *rest]

@@ -1,0 +1,75 @@
+"""Gathering what a card or a notice shows."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.decisions.batches import batch_of_card, state_counts
+from sectionbot.approvals.directory import RECENT, SlackError
+from sectionbot.approvals.status import NAMES_KEPT, decider_names, status_of
+from sectionbot.approvals.tally import HOST_PREFIX
+from sectionbot.bot.slack.workspace import Workspace
+from sectionbot.policies.people import is_group
+from sectionbot.policies.policy import Policy
+from sectionbot.store.states import State, Topic
+from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.views.blocks import Message
+from sectionbot.views.card import CardExtras, card
+from sectionbot.views.notices import notice_message
+from sectionbot.views.offer import AirflowLinks
+from sectionbot.views.summary import summary_card
+
+MOST_PINGED_BY_NAME = 20
+
+
+class Renderer:
+    def __init__(self, context: Context, workspace: Workspace, links: AirflowLinks) -> None:
+        self._context = context
+        self._workspace = workspace
+        self._links = links
+
+    async def card(self, card_row: Card) -> Message:
+        batch = None
+        async with self._context.database.read() as session:
+            counts = await state_counts(session, card_row.id)
+            waiting = [Offer.state == State.WAITING] if State.WAITING in counts else []
+            (oldest,) = await offers_where(session, Offer.card_id == card_row.id, *waiting, limit=1)
+            status = await status_of(self._context, session, oldest)
+            if sum(counts.values()) > 1:
+                batch = await batch_of_card(self._context, session, card_row.id, counts, status)
+        extras = await self.card_extras(status.policy if waiting else None)
+        return summary_card(batch, extras) if batch else card(status, extras)
+
+    async def notice(self, notice: Notice) -> Message:
+        offer = await self._context.offer(notice.offer_id) if notice.offer_id else None
+        pings = await self._ids(notice.mentions)
+        if offer and offer.votes and notice.topic is Topic.REMINDER and notice.facts["count"] == "1":
+            pings = await self._without(pings, {vote.person_id for vote in offer.votes})
+        return notice_message(notice, offer, pings, self._links)
+
+    async def card_extras(self, policy: Policy | None) -> CardExtras:
+        if policy is None:
+            return CardExtras(self._links, datetime.now(UTC))
+        names, pings = await decider_names(self._context, policy), await self._ids(policy.deciders * policy.mention)
+        return CardExtras(self._links, datetime.now(UTC), names, pings)
+
+    async def _without(self, slack_ids: list[str], voters: set[str]) -> list[str]:
+        """A group that holds a voter gives way to its other members, unless they are many."""
+        kept = []
+        for slack_id in slack_ids:
+            members: frozenset[str] = frozenset()
+            with suppress(SlackError):
+                members = await self._workspace.members(slack_id, RECENT) if is_group(slack_id) else members
+            kept += sorted(members) if members & voters and len(members) <= MOST_PINGED_BY_NAME else [slack_id]
+        return [each for each in dict.fromkeys(kept) if each not in voters]
+
+    async def _ids(self, principals: Iterable[str]) -> list[str]:
+        ids = []
+        for principal in principals:
+            with suppress(SlackError):
+                if not principal.startswith(HOST_PREFIX) and (
+                    found := await self._workspace.slack_id(principal, NAMES_KEPT)
+                ):
+                    ids.append(found)
+        return ids

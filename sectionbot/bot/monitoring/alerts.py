@@ -1,0 +1,97 @@
+"""Telling the operators once of trouble that lasts, and once that it is over."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import select
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.transaction import begin
+from sectionbot.approvals.upkeep.receipts import is_first_delivery
+from sectionbot.bot.monitoring.health import DATABASE, Health, Trouble
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.wiring import Parts
+from sectionbot.store.states import Topic
+from sectionbot.store.tables import Notice, ToldTrouble
+from sectionbot.views.notices import notice_message
+
+
+class Alerts:
+    """What was told is stored, so that the next leader neither repeats it nor forgets the recovery."""
+
+    def __init__(self, context: Context, health: Health, pace: Pace) -> None:
+        self._context = context
+        self._health = health
+        self._pace = pace
+        self._began = datetime.now(UTC)
+        self._seen: set[str] = set()
+
+    async def step(self) -> float:
+        # A new leader needs time to meet a trouble for itself.
+        has_looked_around = _has_lasted(self._began, self._pace)
+        troubles = {
+            each.about: each
+            for each in sorted(self._health.troubles.values(), key=lambda each: each.since, reverse=True)
+            if each.about != DATABASE
+        }
+        self._seen |= troubles.keys()
+        async with self._context.database.read() as session:
+            told = set(await session.scalars(select(ToldTrouble.part)))
+        for part in troubles.keys() - told:
+            if _has_lasted(troubles[part].since, self._pace):
+                await self._tell(troubles[part])
+        for part in told - troubles.keys():
+            if part in self._seen or has_looked_around:
+                await self._tell_recovery(part)
+        return self._pace.timers
+
+    async def _tell(self, trouble: Trouble) -> None:
+        async with begin(self._context) as tx:
+            tx.session.add(ToldTrouble(part=trouble.about, since=trouble.since))
+            await tx.tell_operators(Topic.TROUBLE, (trouble.about, trouble.since), **_facts(trouble))
+
+    async def _tell_recovery(self, part: str) -> None:
+        async with begin(self._context) as tx:
+            told = await tx.session.get_one(ToldTrouble, part)
+            await tx.session.delete(told)
+            await tx.tell_operators(Topic.RECOVERY, (part, told.since), part=part)
+
+
+class DatabaseWatch:
+    """News of the database cannot be queued in it, so the process that led last tells Slack directly."""
+
+    def __init__(self, parts: Parts, health: Health, pace: Pace) -> None:
+        self._parts = parts
+        self._health = health
+        self._pace = pace
+        self._told = False
+
+    async def step(self) -> float:
+        if trouble := self._health.troubles.get(DATABASE):
+            if self._health.led_last and not self._told and _has_lasted(trouble.since, self._pace):
+                await self._post(Topic.TROUBLE, _facts(trouble), told=True)
+            # A locked or full database still answers reads.
+            await is_first_delivery(self._parts.context, f"probe {datetime.now(UTC)}")
+            self._health.worked(DATABASE)
+        if self._told:
+            await self._post(Topic.RECOVERY, {"part": DATABASE}, told=False)
+        return self._pace.timers
+
+    async def _post(self, topic: Topic, facts: dict[str, str], *, told: bool) -> None:
+        channel = self._parts.context.config().operators_channel
+        message = notice_message(Notice(topic=topic, facts=facts), None, (), self._parts.links)
+        try:
+            if channel and (channel_id := await self._parts.workspace.channel_id(channel)):
+                await self._parts.slack.chat_postMessage(channel=channel_id, text=message.text, blocks=message.blocks)
+        except SlackError as error:
+            if error.retry_after:
+                return
+        self._told = told
+
+
+def _has_lasted(since: datetime, pace: Pace) -> bool:
+    return datetime.now(UTC) - since >= timedelta(seconds=pace.lasting_trouble)
+
+
+def _facts(trouble: Trouble) -> dict[str, str]:
+    return {"part": trouble.about, "since": f"{trouble.since:%Y-%m-%d %H:%M} UTC", "error": trouble.message}

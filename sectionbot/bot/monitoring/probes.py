@@ -1,0 +1,56 @@
+"""/healthz, /readyz and /metrics."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from sqlalchemy import select
+
+from sectionbot.bot.monitoring.health import DATABASE, Health
+from sectionbot.bot.monitoring.metrics import Gauges
+from sectionbot.store.database import Database, DatabaseUnavailable
+
+# Several processes on one machine all start without a setting; only the first gets the usual port.
+DEFAULT_ADDRESSES = ("127.0.0.1:9464", "127.0.0.1:0")
+DATABASE_SECONDS = 2
+
+
+def probes(database: Database, health: Health, takes_clicks: Callable[[], Awaitable[bool]]) -> web.Application:
+    """The answers name parts and never quote an error, since anybody who reaches the port can read them."""
+    gauges = Gauges(database, health)
+
+    async def healthz(_: web.Request) -> web.Response:
+        return _verdict(health.stuck())
+
+    async def readyz(_: web.Request) -> web.Response:
+        checks = {
+            DATABASE: DATABASE not in health.troubles and await _answers(database),
+            "Slack": await takes_clicks(),
+        }
+        return _verdict([part for part, passed in checks.items() if not passed])
+
+    async def metrics(_: web.Request) -> web.Response:
+        gauges.read_process()
+        # The rest matters most when the database is away.
+        with suppress(DatabaseUnavailable, TimeoutError):
+            async with asyncio.timeout(DATABASE_SECONDS):
+                await gauges.read_database()
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
+    return app
+
+
+def _verdict(failing: list[str]) -> web.Response:
+    return web.json_response({"ok": not failing, "failing": failing}, status=503 if failing else 200)
+
+
+async def _answers(database: Database) -> bool:
+    with suppress(DatabaseUnavailable, TimeoutError):
+        async with asyncio.timeout(DATABASE_SECONDS), database.read() as session:
+            await session.execute(select(1))
+            return True
+    return False

@@ -1,0 +1,51 @@
+"""HTTP mode: Slack sends its requests to a URL, signed."""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import web
+from pydantic import SecretStr
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.async_app import AsyncApp
+from slack_sdk.signature import SignatureVerifier
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.upkeep.receipts import is_first_delivery
+from sectionbot.store.database import DatabaseUnavailable
+
+PATH = "/slack/events"
+LARGEST_REQUEST = 1024 * 1024
+RECEIPT_SECONDS = 0.5
+
+
+def slack_endpoint(app: AsyncApp, context: Context, signing_secret: SecretStr) -> web.Application:
+    verifier = SignatureVerifier(signing_secret.get_secret_value())
+
+    async def receive(request: web.Request) -> web.Response:
+        # Bolt would check the signature too, but only after it has parsed the body.
+        if not _is_signed(verifier, await request.read(), request):
+            raise web.HTTPUnauthorized
+        if await _is_replay(context, request.headers["X-Slack-Signature"]):
+            return web.Response()
+        return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
+
+    endpoint = web.Application(client_max_size=LARGEST_REQUEST, handler_args={"auto_decompress": False})
+    endpoint.router.add_post(PATH, receive)
+    return endpoint
+
+
+def _is_signed(verifier: SignatureVerifier, body: bytes, request: web.Request) -> bool:
+    """By Slack, and within the last five minutes."""
+    timestamp, signature = (request.headers.get(f"X-Slack-{name}", "") for name in ("Request-Timestamp", "Signature"))
+    # The SDK raises on a body that is not UTF-8, a time that is no number and a signature that is not ASCII.
+    with suppress(ValueError, TypeError, OverflowError):
+        return verifier.is_valid(body, timestamp, signature)
+    return False
+
+
+async def _is_replay(context: Context, signature: str) -> bool:
+    # Slack waits only 3 s. Whatever changes an offer asks for a receipt of its own, and fails without one.
+    with suppress(DatabaseUnavailable, TimeoutError):
+        async with asyncio.timeout(RECEIPT_SECONDS):
+            return not await is_first_delivery(context, signature)
+    return False

@@ -1,0 +1,80 @@
+"""The loop that finds what no poll reports: a run that was deleted, or a task whose state was set by hand."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import cycle
+
+from sqlalchemy import or_, select
+
+from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.errors import AirflowDenied
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.observing import RunKey
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.watching.watchlist import Watchlist
+from sectionbot.store.states import LIVE, Cause
+from sectionbot.store.tables import Offer
+
+HAND_MADE_CHANGES = (
+    "bulk_task_instances",
+    "delete_dag",
+    "delete_dag_run",
+    "delete_task_instance",
+    "patch_dag",
+    "patch_task_instance",
+)
+OVERLAP = timedelta(seconds=30)
+DECIDED_OFFERS_ARE_CHECKED_FOR = timedelta(days=30)
+TURNS_BETWEEN_ROUNDS = 4
+
+
+class ManualChanges:
+    """Airflow's audit log tells of most such changes. A slow round of the offers finds the rest."""
+
+    def __init__(self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist) -> None:
+        self._name = name
+        self._client = client
+        self._watchlist = watchlist
+        self._context = context
+        self._pace = pace
+        self._turns = cycle(range(TURNS_BETWEEN_ROUNDS, 0, -1))
+        self._last_event = -1
+        self._last_offer = ""
+        self._since = datetime.now(UTC)
+
+    async def step(self) -> float:
+        # The account need not be allowed to read them.
+        with suppress(AirflowDenied):
+            await self._read_events()
+        if next(self._turns) == 1:
+            await self._visit_next_offer()
+        return self._pace.slow_checks
+
+    async def _read_events(self) -> None:
+        asked_at = datetime.now(UTC)
+        after = self._since + self._client.clock_offset - OVERLAP
+        events = await self._client.event_logs(events=HAND_MADE_CHANGES, after=after)
+        fresh = [each for each in events if each.event_log_id > self._last_event and each.dag_id]
+        async with self._context.database.read() as session:
+            for dag_id, run_id in {(each.dag_id, each.run_id) for each in fresh}:
+                touched = Offer.run_id == run_id if run_id else Offer.state.in_(LIVE)
+                runs = select(Offer.run_id).where(Offer.airflow == self._name, Offer.dag_id == dag_id, touched)
+                for each in await session.scalars(runs.distinct()):
+                    self._watchlist.look_into(RunKey(self._name, str(dag_id), each))
+        self._last_event = max([self._last_event, *(each.event_log_id for each in events)])
+        self._since = asked_at
+
+    async def _visit_next_offer(self) -> None:
+        recent = Offer.changed_at > datetime.now(UTC) - DECIDED_OFFERS_ARE_CHECKED_FOR
+        query = (
+            select(Offer.id, Offer.dag_id, Offer.run_id)
+            .where(Offer.airflow == self._name, Offer.id > self._last_offer, or_(Offer.state.in_(LIVE), recent))
+            .where(Offer.cause.is_distinct_from(Cause.RUN_DELETED), Offer.has_successor.is_(False))
+            .order_by(Offer.id)
+            .limit(1)
+        )
+        async with self._context.database.read() as session:
+            found = (await session.execute(query)).first()
+        self._last_offer = found.id if found else ""
+        if found:
+            self._watchlist.look_into(RunKey(self._name, found.dag_id, found.run_id))

@@ -1,0 +1,20 @@
+"""Plain-text helpers for every package. Airflow's tasks load this module, so it uses the standard library only."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def listed(
+    items: Sequence[Item], word: Callable[[Item], str] = str, most: int = 5, room: int = 1200, joint: str = ", "
+) -> str:
+    """Joins as many items as fit in `most` and in `room` characters, then says how many more there are."""
+    shown: list[str] = []
+    for item in items[:most]:
+        room -= len(text := word(item)) + len(joint)
+        if shown and room < 0:
+            break
+        shown.append(text)
+    rest = len(items) - len(shown)
+    return joint.join([*shown, f"and {rest:,} more"] if rest else shown)
