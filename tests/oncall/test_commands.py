@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.oncall.typing_in import UNHURRIED, ask, stored
+from tests.oncall.slash_command import UNHURRIED, ask, stored
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 

@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from tests.oncall.typing_in import ask
+from tests.oncall.slash_command import ask
 from tests.support.world import policy
 
 FREEZERS = 'freezers = ["@security"]'

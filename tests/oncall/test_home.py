@@ -1,4 +1,4 @@
-from tests.oncall.typing_in import UNHURRIED, stored
+from tests.oncall.slash_command import UNHURRIED, stored
 
 
 async def test_the_empty_state_teaches_the_first_step(world):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.oncall.typing_in import UNHURRIED, stored
+from tests.oncall.slash_command import UNHURRIED, stored
 from tests.support.fake_airflow import Marker, Task
 from tests.support.world import policy
 
