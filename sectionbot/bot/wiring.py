@@ -15,10 +15,10 @@ from sectionbot.bot.config.settings import Settings, SlackSettings
 from sectionbot.bot.monitoring.metrics import count_airflow_request
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.workspace import Workspace
+from sectionbot.sections.wording import word_line
 from sectionbot.store.database import Database
 from sectionbot.views.causes import word_cause
 from sectionbot.views.offer import AirflowLinks
-from sectionbot.views.preview import word_line
 from sectionbot.views.refusals import word_any_refusal
 
 WORDING = Wording(word_any_refusal, word_cause, word_line)

@@ -11,12 +11,12 @@ from sectionbot.approvals.context import offers_where
 from sectionbot.audit.entry import Actor, Entry
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
+from sectionbot.sections.wording import word_line
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import word_cause
-from sectionbot.views.preview import word_line
 
 SHORTEST_PREFIX = 4
 

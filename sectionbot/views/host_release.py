@@ -1,10 +1,10 @@
 """What `sectionbot release` shows of an offer."""
 
+from sectionbot.sections.wording import word_line, word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import STATE_NAMES, word_cause
 from sectionbot.views.offer import title
-from sectionbot.views.preview import word_line, word_warning
 from sectionbot.views.terminal import printable
 
 STILL_PENDING = "The override is stored, and the bot releases the section once it can. Do not run it by other means."

@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from sectionbot.sections.progress import Progress
+from sectionbot.sections.wording import word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views.blocks import code, duration, escape
 from sectionbot.views.offer import AirflowLinks
-from sectionbot.views.preview import word_warning
 
 BAR_WIDTH = 10
 _COUNTS = {"success": "succeeded", "upstream_failed": "held up", "up_for_retry": "to be retried"}

@@ -71,7 +71,7 @@ def test_403_for_a_viewer_who_can_still_look(site):
     for dry_run in (True, False):
         assert_refused(site.call(site.untouched, user="viewer", dry_run=dry_run), 403, "may not clear")
     (section,) = site.sections(site.untouched, user="viewer")
-    assert [row["task_id"] for row in section["rows"]] == ["load", "smoke"]
+    assert [row["task"] for row in section["rows"]] == ["load × 2", "smoke"]
     assert "may not clear" in section["refusal"]
 
 

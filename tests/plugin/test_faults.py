@@ -1,4 +1,4 @@
-"""What a real Airflow cannot be made to do on cue, on the fake one."""
+"""These tests use the fake Airflow, because a real one cannot be made to fail at a chosen request."""
 
 from contextlib import aclosing
 from unittest.mock import AsyncMock
@@ -90,8 +90,9 @@ async def test_the_tab_warns_and_links_only_to_the_web(caller, run):
     run.set_xcom(CARD_KEY, "javascript:alert(1)")
     section = await shown(caller, run)
     assert section.warnings == [
-        "The Dag is paused, so the section will wait until it is unpaused.",
-        "The Dag has changed: the marker saw version 1, and version 2 would run. New tasks: notify.",
+        "The Dag is paused. The section will not start until somebody unpauses it in Airflow.",
+        "The Dag's code has changed since this run: version 2 will run, not 1. New tasks: notify. "
+        "Those inside a section stay locked.",
     ]
     assert (section.state, section.refusal, section.card_url) == ("waiting", None, None)
 

@@ -1,4 +1,4 @@
-"""A real browser in Airflow's UI. Set SECTIONBOT_SCREENSHOTS to a folder to keep what it saw."""
+"""These tests drive a real browser in Airflow's UI. Set SECTIONBOT_SCREENSHOTS to a folder to keep what it saw."""
 
 import os
 from contextlib import aclosing
@@ -14,6 +14,7 @@ from tests.plugin.site import DETAILS, LABEL
 from tests.support.browser import launch_options
 
 PATIENCE_MS = 90_000
+ACTION = "button[aria-label='Run on-demand section']"
 CARD = "https://example.slack.com/archives/C1/p1"
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -22,13 +23,13 @@ pytestmark = pytest.mark.own_airflow
 
 @pytest.fixture
 def site(fab_site):
-    """The one under a path prefix."""
+    """The browser uses the FAB Airflow, because that one is under a path prefix."""
     return fab_site
 
 
 @pytest.fixture
 async def page(site):
-    """Logged in as an operator. Fails the test if the page asks any other server for anything."""
+    """The page is logged in as an operator. The test fails if it asks any other server for anything."""
     outside = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(**launch_options())
@@ -100,5 +101,38 @@ async def test_a_person_finds_the_marker_confirms_and_sees_the_section_run(site,
     await keep(page, "slack-only-dark")
     assert site.airflow.api("GET", f"{run.path}/taskInstances/gate/links").json()["extra_links"] == {"Slack card": CARD}
 
-    await page.goto(f"{links.task(run.dag_id, run.run_id, 'build')}/plugin/on-demand-section")
-    await expect(page.get_by_text("This task is not the marker")).to_be_visible()
+    await page.locator(ACTION).click()
+    await expect(dialog.get_by_role("status")).to_contain_text("Approval happens in Slack.")
+    await expect(dialog.get_by_role("button")).to_have_text(["Close"])
+    await keep(page, "action-refused-dark")
+
+
+async def test_only_a_marker_has_the_tab_and_the_action_which_runs_the_section(site, page):
+    run, links = site.run("plugin_regions").settle(), Links(site.airflow.url)
+    action, dialog = page.locator(ACTION), page.get_by_role("dialog")
+    tab = page.get_by_role("link", name="On-demand section", exact=True)
+
+    await page.goto(links.task(run.dag_id, run.run_id, "region.gate", 1))
+    await expect(tab).to_be_visible()
+    await action.hover()
+    await keep(page, "action")
+    await action.click()
+    await expect(dialog.get_by_role("cell")).to_have_text(["region.ship[1]", "skipped"])
+    await dialog.get_by_role("button", name="Cancel").click()
+    await expect(dialog).to_have_count(0)
+    await action.click()
+    await expect(dialog.get_by_label("Note")).to_be_focused()
+    await keep(page, "action-dialog")
+    assert run.executed == []
+    async with page.expect_event("load"):
+        await dialog.get_by_role("button", name="Confirm").click()
+    assert run.settle().executed == ["region.ship[1]"]
+
+    # The run's table has two markers among its four task instances.
+    await page.goto(links.run(run.dag_id, run.run_id))
+    await expect(action).to_have_count(2)
+    await keep(page, "table")
+    await page.goto(links.task(run.dag_id, run.run_id, "region.ship", 1))
+    await expect(page.get_by_role("link", name="XCom")).to_be_visible()
+    await page.wait_for_load_state("networkidle")
+    assert (await tab.count(), await action.count()) == (0, 0)

@@ -1,1 +1,1 @@
-"""Preview and run a section from Airflow itself. Every Airflow process imports this, so it stays light."""
+"""The plugin previews and runs a section from Airflow itself. Every Airflow process imports this file."""

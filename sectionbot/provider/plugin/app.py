@@ -14,12 +14,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
 
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
 from sectionbot.errors import SectionbotError
 from sectionbot.provider.plugin import database
 from sectionbot.provider.plugin.checks import Refusal, check_preview_rights
-from sectionbot.provider.plugin.login import CallerDep
+from sectionbot.provider.plugin.login import AIRFLOW_APP, CallerDep
 from sectionbot.provider.plugin.overview import Overview, read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.sections.address import MarkerAddress
@@ -46,6 +47,11 @@ app = FastAPI(
 app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
 
+async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    """Handles a request from Airflow's app. Our app overwrites the scope's "app", so Airflow's is saved first."""
+    await app({**scope, AIRFLOW_APP: scope["app"]}, receive, send)
+
+
 class RunSectionResponse(BaseModel):
     task_instances: list[TaskInstanceResponse]
     total_entries: int
@@ -53,7 +59,7 @@ class RunSectionResponse(BaseModel):
 
 
 async def _from_this_site(request: Request) -> None:
-    """A browser sends Airflow's login cookie by itself. Another site's page cannot send JSON without being allowed."""
+    """Refuses what another site's page could send, because a browser adds Airflow's login cookie to it."""
     is_json = request.headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise HTTPException(HTTPStatus.FORBIDDEN, "Requests from another site are refused.")
@@ -77,7 +83,7 @@ async def run_on_demand_section(
         raise HTTPException(refusal.status, refusal.message)
     address = MarkerAddress(dag_id, dag_run_id, task_id, body.map_index)
     log_release = partial(run_in_threadpool, database.log_release, address, caller.rights.name, body.note)
-    async with nullcontext() if body.dry_run else database.turn(dag_id, dag_run_id):
+    async with nullcontext() if body.dry_run else database.run_lock(dag_id, dag_run_id):
         answer = await run_section(caller, address, body, log_release)
     if isinstance(answer, Refusal):
         raise HTTPException(answer.status, answer.message)

@@ -1,4 +1,4 @@
-"""Who is calling, what Airflow lets them do, and a client that acts as them."""
+"""A caller is an Airflow user, with their rights and a client that acts as them."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from sectionbot.sections.manifest import BY_AIRFLOW_USER
 
 @dataclass(frozen=True)
 class Rights:
-    """One caller's, on one Dag."""
+    """These are the rights of one caller on one Dag."""
 
     name: str
     may_clear: bool

@@ -8,7 +8,7 @@ from sectionbot.sections.manifest import CARD_KEY
 
 
 class CardLink(BaseOperatorLink):
-    """Airflow shows whatever the XCom holds: nothing when the marker ends, the card's address once the bot posts it."""
+    """Airflow takes the address from an XCom, which stays empty until the bot has posted the card."""
 
     name = "Slack card"
     xcom_key = CARD_KEY

@@ -1,6 +1,5 @@
-"""Why a section cannot run from Airflow. The endpoint and the tabs give the same reasons."""
+"""These checks say why a section cannot run from Airflow. The endpoint and the tabs both use them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -11,8 +10,7 @@ from sectionbot.sections.manifest import BY_AIRFLOW_USER, MARKER_OPERATOR
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
-
-NAMES_SHOWN = 5
+from sectionbot.text import listed
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ def check_marker(snapshot: RunSnapshot, address: MarkerAddress) -> Refusal | Non
 
 
 def check_offer(snapshot: RunSnapshot, address: MarkerAddress, owner: str) -> Refusal | None:
-    """The caller's own release is no obstacle until its clear has taken effect: repeating it finishes it."""
+    """The caller's own unfinished release is no obstacle, so that repeating the request finishes it."""
     if cause := snapshot.unreadable.get(address):
         return conflict(cause)
     manifest = snapshot.offers.get(address)
@@ -66,7 +64,7 @@ def check_offer(snapshot: RunSnapshot, address: MarkerAddress, owner: str) -> Re
 
 
 def check_turn(snapshot: RunSnapshot, address: MarkerAddress) -> Refusal | None:
-    """Sections can share tasks, which two releases at once would both clear."""
+    """A run has one release at a time, because sections can share tasks and both releases would clear those."""
     for other, release in snapshot.releases.items():
         if other != address and not snapshot.was_cleared(other):
             return conflict(f"The release of {other.task_id} {released_by(release.owner)} must finish first.")
@@ -78,7 +76,7 @@ def check_preview(preview: Preview, fingerprint: str | None, *, protect_running:
         return conflict("The offer, the Dag's version or the tasks have changed since the preview. Look at it again.")
     if protect_running and preview.active:
         return conflict(
-            f"Tasks of this section are running or about to: {some([each.label for each in preview.active])}. "
+            f"Tasks of this section are running or about to: {listed([each.label for each in preview.active])}. "
             "Wait for them, or turn off the protection of running tasks (prevent_running_task)."
         )
     return None
@@ -92,7 +90,7 @@ def refuse_obstacle(obstacle: obstacles.Obstacle) -> Refusal:
             return conflict(f"The marker's state is {state or 'none'}, and must be {states.SUCCESS}.")
         case obstacles.AncestorRanAgain(task_ids=task_ids):
             return conflict(
-                f"This offer is outdated: {some(task_ids)} ran again after the marker. "
+                f"This offer is outdated: {listed(task_ids)} ran again after the marker. "
                 "To offer it again, clear the marker."
             )
         case obstacles.AlreadyReleased(owner=owner):
@@ -106,8 +104,3 @@ def conflict(message: str) -> Refusal:
 
 def released_by(owner: str) -> str:
     return f"by {owner.removeprefix(BY_AIRFLOW_USER)} in Airflow" if owner.startswith(BY_AIRFLOW_USER) else "from Slack"
-
-
-def some(names: Sequence[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,39 +1,52 @@
-"""The two things that Airflow's REST API cannot do for a release: lock a run, and log an event."""
+"""Locks a run and logs an event in Airflow's database, because its REST API can do neither."""
 
 import asyncio
+import hashlib
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from airflow import settings
 from airflow.models.log import Log
-from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
-from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import select
+from fastapi.concurrency import contextmanager_in_threadpool
+from sqlalchemy import BigInteger, func, literal, select
 
+from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import MANIFEST_KEY
 
 EVENT = "run_on_demand_section"
+MYSQL_WAIT_SECONDS = 600
 
-# SQLite locks no rows. And since a turn holds a connection while it needs others, many at once could empty the pool.
-_turn_in_this_process = asyncio.Lock()
+# SQLite has no named locks. Also, a release holds one connection while it needs others, so many could empty the pool.
+_process_lock = asyncio.Lock()
 
 
 @asynccontextmanager
-async def turn(dag_id: str, run_id: str) -> AsyncIterator[None]:
-    """One release of a run at a time, across API servers. It locks the manifests' rows, which no release writes."""
-    manifests = (
-        select(XComModel.task_id)
-        .where(XComModel.dag_id == dag_id, XComModel.run_id == run_id, XComModel.key == MANIFEST_KEY)
-        .order_by(XComModel.task_id, XComModel.map_index)
-        .with_for_update()
-    )
-    async with _turn_in_this_process:
-        with await run_in_threadpool(settings.get_engine().connect) as connection:  # type: ignore[no-untyped-call]
-            await run_in_threadpool(lambda: connection.execute(manifests).all())
-            yield
+async def run_lock(dag_id: str, run_id: str) -> AsyncIterator[None]:
+    """Lets one release of a run go ahead at a time, across all API servers."""
+    digest = hashlib.sha256(json.dumps([EVENT, dag_id, run_id]).encode()).digest()
+    async with _process_lock, contextmanager_in_threadpool(_named_lock(int.from_bytes(digest[:8], signed=True))):
+        yield
+
+
+@contextmanager
+def _named_lock(key: int) -> Iterator[None]:
+    """A named lock touches no table, so it blocks none of Airflow's writes and suits every version's schema."""
+    with settings.get_engine().connect() as connection:  # type: ignore[no-untyped-call]
+        if connection.dialect.name == "mysql":
+            name = f"sectionbot:{key}"
+            if not connection.scalar(select(func.get_lock(name, MYSQL_WAIT_SECONDS))):
+                raise SectionbotError("Another release of this run did not finish in time.")
+            try:
+                yield
+            finally:
+                connection.execute(select(func.release_lock(name)))
+            return
+        if connection.dialect.name == "postgresql":
+            # This lock ends with the transaction, so it also works behind PgBouncer.
+            connection.execute(select(func.pg_advisory_xact_lock(literal(key, BigInteger))))
+        yield
 
 
 def log_release(address: MarkerAddress, caller: str, note: str | None) -> None:

@@ -18,8 +18,9 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.links import Links
 from sectionbot.airflow_client.settings import LONGEST_REQUEST
 from sectionbot.provider.plugin.caller import Caller, Rights
-from sectionbot.provider.plugin.registration import AIRFLOW_APP
 
+AIRFLOW_APP = "sectionbot.airflow_app"
+"""The key under which a request's scope holds Airflow's own app."""
 TOKEN_SECONDS = 600
 
 
@@ -30,17 +31,31 @@ async def _caller(
         user = await get_user(request, None, bearer)
     except HTTPException as error:
         # Airflow itself answers 403 to a token that it cannot verify.
-        raise HTTPException(status.HTTP_401_UNAUTHORIZED, error.detail, {"WWW-Authenticate": "Bearer"}) from error
+        raise _not_logged_in(error.detail) from error
+    if user is None:
+        # The Keycloak auth manager finds no user when a browser has lost Keycloak's cookies.
+        raise _not_logged_in("Not authenticated")
     rights = await run_in_threadpool(_rights, request, user, dag_id)
     airflow = request.scope[AIRFLOW_APP]
     url = f"{request.url.scheme}://{request.url.netloc}{airflow.root_path}"
-    token = get_auth_manager().generate_jwt(user, expiration_time_in_seconds=TOKEN_SECONDS)
+    token = _api_token(user)
     # These requests go straight to Airflow's app in this process, so neither the URL nor the token reaches a network.
     transport = httpx.ASGITransport(airflow, raise_app_exceptions=False)
     async with httpx.AsyncClient(
         transport=transport, base_url=url, headers={"Authorization": f"Bearer {token}"}
     ) as http:
         yield Caller(rights, AirflowClient(Api(http, None, LONGEST_REQUEST.total_seconds()), Links(url)))
+
+
+def _not_logged_in(detail: str) -> HTTPException:
+    return HTTPException(status.HTTP_401_UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _api_token(user: Any) -> str:
+    """Under Keycloak, only `generate_api_jwt` puts in the Keycloak token that every permission check needs."""
+    manager = get_auth_manager()
+    generate = getattr(manager, "generate_api_jwt", manager.generate_jwt)
+    return str(generate(user, expiration_time_in_seconds=TOKEN_SECONDS))
 
 
 def _rights(request: Request, user: Any, dag_id: str) -> Rights:

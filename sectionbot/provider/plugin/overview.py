@@ -1,4 +1,4 @@
-"""What the tabs show of a run's sections."""
+"""Reads a run's sections in the form that the tabs and the dialog show."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller, Rights
-from sectionbot.sections import obstacles, warnings
+from sectionbot.sections import obstacles
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import CARD_KEY
@@ -18,6 +18,8 @@ from sectionbot.sections.preview import Line, Preview
 from sectionbot.sections.reading import is_marker, read_run
 from sectionbot.sections.release import read_record
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.wording import word_remarks, word_task, word_warning, word_width
+from sectionbot.text import listed
 
 SECTIONS_SHOWN = 100
 
@@ -25,9 +27,8 @@ State = Literal["not offered", "waiting", "outdated", "releasing", "released"]
 
 
 class Row(BaseModel):
-    task_id: str
-    width: str = ""
-    remarks: list[str] = []
+    task: str
+    remarks: str = ""
     states: dict[str, int]
 
 
@@ -44,7 +45,7 @@ class Section(BaseModel):
     card_url: str | None = None
     fingerprint: str | None = None
     refusal: str | None = None
-    """Why this caller cannot run it now."""
+    """This says why the caller cannot run the section now."""
 
 
 class Overview(BaseModel):
@@ -94,14 +95,11 @@ def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: o
 
     if section.state == "released":
         tasks = (task_id for task_id in manifest.graph.order if task_id in manifest.section)
-        section.rows = [Row(task_id=task_id, states=states(task_id)) for task_id in tasks]
+        section.rows = [Row(task=task_id, states=states(task_id)) for task_id in tasks]
         return section
     preview = snapshot.preview(address)
     section.fingerprint, section.warnings = preview.fingerprint, list(_warnings(preview))
-    section.rows = [
-        Row(task_id=line.task_id, width=_width(line), remarks=list(_remarks(line)), states=states(line.task_id))
-        for line in preview.lines
-    ]
+    section.rows = [_row(line, states(line.task_id)) for line in preview.lines]
     return section
 
 
@@ -116,43 +114,12 @@ def _state(snapshot: RunSnapshot, address: MarkerAddress) -> State:
     return "outdated"
 
 
-def _width(line: Line) -> str:
-    if line.map_indexes:
-        return str(list(line.map_indexes))
-    return f"× {line.width}" if line.mapped and line.width is not None else ""
-
-
-def _remarks(line: Line) -> Iterator[str]:
-    if line.width is None:
-        yield "mapped; its width is known once it runs"
-    if line.runs_again:
-        yield "runs again"
-    if line.waits_for:
-        yield f"waits for {', '.join(line.waits_for)}"
-    if line.on_failure:
-        yield "only on a failure"
-    if line.after_section:
-        yield "after the section succeeds"
+def _row(line: Line, states: dict[str, int]) -> Row:
+    remarks = [word_remarks(line), "(once the section has succeeded)" if line.after_section else ""]
+    return Row(task=f"{word_task(line)} {word_width(line)}".strip(), remarks=" ".join(remarks).strip(), states=states)
 
 
 def _warnings(preview: Preview) -> Iterator[str]:
     if preview.failed_tasks:
-        yield f"Failed in this run: {checks.some([each.label for each in preview.failed_tasks])}."
-    for warning in preview.warnings:
-        match warning:
-            case warnings.DagPaused():
-                yield "The Dag is paused, so the section will wait until it is unpaused."
-            case warnings.DagStale():
-                yield "Airflow cannot load the Dag at present, so the section will wait."
-            case warnings.ActiveRunsFull():
-                yield f"The Dag is at max_active_runs ({warning.max_active_runs}), so the section will wait."
-            case warnings.BackfillPaused():
-                yield "The run's backfill is paused, so the section will wait."
-            case warnings.BackfillCancelled():
-                yield "The run's backfill was cancelled, so Airflow will never start the section."
-            case warnings.CodeChanged():
-                yield (
-                    f"The Dag has changed: the marker saw version {warning.offered_version}, "
-                    f"and version {warning.version} would run."
-                    + (f" New tasks: {checks.some(warning.new_tasks)}." if warning.new_tasks else "")
-                )
+        yield f"Failed in this run: {listed([each.label for each in preview.failed_tasks])}."
+    yield from map(word_warning, preview.warnings)

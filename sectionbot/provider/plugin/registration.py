@@ -1,4 +1,4 @@
-"""What Airflow loads from the `airflow.plugins` entry point."""
+"""The plugin that Airflow loads from the `airflow.plugins` entry point."""
 
 from collections.abc import MutableMapping
 from typing import Any
@@ -7,31 +7,54 @@ from urllib.parse import urlsplit
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
+from sectionbot.sections.manifest import MARKER_OPERATOR
+
 PREFIX = "/sectionbot"
-AIRFLOW_APP = "sectionbot.airflow_app"
+MARKERS_ONLY = {"operator": [MARKER_OPERATOR]}
 
 
 class LazyApp:
-    """Every task's process loads the plugins, and only the API server should pay for importing the app."""
+    """Imports the app at the first request, because every task's process loads the plugins too."""
 
     async def __call__(self, scope: MutableMapping[str, Any], receive: Any, send: Any) -> None:
-        from sectionbot.provider.plugin.app import app
+        from sectionbot.provider.plugin.app import serve
 
-        # Our app puts itself under "app", and needs Airflow's to call the REST API.
-        await app({**scope, AIRFLOW_APP: scope["app"]}, receive, send)
+        await serve(scope, receive, send)
 
 
-def _tab(name: str, destination: str, url_route: str) -> dict[str, str]:
+def _static_url(file: str) -> str:
     root = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
-    bundle_url = f"{root}{PREFIX}/static/tabs.js"
-    return {"name": name, "destination": destination, "url_route": url_route, "bundle_url": bundle_url}
+    return f"{root}{PREFIX}/static/{file}"
 
 
 class SectionbotPlugin(AirflowPlugin):
+    """Each script defines a component under its entry's name. Airflow before 3.4 ignores `applies_to` and actions."""
+
     name = "sectionbot"
     fastapi_apps = [{"name": "On-demand sections", "app": LazyApp(), "url_prefix": PREFIX}]  # noqa: RUF012
-    # static/tabs.js defines a component under each of these names.
     react_apps = [  # noqa: RUF012
-        _tab("On-demand section", "task_instance", "on-demand-section"),
-        _tab("On-demand sections", "dag_run", "on-demand-sections"),
+        {
+            "name": "On-demand section",
+            "destination": "task_instance",
+            "url_route": "on-demand-section",
+            "bundle_url": _static_url("tabs.js"),
+            "applies_to": MARKERS_ONLY,
+        },
+        {
+            "name": "On-demand sections",
+            "destination": "dag_run",
+            "url_route": "on-demand-sections",
+            "bundle_url": _static_url("tabs.js"),
+        },
+    ]
+    ui_actions = [  # noqa: RUF012
+        {
+            "name": "Run on-demand section",
+            "destination": "task_instance",
+            "action_type": "react",
+            "bundle_url": _static_url("action.js"),
+            "icon": _static_url("run.svg"),
+            "icon_dark_mode": _static_url("run-dark.svg"),
+            "applies_to": MARKERS_ONLY,
+        }
     ]

@@ -1,4 +1,4 @@
-"""Previewing and releasing one section for a caller."""
+"""Previews or releases one section for a caller."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -16,7 +16,11 @@ from sectionbot.sections.clearing import took_effect
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
-from sectionbot.sections.release import UnlockRefused, lock, unlock
+from sectionbot.sections.release import UnlockRefused, lock, unlock_and_clear
+
+
+class _ClearedMeanwhile(Exception):
+    """Somebody else cleared the tasks between our preview and our unlock."""
 
 
 class RunSectionBody(BaseModel):
@@ -25,14 +29,14 @@ class RunSectionBody(BaseModel):
     dry_run: bool = Field(default=True, description="Only list the task instances.")
     prevent_running_task: bool = Field(default=True, description="Refuse while one of them has not finished.")
     note: str | None = Field(default=None, max_length=NOTE_LIMIT, pattern=r"^[^\x00]*$")
-    map_index: int = Field(default=-1, ge=-1, description="The marker's, when it is in a mapped task group.")
-    fingerprint: str | None = Field(default=None, description="A dry run's. Refuse if anything has changed since.")
+    map_index: int = Field(default=-1, ge=-1, description="The marker's index in a mapped task group.")
+    fingerprint: str | None = Field(default=None, description="Refuse if anything has changed since this dry run.")
 
 
 async def run_section(
     caller: Caller, address: MarkerAddress, body: RunSectionBody, log_release: Callable[[], Awaitable[None]]
 ) -> dict[str, Any] | Refusal:
-    """A real run needs the run's turn. `log_release` is awaited before its first write."""
+    """For a real run, the route must hold the run's lock. `log_release` is awaited before the first write."""
     client, owner, is_real = caller.client, caller.rights.owner, not body.dry_run
     snapshot = await read_run(client, address.dag_id, address.run_id)
     if refusal := (
@@ -64,24 +68,32 @@ async def run_section(
 async def _release(
     caller: Caller, address: MarkerAddress, manifest_id: str, preview: Preview, body: RunSectionBody
 ) -> list[ClearedInstance] | Refusal:
-    client, name = caller.client, caller.rights.name
+    client, unlocked = caller.client, False
+
+    async def check_not_cleared() -> None:
+        nonlocal unlocked
+        # The bot does not take the run's lock, and Airflow can tell both the bot and us that the record is ours.
+        if preview.clearing.instances and await took_effect(client, preview.clearing):
+            raise _ClearedMeanwhile
+        unlocked = True
+
     try:
-        await unlock(client, address, manifest_id, preview, caller.rights.owner)
+        return await unlock_and_clear(
+            client,
+            address,
+            manifest_id,
+            preview,
+            caller.rights.owner,
+            note=f"Released by {caller.rights.name} in Airflow" + (f": {body.note}" if body.note else "."),
+            protect_running=body.prevent_running_task,
+            before_clear=check_not_cleared,
+        )
     except UnlockRefused as refused:
         return checks.refuse_obstacle(refused.obstacle)
-    # The bot does not wait for our turn, and Airflow can tell both it and us that the release record is ours.
-    if preview.clearing.instances and await took_effect(client, preview.clearing):
+    except _ClearedMeanwhile:
         return checks.conflict("Somebody else cleared the section's tasks just now.")
-    try:
-        return await client.clear(
-            address.dag_id,
-            address.run_id,
-            preview.clearing.keys,
-            dry_run=False,
-            prevent_running_task=body.prevent_running_task,
-            note=f"Released by {name} in Airflow" + (f": {body.note}" if body.note else "."),
-        )
     except (Conflict, AirflowDenied):
-        # Nothing was cleared, so nothing may stay unlocked.
-        await lock(client, address)
+        # A refused clear locks the section again. Before our unlock, the record could be somebody else's.
+        if unlocked:
+            await lock(client, address)
         raise

@@ -1,13 +1,14 @@
+// The dialog in which a person confirms a release. The tabs and the marker's action both open it.
 import { runSection } from "./api.js";
 import { Facts, Notice, h } from "./parts.js";
 
-const { useRef, useState } = globalThis.React;
+const { useState } = globalThis.React;
 const { Button, Checkbox, Dialog, Field, Portal, Stack, Textarea } = globalThis.ChakraUI;
 
 // Airflow keeps 1,000 characters, and the note starts with the caller's name.
 const NOTE_LIMIT = 900;
 
-function Form({ run, section, noteRef }) {
+export function Form({ run, section }) {
   const [note, setNote] = useState("");
   const [protect, setProtect] = useState(true);
   const [sending, setSending] = useState(false);
@@ -18,7 +19,7 @@ function Form({ run, section, noteRef }) {
     setSending(true);
     try {
       await runSection(run, section, { note, protect });
-      // The grid and the header around this tab stop refreshing once a run has ended.
+      // Airflow's grid and header stop refreshing once a run has ended, so the whole page is loaded again.
       location.reload();
     } catch (failure) {
       setError(failure.message);
@@ -26,6 +27,22 @@ function Form({ run, section, noteRef }) {
     }
   }
 
+  const inputs = [
+    h(
+      Field.Root,
+      null,
+      h(Field.Label, null, "Note"),
+      h(Textarea, { autoFocus: true, value: note, maxLength: NOTE_LIMIT, onChange: (event) => setNote(event.target.value) }),
+    ),
+    h(
+      Checkbox.Root,
+      { checked: protect, colorPalette: "brand", onCheckedChange: ({ checked }) => setProtect(checked) },
+      h(Checkbox.HiddenInput),
+      h(Checkbox.Control),
+      h(Checkbox.Label, null, "Protect running tasks"),
+    ),
+  ];
+  const { refusal } = section;
   return h(
     "form",
     { onSubmit: submit },
@@ -37,50 +54,42 @@ function Form({ run, section, noteRef }) {
         Stack,
         { gap: 4 },
         h(Facts, { section }),
-        h(
-          Field.Root,
-          null,
-          h(Field.Label, null, "Note"),
-          h(Textarea, { ref: noteRef, value: note, maxLength: NOTE_LIMIT, onChange: (event) => setNote(event.target.value) }),
-        ),
-        h(
-          Checkbox.Root,
-          { checked: protect, colorPalette: "brand", onCheckedChange: ({ checked }) => setProtect(checked) },
-          h(Checkbox.HiddenInput),
-          h(Checkbox.Control),
-          h(Checkbox.Label, null, "Protect running tasks"),
-        ),
+        ...(refusal ? [h(Notice, { status: "info" }, refusal)] : inputs),
         error && h(Notice, { status: "error" }, error),
       ),
     ),
     h(
       Dialog.Footer,
       null,
-      h(Dialog.ActionTrigger, { asChild: true }, h(Button, { variant: "outline" }, "Cancel")),
-      h(Button, { type: "submit", colorPalette: "brand", loading: sending }, "Confirm"),
+      h(Dialog.ActionTrigger, { asChild: true }, h(Button, { variant: "outline" }, refusal ? "Close" : "Cancel")),
+      !refusal && h(Button, { type: "submit", colorPalette: "brand", loading: sending }, "Confirm"),
     ),
   );
 }
 
-export function Confirmation({ run, section, onClose }) {
-  // The tab goes on refreshing. What is confirmed is what was shown when the dialog opened.
-  const [shown, setShown] = useState(section);
-  const noteRef = useRef();
-  return h(
+export const ConfirmationDialog = ({ trigger, children, ...options }) =>
+  h(
     Dialog.Root,
     {
       size: "lg",
       lazyMount: true,
       unmountOnExit: true,
-      initialFocusEl: () => noteRef.current,
+      initialFocusEl: () => document.querySelector("[role=dialog] textarea"),
+      ...options,
+    },
+    trigger && h(Dialog.Trigger, { asChild: true }, trigger),
+    h(Portal, null, h(Dialog.Backdrop), h(Dialog.Positioner, null, h(Dialog.Content, null, children))),
+  );
+
+export function RunButton({ run, section, onClose }) {
+  // The tab goes on refreshing, but a person confirms what was shown when the dialog opened.
+  const [shown, setShown] = useState(section);
+  return h(
+    ConfirmationDialog,
+    {
+      trigger: h(Button, { colorPalette: "brand", size: "sm" }, "Run on-demand section"),
       onOpenChange: ({ open }) => (open ? setShown(section) : onClose()),
     },
-    h(Dialog.Trigger, { asChild: true }, h(Button, { colorPalette: "brand", size: "sm" }, "Run on-demand section")),
-    h(
-      Portal,
-      null,
-      h(Dialog.Backdrop),
-      h(Dialog.Positioner, null, h(Dialog.Content, null, h(Form, { run, section: shown, noteRef }))),
-    ),
+    h(Form, { run, section: shown }),
   );
 }

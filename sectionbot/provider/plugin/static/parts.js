@@ -41,8 +41,8 @@ const TaskRow = ({ row }) =>
     h(
       Table.Cell,
       { overflowWrap: "anywhere" },
-      `${row.task_id} ${row.width}`.trim(),
-      row.remarks.length > 0 && h(Text, { as: "span", color: "fg.muted" }, ` · ${row.remarks.join(" · ")}`),
+      row.task,
+      row.remarks && h(Text, { as: "span", color: "fg.muted" }, ` ${row.remarks}`),
     ),
     h(Table.Cell, { width: "35%" }, h(States, { states: row.states })),
   );

@@ -1,5 +1,5 @@
 import { markerPage, readSections, runPage } from "./api.js";
-import { Confirmation } from "./confirmation.js";
+import { RunButton } from "./confirmation.js";
 import { Anchor, Facts, Notice, h } from "./parts.js";
 
 const { useEffect, useState } = globalThis.React;
@@ -50,7 +50,7 @@ const Section = ({ run, section, refresh }) =>
     h(Facts, { section }),
     section.refusal
       ? h(Notice, { status: "info" }, section.refusal)
-      : h(HStack, null, h(Confirmation, { run, section, onClose: refresh })),
+      : h(HStack, null, h(RunButton, { run, section, onClose: refresh })),
   );
 
 const Nothing = ({ place }) =>

@@ -1,0 +1,57 @@
+"""The plain-text wording of a preview's lines and warnings. Slack, the terminal and the Airflow plugin all use it."""
+
+from sectionbot.sections import warnings
+from sectionbot.sections.preview import Line
+from sectionbot.text import listed
+
+
+def word_line(line: Line) -> str:
+    """Returns the whole line, such as `load × 3 (runs again)`."""
+    return " ".join(filter(None, (word_task(line), word_width(line), word_remarks(line))))
+
+
+def word_task(line: Line) -> str:
+    """Returns the task's id, with its map indexes if only some of them run."""
+    return f"{line.task_id}[{listed(line.map_indexes, most=8)}]" if line.map_indexes else line.task_id
+
+
+def word_width(line: Line) -> str:
+    """Returns how many instances of a mapped task run, or nothing if the task's name already says so."""
+    if not line.mapped or line.map_indexes:
+        return ""
+    return "× ?" if line.width is None else f"× {line.width:,}"
+
+
+def word_remarks(line: Line) -> str:
+    """Returns what is unusual about the task in brackets, or nothing."""
+    remarks = {
+        "width known once it runs": line.width is None,
+        "runs again": line.runs_again,
+        "only if something fails": line.on_failure,
+        f"still waits for {listed(line.waits_for, most=3, room=150)}": bool(line.waits_for),
+    }
+    said = "; ".join(remark for remark, applies in remarks.items() if applies)
+    return f"({said})" if said else ""
+
+
+def word_warning(warning: warnings.PreviewWarning) -> str:
+    match warning:
+        case warnings.DagPaused():
+            return "The Dag is paused. The section will not start until somebody unpauses it in Airflow."
+        case warnings.DagStale():
+            return "Airflow cannot load the Dag. The section will not start until its file is mended."
+        case warnings.ActiveRunsFull():
+            limit = warning.max_active_runs
+            return f"The Dag is at its max_active_runs of {limit}. The section will wait for another run to end."
+        case warnings.BackfillPaused():
+            return "This run's backfill is paused. The section will not start until it is resumed."
+        case warnings.BackfillCancelled():
+            return "This run's backfill was cancelled, so Airflow will never start the section. Start a new run."
+    text = (
+        f"The Dag's code has changed since this run: version {warning.version} will run, not {warning.offered_version}."
+    )
+    if warning.new_tasks:
+        text += f" New tasks: {listed(warning.new_tasks, room=200)}. Those inside a section stay locked."
+    if warning.removed_tasks:
+        text += f" Removed: {listed(warning.removed_tasks, room=200)}."
+    return text
