@@ -10,7 +10,14 @@ from pydantic import BaseModel, ValidationError
 
 from sectionbot.airflow_client.api import ANY, BURST, Api, RequestObserver, path
 from sectionbot.airflow_client.connection import login_for, open_http
-from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld, AirflowUnreachable, NotFound, Unaddressable
+from sectionbot.airflow_client.errors import (
+    AirflowDenied,
+    AirflowError,
+    AirflowTooOld,
+    AirflowUnreachable,
+    NotFound,
+    Unaddressable,
+)
 from sectionbot.airflow_client.links import Links
 from sectionbot.airflow_client.logins import BearerAuth
 from sectionbot.airflow_client.models import (
@@ -18,6 +25,7 @@ from sectionbot.airflow_client.models import (
     ClearedInstance,
     Dag,
     DagRun,
+    DagSource,
     DagVersion,
     EventLog,
     InstanceRef,
@@ -32,6 +40,8 @@ from sectionbot.airflow_client.settings import AirflowSettings
 OLDEST_VERSION = (3, 2)
 CLEAR_TAKES_NOTE = (3, 3)
 NOTE_LIMIT = 1000
+# Airflow sends a text that starts like this in place of a file that the account may not read.
+REDACTED = "REDACTED - "
 
 Model = TypeVar("Model", bound=BaseModel)
 log = logging.getLogger(__name__)
@@ -84,10 +94,12 @@ class AirflowClient:
         target = path("dags", dag_id, "dagVersions")
         return await self._list(DagVersion, target, "dag_versions", {"order_by": "-version_number"}, limit=limit)
 
-    async def latest_dag_version(self, dag_id: str) -> DagVersion:
-        if not (versions := await self.dag_versions(dag_id, limit=1)):
-            raise NotFound(f"The Dag {dag_id} has no version.")
-        return versions[0]
+    async def dag_source(self, dag_id: str) -> DagSource:
+        """The file of the Dag's latest version, as Airflow last parsed it."""
+        source = _parse(DagSource, await self._api.send("GET", path("dagSources", dag_id)))
+        if source.content.startswith(REDACTED):
+            raise AirflowDenied(f"Airflow hides the source of {dag_id}. Let the account read every Dag in its file.")
+        return source
 
     async def backfills(self, dag_id: str) -> list[Backfill]:
         """Oldest first. A run does not name its backfill: match them by date."""

@@ -27,6 +27,11 @@ class DagVersion(Resource):
     created_at: AwareDatetime | None = None
 
 
+class DagSource(Resource):
+    content: str
+    version_number: int | None = None
+
+
 class DagRun(Resource):
     dag_id: str
     dag_run_id: str

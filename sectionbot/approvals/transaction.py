@@ -134,6 +134,8 @@ class Transaction:
             subject=offer.subject,
             details=offer.details,
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
+            commit=offer.preview.bundle_version,
+            source_hash=offer.preview.source_hash,
             policy=policy and policy.name,
             policy_text=policy and policy.text,
             **{"preview": tuple(map(self.context.words.line, offer.preview.lines)), **fields},

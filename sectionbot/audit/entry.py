@@ -75,5 +75,9 @@ class Entry(_Record):
     details: dict[str, str] = Field(default_factory=dict)
     preview: tuple[str, ...] = ()
     dag_version: str | None = None
+    commit: str | None = None
+    """Set in a bundle with versions."""
+    source_hash: str | None = None
+    """The SHA-256 of the Dag's file, in any other bundle."""
     policy: str | None = None
     policy_text: str | None = None

@@ -11,7 +11,8 @@ from sectionbot.store.database import Database
 
 _COLUMNS = (
     "number time_utc event person_id person_name person_email qualification reason note outcome approvers offer_id "
-    "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash"
+    "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash "
+    "commit source_hash"
 )
 _LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 units
 _CUT = " [cut; the JSON export has it all]"
@@ -69,6 +70,8 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
         entry.policy,
         entry.policy_text,
         logged.hash,
+        entry.commit,
+        entry.source_hash,
     )
 
 

@@ -20,6 +20,8 @@ class Clearing(Value):
     """The run's end before the clear. It tells a later end from a stale reading of this one."""
     waiting: tuple[str, ...] = ()
     """Tasks that other markers locked at the time, so that their being skipped is no surprise."""
+    on_newest_code: bool = False
+    """The clear moves the whole run to the newest commit of its Dag."""
 
     @classmethod
     def of(cls, run: DagRun, instances: Iterable[TaskInstance], waiting: Iterable[Key] = ()) -> "Clearing":
@@ -51,7 +53,13 @@ async def send_clear(
 ) -> list[ClearedInstance]:
     """Raises Conflict, having changed nothing, if `protect_running` is set and an instance is running."""
     return await client.clear(
-        clearing.dag_id, clearing.run_id, clearing.keys, dry_run=False, prevent_running_task=protect_running, note=note
+        clearing.dag_id,
+        clearing.run_id,
+        clearing.keys,
+        dry_run=False,
+        prevent_running_task=protect_running,
+        note=note,
+        run_on_latest_version=clearing.on_newest_code,
     )
 
 

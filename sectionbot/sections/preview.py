@@ -8,6 +8,7 @@ from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.code import Code
 from sectionbot.sections.graph import Graph, Node
 from sectionbot.sections.instances import Instance, InstanceIndex
 from sectionbot.sections.planning import Plan
@@ -41,11 +42,14 @@ class Line(Value):
 
 class Preview(Value):
     fingerprint: str
-    """What a vote is bound to: the manifest, the Dag version, and the tasks with their indexes."""
+    """What a vote is bound to: the manifest, the code, and the tasks with their indexes."""
     dag_version: int | None
     lines: tuple[Line, ...]
     clearing: Clearing
     bundle_version: str | None = None
+    source_hash: str | None = None
+    other_commit: str | None = None
+    """The Dag's newest commit when the run's own would run, or the run's own when the newest would."""
     admitted: tuple[str, ...] = ()
     """The tasks that the release record names."""
     warnings: tuple[PreviewWarning, ...] = ()
@@ -54,13 +58,25 @@ class Preview(Value):
     failed_tasks: tuple[Instance, ...] = ()
     """The failed instances of the whole run."""
 
+    @property
+    def code(self) -> Code:
+        return Code(self.dag_version, self.bundle_version, self.source_hash)
+
+    def is_still(self, approved: "Preview") -> bool:
+        """Whether this would run the same tasks on the same code as `approved`."""
+        return self.code.is_still(approved.code) and _tasks(self.lines) == _tasks(approved.lines)
+
     def with_holds(self, holds: Iterable[AirflowHold]) -> "Preview":
         return self.model_copy(update={"warnings": (*holds, *self.warnings)})
 
 
-def fingerprint(manifest_id: str, code: Iterable[object], lines: Iterable[Line]) -> str:
-    tasks = sorted((line.after_section, line.task_id, line.width or 0, line.map_indexes) for line in lines)
-    return hashlib.sha256(json.dumps([manifest_id, list(code), tasks]).encode()).hexdigest()
+def fingerprint(origin: object, code: Code, lines: Iterable[Line]) -> str:
+    """`origin` is the manifest's id, or whatever else the tasks were planned from."""
+    return hashlib.sha256(json.dumps([origin, code.identity, _tasks(lines)]).encode()).hexdigest()
+
+
+def _tasks(lines: Iterable[Line]) -> list[tuple[object, ...]]:
+    return sorted((line.after_section, line.task_id, line.width or 0, line.map_indexes) for line in lines)
 
 
 def plan_lines(

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
@@ -52,7 +52,7 @@ async def read_run(
     addresses = list(map(address_of, markers))
     no_holds: tuple[AirflowHold, ...] = ()
     records = records or Records()
-    manifests, releases, (dag_version, latest_tasks), holds = await asyncio.gather(
+    manifests, releases, code, holds = await asyncio.gather(
         records.manifests(client, markers),
         records.releases(client, markers),
         _read_code(client, run, markers),
@@ -70,9 +70,8 @@ async def read_run(
             if release and address in offers and release.manifest_id == offers[address].id
         },
         unreadable={address: cause for address, cause in read.items() if isinstance(cause, str)},
-        dag_version=dag_version,
-        latest_tasks=latest_tasks,
         holds=holds,
+        **code._asdict(),
     )
 
 
@@ -107,15 +106,21 @@ async def _given_or(given: T | None, read: Callable[[], Awaitable[T]]) -> T:
     return await read() if given is None else given
 
 
-async def _read_code(
-    client: AirflowClient, run: DagRun, markers: list[TaskInstance]
-) -> tuple[int | None, frozenset[str] | None]:
-    """The Dag version that a clear would run, and its tasks if a marker saw another version."""
+class _CodeFacts(NamedTuple):
+    dag_version: int | None
+    source: str | None = None
+    latest_tasks: frozenset[str] | None = None
+    newer_commit: str | None = None
+
+
+async def _read_code(client: AirflowClient, run: DagRun, markers: list[TaskInstance]) -> _CodeFacts:
     if run.bundle_version:
-        # A bundle with versions keeps a run on its own code.
-        own = (each.version_number for each in run.dag_versions if each.bundle_version == run.bundle_version)
-        return max(own, default=None), None
-    version = (await client.latest_dag_version(run.dag_id)).version_number
-    if all(marker.dag_version is None or marker.dag_version.version_number == version for marker in markers):
-        return version, None
-    return version, frozenset(task.task_id for task in await client.tasks(run.dag_id))
+        # The run stays on its own commit. Airflow relabels a Dag version at each push, so the labels are not used.
+        version = max((each.version_number for each in run.dag_versions), default=None)
+        newest = (await client.dag(run.dag_id)).bundle_version
+        return _CodeFacts(version, newer_commit=None if newest == run.bundle_version else newest)
+    latest = await client.dag_source(run.dag_id)
+    facts = _CodeFacts(latest.version_number, latest.content)
+    if all(each.dag_version is None or each.dag_version.version_number == facts.dag_version for each in markers):
+        return facts
+    return facts._replace(latest_tasks=frozenset(task.task_id for task in await client.tasks(run.dag_id)))

@@ -8,6 +8,7 @@ from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.code import Code, hash_of
 from sectionbot.sections.instances import Instance, InstanceIndex, Key
 from sectionbot.sections.manifest import Manifest, Release
 from sectionbot.sections.obstacles import (
@@ -38,6 +39,15 @@ class RunSnapshot:
     latest_tasks: frozenset[str] | None = None
     """That version's tasks, when a marker saw another version."""
     holds: tuple[AirflowHold, ...] = ()
+    source: str | None = None
+    """The Dag's file as Airflow last parsed it. None when the run has a commit of its own."""
+    newer_commit: str | None = None
+    """The Dag's newest commit, when the run has another."""
+
+    @cached_property
+    def code(self) -> Code:
+        """The code that a clear would run."""
+        return Code(self.dag_version, self.run.bundle_version, None if self.source is None else hash_of(self.source))
 
     @cached_property
     def index(self) -> InstanceIndex:
@@ -110,9 +120,11 @@ class RunSnapshot:
             lines = tuple(line for line in lines if line.task_id in self.latest_tasks)  # Airflow removes the others
         previewed = {instance.key for instance in plan.instances} | plan.waiting.keys()
         return Preview(
-            fingerprint=fingerprint(manifest.id, (self.dag_version, self.run.bundle_version), lines),
+            fingerprint=fingerprint(manifest.id, self.code, lines),
             dag_version=self.dag_version,
             bundle_version=self.run.bundle_version,
+            source_hash=self.code.source_hash,
+            other_commit=self.newer_commit,
             lines=lines,
             clearing=Clearing.of(self.run, plan.instances, plan.waiting),
             admitted=tuple(sorted(manifest.section)),

@@ -51,7 +51,8 @@ async def test_what_is_missing_is_not_found(client, run):
 async def test_a_run_ends_green_with_its_section_skipped(client, run):
     found = await client.run(DAG, run.run_id)
     assert (found.state, found.run_type, found.logical_date) == ("success", "manual", None)
-    assert found.dag_versions[-1].id == (await client.latest_dag_version(DAG)).id
+    source = await client.dag_source(DAG)
+    assert (source.version_number, bool(source.content)) == (found.dag_versions[-1].version_number, True)
     assert keys(await client.task_instances(DAG, run.run_id, states=["skipped"])) == SECTION
     assert run.executed == ["build"]
 

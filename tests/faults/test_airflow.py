@@ -178,7 +178,7 @@ async def test_a_stop_that_waits_for_an_unanswered_clear_does_not_hold_back_anot
 async def test_a_refused_clear_locks_the_section_again_though_other_reads_fail(world, dag):
     run, card = await offered(world, dag)
     refused = world.airflow.fail(422, on=CLEAR)
-    world.airflow.fail(lambda: world.airflow.fail(500, on="GET .*/dagVersions"), on=UNLOCK, times=1)
+    world.airflow.fail(lambda: world.airflow.fail(500, on="GET /dagSources"), on=UNLOCK, times=1)
     await world.vote(world.ana, card)
     await world.slack.until(lambda: refused.hits and not run.is_unlocked())
     assert run.executed == LOCKED

@@ -50,7 +50,7 @@ async def test_a_section_that_only_advances_costs_one_request_a_look(world, dag)
     run.finish()
     await world.slack.shows(card, "Succeeded")
 
-    assert world.airflow.received("GET .*/(xcomEntries|dagVersions)") == []
+    assert world.airflow.received("GET .*/(xcomEntries|dagSources)") == []
 
 
 async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_success(world, dag):
@@ -73,7 +73,7 @@ async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag, 
     world.airflow.requests.clear()
 
     async def hold_until_the_rest_is_asked():
-        rest = ("DRY ", "GET .*/dagVersions", f"GET .*/{RELEASE_KEY}")
+        rest = ("DRY ", "GET /dagSources", f"GET .*/{RELEASE_KEY}")
         await world.slack.until(lambda: all(map(world.airflow.received, rest)))
 
     dag.paused = paused
@@ -148,7 +148,7 @@ async def test_a_release_reads_airflow_while_its_vote_is_checked_and_again_if_th
     world.slack.faults.delay("users.info", 2)
 
     submitting = asyncio.create_task(world.ana.submit())
-    await world.slack.until(lambda: world.airflow.received("DRY ") and world.airflow.received("GET .*/dagVersions"))
+    await world.slack.until(lambda: world.airflow.received("DRY ") and world.airflow.received("GET /dagSources"))
     assert await world.audit("approval") == []
     await world.settle(polls=2)
     dag.bump_version()

@@ -1,3 +1,4 @@
+import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -57,6 +58,8 @@ class Dag:
         self.paused = False
         self.max_active_runs = 16
         self.versions = []
+        self.source = "def deploy():\n    pay(100)\n"
+        self.commit = None  # set by push(), which makes it a bundle with versions
         self.backfills = []
         self.runs = {}
         self.tasks = {}
@@ -79,6 +82,13 @@ class Dag:
         self.versions.append(
             {"id": clock.new_id(), "version_number": len(self.versions) + 1, "created_at": clock.stamp()}
         )
+
+    def push(self):
+        """Makes a commit and returns it. Later runs keep it, and the latest Dag version is relabelled with it."""
+        self.commit = self.versions[-1]["bundle_version"] = hashlib.sha1(
+            self.airflow.clock.new_id().encode()
+        ).hexdigest()
+        return self.commit
 
     def run(self, run_id=None, **options):
         """A run that went as far as it could. See `Run` for the options."""

@@ -78,6 +78,7 @@ def _dag(dag):
         "dag_display_name": dag.dag_id,
         "is_paused": dag.paused,
         "max_active_runs": dag.max_active_runs,
+        "bundle_version": dag.commit,
     }
 
 
@@ -88,6 +89,7 @@ def _run(run):
         "dag_run_id": run.run_id,
         "updated_at": run.updated_at,
         "triggering_user_name": run.triggering_user,
+        "bundle_version": run.commit,
         "dag_versions": [version for version in run.dag.versions if version in used],
     }
 
@@ -145,6 +147,11 @@ def tasks(call):
 @route("GET", DAG + "/dagVersions")
 def dag_versions(call):
     return call.page("dag_versions", call.dag.versions)
+
+
+@route("GET", "/dagSources/{dag_id}")
+def dag_source(call):
+    return {"content": call.dag.source, "version_number": call.dag.versions[-1]["version_number"]}
 
 
 @route("GET", "/backfills")
@@ -228,6 +235,8 @@ def clear(call):
         call.log("post_clear_task_instances")
         if body["prevent_running_task"] and any(instance.state == "running" for instance in chosen):
             raise Refused(409, "AirflowClearRunningTaskException: Disable 'prevent_running_task' to proceed.")
+        if body["run_on_latest_version"]:
+            run.commit = call.dag.commit
         run.clear(chosen)
         for instance in chosen:
             instance.note = body.get("note", instance.note)

@@ -57,6 +57,7 @@ class Run:
         self.run_type, self.logical_date, self.triggering_user = run_type, logical_date, triggering_user
         self.run_after = run_after or self.clock.stamp()
         self.executed = []  # the bodies that started, in order; markers have none
+        self.commit = dag.commit
         self.instances = {}
         self.xcoms = {}  # (task id, map index, key) -> (value, timestamp)
         self.queue()

@@ -38,7 +38,7 @@ def _start(run):
     for instance in run.instances.values():
         if instance.task_id not in dag.tasks:
             run.move(instance, "removed")
-        elif instance.state is None:
+        elif instance.state is None and not run.commit:
             instance.dag_version = dag.versions[-1]
     return True
 
