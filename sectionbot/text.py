@@ -1,9 +1,20 @@
 """Plain-text helpers for every package. Airflow's tasks load this module, so it uses the standard library only."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+
+def normalised(text: str) -> str:
+    """Returns the form in which text is compared. "ü" can arrive as one character, or as "u" and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
+def folded(text: str) -> str:
+    """Returns the form in which text is compared when letter case does not count."""
+    return normalised(unicodedata.normalize("NFD", text).casefold())
 
 
 def listed(

@@ -23,6 +23,7 @@ from sectionbot.sections.reading import checked_preview
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import LIVE, OPEN, Cause, State, Topic
 from sectionbot.store.tables import Offer, Vote
+from sectionbot.text import normalised
 
 CARD_WITHOUT_END_AFTER = timedelta(minutes=2)
 log = structlog.get_logger()
@@ -156,7 +157,7 @@ async def _admit(
         logical_date=snapshot.run.logical_date,
         triggered_by=snapshot.run.triggering_user_name,
         label=manifest.label,
-        subject=manifest.subject,
+        subject=manifest.subject and normalised(manifest.subject),
         details=manifest.details,
         requested_by=manifest.requested_by,
         preview=snapshot.preview(address),

@@ -13,6 +13,7 @@ from sectionbot.errors import SectionbotError
 from sectionbot.policies.policy import matches_any
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
+from sectionbot.text import folded
 
 BATCH = 1000
 
@@ -45,7 +46,7 @@ class Filters:
         if self.person is None:
             return True
         actors = filter(None, (entry.person, *entry.approvers))
-        return self.person.casefold() in {name.casefold() for a in actors for name in (a.id, a.name, a.email) if name}
+        return folded(self.person) in {folded(name) for a in actors for name in (a.id, a.name, a.email) if name}
 
 
 def all_fit(*pairs: tuple[str | None, str | None]) -> bool:

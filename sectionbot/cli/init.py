@@ -30,8 +30,9 @@ def init(
     import asyncio
 
     from sectionbot.airflow_client.settings import base_url
+    from sectionbot.bot.config.environment import airflow_environment, airflow_variable
     from sectionbot.bot.config.errors import validate
-    from sectionbot.bot.config.settings import Settings, airflow_environment, airflow_variable
+    from sectionbot.bot.config.settings import Settings
     from sectionbot.policies.fields import normalise_channel
     from sectionbot.setup import first_config
     from sectionbot.setup.markers import FoundMarker

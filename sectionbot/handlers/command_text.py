@@ -1,4 +1,4 @@
-"""The text of `/section`, as Slack and phones deliver it."""
+"""Parses the text of `/section`, as Slack and phones deliver it."""
 
 import html
 import re
@@ -7,12 +7,15 @@ from datetime import timedelta
 
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.fields import format_duration, parse_duration
+from sectionbot.text import normalised
 from sectionbot.views.commands import FREEZE_USAGE, Verb
 
 LONGEST_TEXT = 800
 MOST_WORDS = 16
 MOST_PATTERNS = 20
-WORDS_OF_A_DURATION = 4
+# The values are how many of the second unit make one of the first.
+_SMALLER_UNITS = {"wd": 7, "dh": 24, "hm": 60}
+_DURATION = re.compile(r'(["“]?[\d.]+ \S+|\S+) ?')
 _UNSEEN = re.compile("[\u200b-\u200f\u2060\ufeff\x00-\x08\x0e-\x1f\x7f]")
 _LINK = re.compile(r"<((?:https?://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>", re.IGNORECASE)
 _ENTITY = re.compile("&(?:amp|lt|gt);")
@@ -27,7 +30,7 @@ class BadCommand(SectionbotError):
 @dataclass(frozen=True)
 class Command:
     verb: Verb | None
-    """None when the text begins with a name, or is empty."""
+    """There is no verb when the text is empty or begins with a name."""
     rest: str
 
     @property
@@ -49,7 +52,7 @@ class FreezeOrder:
 def parse(text: str) -> Command:
     if len(text) > LONGEST_TEXT:
         raise BadCommand(f"That is longer than {LONGEST_TEXT} characters. See /section help.")
-    text = _LINK.sub(_link_as_typed, _UNSEEN.sub("", text))
+    text = _LINK.sub(_link_as_typed, normalised(_UNSEEN.sub("", text)))
     text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
     # A whole command in backticks is still a command; other backticks quote a name.
     text = re.sub(r"^`+([^`]*)`+$", r"\1", text.strip())
@@ -62,12 +65,12 @@ def parse(text: str) -> Command:
 
 
 def retyped(verb: Verb | None, words: list[str]) -> str:
-    """Text that `parse` reads as these words."""
+    """Returns text that `parse` reads as these words."""
     return " ".join([verb or Verb.LIST, *(f'"{word}"' if " " in word else word for word in words)])
 
 
 def split_patterns(text: str) -> tuple[list[str], str]:
-    """The Dags at the start of the text, separated by commas, and what follows them."""
+    """Splits the text into the comma-separated Dags at its start and the rest."""
     match = re.match(r"[^\s,]*(?:\s*,\s*[^\s,]+)*", text)
     assert match
     patterns = [bare for each in match[0].split(",") if (bare := each.strip(" \"“”„'‘’«»").rstrip("."))]
@@ -78,14 +81,13 @@ def split_patterns(text: str) -> tuple[list[str], str]:
 
 def parse_freeze(text: str, longest: timedelta) -> FreezeOrder:
     patterns, rest = split_patterns(text)
-    words = re.sub(r"(?i)^for ", "", rest).split()
-    if not (patterns and words):
+    if not (patterns and rest):
         raise BadCommand(f"Say which Dags, for how long and why. {FREEZE_USAGE}")
-    length, words = _leading_duration(words)
+    length, rest = _leading_duration(re.sub(r"(?i)^for ", "", rest))
     if length > longest:
         most = format_duration(longest)
         raise BadCommand(f"An incident freeze lasts {most} at most. Put a longer one in the policy.")
-    if not (reason := unquoted(" ".join(words))):
+    if not (reason := unquoted(rest)):
         raise BadCommand(f"Give a reason. {FREEZE_USAGE}")
     return FreezeOrder(patterns, length, reason)
 
@@ -95,14 +97,35 @@ def unquoted(text: str) -> str:
     return _inside(match) if match else text
 
 
-def _leading_duration(words: list[str]) -> tuple[timedelta, list[str]]:
-    """The longest duration that the words begin with, and the words after it."""
-    for count in range(min(WORDS_OF_A_DURATION, len(words)), 0, -1):
-        try:
-            return parse_duration(" ".join(words[:count]).strip('"“”,:.')), words[count:]
-        except ValueError as error:
-            problem = error
-    raise BadCommand(f"{problem}. {FREEZE_USAGE}")
+def _leading_duration(text: str) -> tuple[timedelta, str]:
+    """Splits the text into the duration that it begins with and the rest."""
+    first = _DURATION.match(text)
+    assert first
+    try:
+        length = parse_duration(first[1].strip('"“”,:.'))
+    except ValueError as error:
+        raise BadCommand(f"{error}. {FREEZE_USAGE}") from None
+    part: re.Match[str] = first
+    while (following := _DURATION.match(text, part.end())) and _continues(part[1], following[1]):
+        length += parse_duration(following[1].rstrip('"“”,:.'))
+        part = following
+    return length, text[part.end() :]
+
+
+def _continues(part: str, following: str) -> bool:
+    """Tells "1h 30m" from "1h 500s from the database": only the next smaller unit, in its usual range, continues."""
+    unit = re.search("([a-z])[a-z]*$", part.lower())
+    amount = re.fullmatch(r'(\d+) ?([a-z])[a-z]*["“”,:.]*', following.lower())
+    if not (unit and amount and _is_duration(following.rstrip('"“”,:.'))):
+        return False
+    return int(amount[1]) < _SMALLER_UNITS.get(unit[1] + amount[2], 0)
+
+
+def _is_duration(text: str) -> bool:
+    try:
+        return bool(parse_duration(text))
+    except ValueError:
+        return False
 
 
 def _inside(word: re.Match[str]) -> str:
@@ -110,7 +133,7 @@ def _inside(word: re.Match[str]) -> str:
 
 
 def _bare(word: str) -> str:
-    """Without the bold marks of pasted text, a stray quote, or the full stop of a double tap on the space bar."""
+    """Removes the bold marks of pasted text, stray quotes, and the full stop that a phone adds."""
     return re.sub(r"^[*<](.+)[*>]$", r"\1", word.rstrip(".,?!·").strip('"“”'))
 
 

@@ -1,10 +1,11 @@
-"""Whose change an offer is, for `self_approval = false`."""
+"""Finds the authors of an offer's change, whom `self_approval = false` bars."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Self
 
-from sectionbot.policies.people import is_email, is_group, normalise_principal
+from sectionbot.policies.people import is_email, is_group, lowered, normalise_principal
 
 SERVICE_ACCOUNT = "service"
 
@@ -12,9 +13,9 @@ SERVICE_ACCOUNT = "service"
 @dataclass(frozen=True)
 class Authors:
     principals: frozenset[str] = frozenset()
-    """Their emails and Slack ids."""
+    """These are the authors' emails and Slack ids."""
     unlinked: str | None = None
-    """An author who could be anybody in Slack."""
+    """This author has no known Slack account, and so could be anybody."""
     triggering_user: str | None = None
     triggering_principal: str | None = None
     """The email or id that the triggering user is linked to. The caller asks Slack whether it exists."""
@@ -25,25 +26,42 @@ class Authors:
 
 
 def link_authors(triggering_user: str | None, requested_by: Iterable[str], airflow_users: Mapping[str, str]) -> Authors:
-    """Link names to Slack through the `[airflow_users]` table, or else as the emails that they are."""
+    """Links each name to Slack through `[airflow_users]`. A name without a line there must be an email."""
     links = {user: _link(user, airflow_users) for user in (triggering_user, *requested_by) if user and user.strip()}
     people = {user: link for user, link in links.items() if link and link != SERVICE_ACCOUNT}
     return Authors(
-        principals=frozenset(people.values()) | {user.strip().lower() for user in people if is_email(user.strip())},
+        principals=frozenset(people.values()) | set(filter(is_email, map(lowered, people))),
         unlinked=next((user for user, link in links.items() if link is None), None),
         triggering_user=triggering_user,
         triggering_principal=people.get(triggering_user or ""),
     )
 
 
+def is_pattern(user: str) -> bool:
+    """Brackets are plain text here, because names such as "renovate[bot]" hold them."""
+    return "*" in user or "?" in user
+
+
 def _link(user: str, airflow_users: Mapping[str, str]) -> str | None:
-    name = user.strip().lower()
-    return airflow_users.get(name) or (name if is_email(name) else None)
+    """The name's own line comes first, and then the patterns in the order of the file."""
+    name = lowered(user)
+    if name in airflow_users and not is_pattern(name):
+        return airflow_users[name]
+    for pattern in filter(is_pattern, airflow_users):
+        if fnmatchcase(name, pattern.replace("[", "[[]")):
+            if "*" not in (link := airflow_users[pattern]):
+                return link
+            before, _, after = pattern.partition("*")
+            if is_email(email := link.replace("*", name[len(before) : len(name) - len(after)])):
+                return email
+    return name if is_email(name) else None
 
 
 def normalise_link(typed: str) -> str:
     if typed.strip().lower() == SERVICE_ACCOUNT:
         return SERVICE_ACCOUNT
+    if typed.count("*") == 1 and is_email(typed.strip().replace("*", "name")):
+        return lowered(typed)
     problem = ValueError(f'{typed!r} is not an email, a Slack user id or "{SERVICE_ACCOUNT}"')
     try:
         principal = normalise_principal(typed)

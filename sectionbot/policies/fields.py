@@ -30,7 +30,7 @@ _CHANNEL_NAME = re.compile(r"[\w-]{1,80}")
 
 
 class Table(BaseModel):
-    """A table of the config file. A misspelt key could weaken a policy, so unknown keys are errors."""
+    """A table of the config file refuses unknown keys, because a misspelt key could weaken a policy."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, serialize_by_alias=True, hide_input_in_errors=True

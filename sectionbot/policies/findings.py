@@ -1,13 +1,13 @@
-"""Policies that are valid, yet can never match or never be met. Only what is certain offline is reported."""
+"""Finds valid policies that can never match or never be met. It reports only what is certain offline."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from sectionbot.policies.people import Person, is_group
 from sectionbot.policies.policy import Policy, matches_any
 from sectionbot.policies.quorum import places, unfilled
+from sectionbot.text import normalised
 
 _CHARACTER_SET = re.compile(r"\[!?.[^\]]*\]")
 _AIRFLOW_ID_PATTERN = re.compile(r"[\w.*?-]+")
@@ -54,7 +54,7 @@ def _dead_patterns(policy: Policy, airflows: Collection[str]) -> Iterator[Findin
 
 
 def _shadowed(policy: Policy, earlier: Sequence[Policy]) -> Iterator[Finding]:
-    """Several earlier policies may do it between them: each combination of patterns needs one that covers it."""
+    """A policy is shadowed if each combination of its patterns is covered by some earlier policy."""
     coverers = {frozenset(range(len(earlier)))}
     for key in ("dags", "sections", "subjects", "airflows"):
         coverers = {
@@ -72,9 +72,10 @@ def _covered(pattern: str | None, by: Sequence[str] | None) -> bool:
         return by is None
     if not _has(pattern, "*?["):
         return matches_any(pattern, by)
-    # Matched as plain text, a wildcard in `pattern` can only be taken up by a "*".
+    # Only a "*" in another pattern is sure to cover a wildcard in this one.
     as_text = _CHARACTER_SET.sub("?", pattern)
-    return any(other == pattern or (not _has(other, "?[") and fnmatchcase(as_text, other)) for other in by)
+    same = normalised(pattern) in map(normalised, by)
+    return same or matches_any(as_text, [other for other in by if not _has(other, "?[")])
 
 
 def _has(pattern: str, wildcards: str) -> bool:

@@ -27,7 +27,7 @@ def first_instant(moment: datetime | date, zone: tzinfo) -> datetime:
 
 
 def instant_after(moment: datetime | date, zone: tzinfo) -> datetime:
-    """Where a period that runs to `moment` ends. A date is included whole."""
+    """Returns the end of a period that runs to `moment`. A date includes its whole day."""
     if isinstance(moment, datetime):
         return max(_readings(moment, zone))
     return max(_readings(datetime.combine(moment + timedelta(days=1), time()), zone))

@@ -8,6 +8,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from sectionbot.text import normalised
+
 # An id holds a digit, or is one of the older ones of nine letters. "SECURITY" is a handle that lacks its "@".
 _SLACK_ID = re.compile(r"[UWS](?:(?=.*\d)[A-Z0-9]{2,}|[A-Z]{8})")
 _HANDLE = re.compile(r"@[^@\s,;]+")
@@ -31,9 +33,14 @@ class Person:
     groups: frozenset[str] = frozenset()
 
     def named_by(self, principals: Iterable[str]) -> str | None:
-        """The first of `principals` that is this person or one of their groups."""
-        own = (self.id, self.email.lower() if self.email else None)
+        """Returns the first of `principals` that is this person or one of their groups."""
+        own = (self.id, lowered(self.email) if self.email else None)
         return next((principal for principal in principals if principal in own or principal in self.groups), None)
+
+
+def lowered(name: str) -> str:
+    """Returns the form in which emails, group handles and Airflow user names are compared."""
+    return normalised(name.strip().lower())
 
 
 def is_email(text: str) -> bool:
@@ -50,7 +57,7 @@ def normalise_principal(typed: str) -> str:
     if _SLACK_ID.fullmatch(text):
         return text
     if text.isprintable() and (_HANDLE.fullmatch(text) or is_email(text)):
-        return text.lower()
+        return lowered(text)
     raise ValueError(f'{typed!r} is not a user group ("@release-managers"), an email or a Slack id ("U0123ABCD")')
 
 

@@ -1,6 +1,5 @@
 """The `[[policy]]` table, and which policy decides on a section."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
+import tomlkit
 from pydantic import Field, field_validator, model_validator
 
 from sectionbot.policies.fields import (
@@ -27,14 +27,16 @@ from sectionbot.policies.fields import (
 from sectionbot.policies.freezes import DatedFreeze
 from sectionbot.policies.moments import ZoneName
 from sectionbot.policies.people import is_group
+from sectionbot.policies.reason_patterns import ReasonPattern
 from sectionbot.policies.windows import TypedWindow
+from sectionbot.text import normalised
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a policy is matched against. `section` is the marker's task id."""
+    """Policies are matched against a target. Its `section` is the marker's task id."""
 
     airflow: str
     dag_id: str
@@ -75,7 +77,7 @@ class Policy(Table):
     """When false, the run's triggering user and the marker's requested_by cannot approve."""
     require_reason: bool = False
     """An approval needs a reason."""
-    reason_pattern: re.Pattern[str] | None = None
+    reason_pattern: ReasonPattern | None = None
     """A regular expression that the reason must contain, such as a ticket number. Implies require_reason."""
     reason_hint: Text | None = None
     """Says in words what reason_pattern asks for."""
@@ -138,18 +140,18 @@ class Policy(Table):
 
     @property
     def open_places(self) -> int:
-        """The approvals that anyone in `approvers` can give."""
+        """Counts the approvals that anyone in `approvers` can give."""
         return self.approvals - sum(including.count for including in self.including)
 
     @property
     def deciders(self) -> tuple[str, ...]:
-        """Every principal that may vote: `approvers`, then those of `including`."""
+        """Lists every principal that may vote: `approvers`, then those of `including`."""
         included = (principal for including in self.including for principal in including.principals)
         return tuple(dict.fromkeys((*self.approvers, *included)))
 
     @property
     def groups(self) -> frozenset[str]:
-        """The user groups whose members the rules need to know."""
+        """Lists the user groups whose members the rules need to know."""
         return frozenset(filter(is_group, (*self.deciders, *self.break_glass, *self.freezers)))
 
     @property
@@ -162,12 +164,12 @@ class Policy(Table):
 
     @property
     def text(self) -> str:
-        """The policy as TOML, the same however its keys were ordered and spaced."""
+        """Writes the policy as TOML. The order and spacing of the keys in the file do not change the result."""
         keys = self.model_dump(mode="json", exclude_defaults=True)
         return "\n".join(f"{key} = {as_toml(value)}" for key, value in keys.items())
 
     def mismatch(self, target: Target) -> str | None:
-        """The first key whose patterns do not match `target`."""
+        """Returns the first key whose patterns do not match `target`."""
         for key, patterns, value in (
             ("dags", self.dags, target.dag_id),
             ("sections", self.sections, target.section),
@@ -180,7 +182,7 @@ class Policy(Table):
 
 
 def matches_any(value: str | None, patterns: Iterable[str]) -> bool:
-    return value is not None and any(fnmatchcase(value, pattern) for pattern in patterns)
+    return value is not None and any(fnmatchcase(normalised(value), normalised(pattern)) for pattern in patterns)
 
 
 def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None:
@@ -188,8 +190,8 @@ def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None
 
 
 def as_toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {as_toml(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(as_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    """Writes a value as TOML on one line."""
+    # Inside an array, tomlkit writes tables inline.
+    array = tomlkit.array()
+    array.append(value)
+    return array.as_string()[1:-1]

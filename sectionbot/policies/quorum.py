@@ -1,4 +1,4 @@
-"""Whether the approvals so far fill every place that the policy asks for."""
+"""Decides whether the approvals so far fill every place that the policy asks for."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ class Need:
 class Quorum:
     required: int
     counted: tuple[Person, ...]
-    """The voters who may approve now, in the order given. There can be more of them than places that they fill."""
+    """These voters may still approve. They keep the order given, and some may fill no place."""
     missing: tuple[Need, ...]
 
     @property
@@ -48,7 +48,7 @@ def places(policy: Policy) -> list[Place]:
 
 
 def unfilled(wanted: Sequence[Place], people: Sequence[Person]) -> list[Place]:
-    """The places left over by a maximum matching, so that the order of the votes cannot matter."""
+    """Returns the places that stay empty. It uses a maximum matching, so the order of the votes cannot matter."""
     seats: dict[str, Place] = {}
 
     def fill(place: Place, asked: set[str]) -> bool:

@@ -55,6 +55,7 @@ class ReasonRequired(Refusal):
 class ReasonMismatch(Refusal):
     pattern: str
     hint: str | None = None
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)

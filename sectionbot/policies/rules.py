@@ -1,12 +1,13 @@
-"""Who may do what, and what they must type."""
+"""These rules say who may do what, and what they must type."""
 
-from sectionbot.policies import refusals
+from sectionbot.policies import reason_patterns, refusals
 from sectionbot.policies.authors import Authors
-from sectionbot.policies.people import Person, Standing, is_email
+from sectionbot.policies.people import Person, Standing, is_email, lowered
 from sectionbot.policies.policy import PLACEHOLDER, Policy, Target
 from sectionbot.policies.refusals import Refusal
+from sectionbot.text import folded
 
-# Slack's own limit for a text input. It also bounds the work of a reason_pattern.
+# This is Slack's own limit for a text input.
 LONGEST_REASON = 3000
 
 
@@ -39,7 +40,7 @@ def may_break_glass_from_host(policy: Policy | None) -> Refusal | None:
 
 def may_review(policy: Policy | None, person: Person, overrider: str | None) -> Refusal | None:
     """`overrider` is the Slack id or the email of whoever broke the glass."""
-    if policy and overrider and person.named_by([overrider, overrider.lower()]):
+    if policy and overrider and person.named_by([overrider, lowered(overrider)]):
         return refusals.OwnOverride(policy.deciders)
     return may_decide(policy, person)
 
@@ -51,7 +52,7 @@ def may_freeze(policy: Policy | None, person: Person) -> Refusal | None:
 
 
 def qualification(policy: Policy, person: Person) -> str:
-    """The principals through which the policy gives this person a vote, or else another right."""
+    """Names the principals through which the policy gives this person a vote, or else another right."""
     for principals in (policy.deciders, policy.break_glass, policy.freezers):
         if named := [principal for principal in principals if person.named_by([principal])]:
             return ", ".join(named)
@@ -77,8 +78,8 @@ def check_reason(policy: Policy, reason: str | None, *, required: bool = False) 
         return refusals.ReasonTooLong(LONGEST_REASON)
     if not text and (required or policy.needs_reason):
         return refusals.ReasonRequired(policy.reason_hint)
-    if policy.reason_pattern and not policy.reason_pattern.search(text):
-        return refusals.ReasonMismatch(policy.reason_pattern.pattern, policy.reason_hint)
+    if policy.reason_pattern and not (found := reason_patterns.contains(policy.reason_pattern, text)):
+        return refusals.ReasonMismatch(policy.reason_pattern, policy.reason_hint, timed_out=found is None)
     return None
 
 
@@ -92,7 +93,7 @@ def confirmation_phrase(policy: Policy, target: Target) -> str | None:
 def check_confirmation(policy: Policy, target: Target, typed: str | None) -> Refusal | None:
     """Letter case and spacing are forgiven, because phones change both."""
     phrase = confirmation_phrase(policy, target)
-    if phrase is None or (typed and typed.casefold().split() == phrase.casefold().split()):
+    if phrase is None or (typed and folded(typed).split() == folded(phrase).split()):
         return None
     return refusals.ConfirmationMismatch(phrase)
 

@@ -1,4 +1,4 @@
-"""When a release may start, and when an offer expires."""
+"""Decides when a release may start, and when an offer expires."""
 
 from bisect import bisect_left
 from collections.abc import Iterable

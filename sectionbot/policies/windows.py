@@ -17,7 +17,7 @@ _WEEK = timedelta(weeks=1)
 
 @dataclass(frozen=True)
 class Window:
-    """Opens at `start` on each of `days` (Monday is 0), and may run on past midnight."""
+    """A window opens at `start` on each of `days` (Monday is 0), and may run on past midnight."""
 
     days: frozenset[int]
     start: timedelta

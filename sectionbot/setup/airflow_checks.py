@@ -7,7 +7,7 @@ from importlib.metadata import version
 from sectionbot.airflow_client.client import AirflowClient, connect
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowTooOld
 from sectionbot.airflow_client.settings import AirflowSettings
-from sectionbot.bot.config.settings import airflow_variable
+from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure, passed, warning
 from sectionbot.setup.markers import FoundMarker, find_markers

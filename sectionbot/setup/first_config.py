@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.settings import AirflowSettings
-from sectionbot.bot.config.settings import airflow_variable
+from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.policy import as_toml
 from sectionbot.setup.markers import FoundMarker, find_markers

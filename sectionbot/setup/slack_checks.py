@@ -121,7 +121,7 @@ async def _check_people(workspace: Workspace, settings: Settings) -> AsyncIterat
     for policy in settings.policy:
         yield _check_quorum(policy, everybody)
     for user, link in settings.airflow_users.items():
-        if link != SERVICE_ACCOUNT and not await _patiently(partial(workspace.has_account, link)):
+        if link != SERVICE_ACCOUNT and "*" not in link and not await _patiently(partial(workspace.has_account, link)):
             text = f"[airflow_users] links {user} to {link}, which Slack does not know."
             yield warning(text, "Correct it. Under self_approval = false, nobody can approve the runs of this user.")
 

@@ -54,6 +54,8 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
             )
         case refusals.ReasonRequired(hint):
             return f"Give a reason: {hint}" if hint else "Give a reason."
+        case refusals.ReasonMismatch(pattern, hint, timed_out=True):
+            return f"This reason took too long to check. Write a shorter one with {hint or f'a match for {pattern}'}"
         case refusals.ReasonMismatch(pattern, hint):
             return f"The reason must contain {hint or f'a match for {pattern}'}"
         case refusals.ReasonTooLong(limit):

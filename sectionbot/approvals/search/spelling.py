@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from sectionbot.text import folded
+
 SUGGESTIONS = 3
 
 
@@ -20,4 +22,4 @@ def close_names(word: str, names: Sequence[str]) -> list[str]:
 
 
 def fold(name: str) -> str:
-    return " ".join(name.replace("’", "'").casefold().split())
+    return " ".join(folded(name.replace("’", "'")).split())

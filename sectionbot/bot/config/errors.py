@@ -1,4 +1,4 @@
-"""Reading a TOML file into a model, with errors that name the file, the key and the cause."""
+"""Reads a TOML file into a model, with errors that name the file, the key and the cause."""
 
 import re
 import tomllib
@@ -25,7 +25,6 @@ _CAUSES = {
     "string_type": "must be text in quotes",
     "string_too_short": "must not be empty",
     "int_type": "must be a whole number, without quotes",
-    "pattern_regex": "is not a valid regular expression",
 }
 
 
@@ -43,7 +42,7 @@ class ConfigError(SectionbotError):
 
 
 def as_variable(name: str) -> str:
-    """A table's name as part of an environment variable's."""
+    """Spells a table's name as it appears in an environment variable."""
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
@@ -74,12 +73,12 @@ def validate(path: Path | str, model: type[Model], data: dict[str, Any], context
     except ValidationError as error:
         keys = set(_known_keys(model.model_json_schema()))
         mistakes = [Mistake(_key(p["loc"], data), _cause(p, keys)) for p in error.errors()[:_MISTAKES_LISTED]]
-    # Raised out here, so that it does not carry pydantic's error with the file's secrets in it.
+    # Inside `except`, this error would carry pydantic's, which holds the file's secrets.
     raise ConfigError(path, *mistakes)
 
 
 def _key(location: Sequence[int | str], data: dict[str, Any]) -> str:
-    """For example `policy "releases": including[1].from`. Positions count from 1."""
+    """Names the key, as in `policy "releases": including[1].from`. Positions count from 1."""
     match location:
         case [str(table), int(index), *rest] if isinstance(data[table], list) and isinstance(data[table][index], dict):
             name = data[table][index].get("name")

@@ -1,4 +1,4 @@
-"""JSON Schema for a TOML file, as editors want it."""
+"""Writes the JSON Schema with which editors check a TOML file."""
 
 from typing import Any
 

@@ -1,16 +1,14 @@
-"""The config file, and the settings that come from the environment."""
+"""Reads the config file, and reloads it when it changes."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     Field,
-    SecretStr,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -19,9 +17,11 @@ from pydantic import (
 )
 
 from sectionbot.airflow_client.settings import AirflowSettings
-from sectionbot.bot.config.errors import ConfigError, Mistake, as_variable, parse_toml, read_text, validate
-from sectionbot.policies.authors import normalise_link
+from sectionbot.bot.config.environment import Overrides, SlackSettings, airflow_environment
+from sectionbot.bot.config.errors import ConfigError, Mistake, parse_toml, read_text, validate
+from sectionbot.policies.authors import is_pattern, normalise_link
 from sectionbot.policies.fields import Channel, Table
+from sectionbot.policies.people import lowered
 from sectionbot.policies.policy import Policy, as_toml
 
 __all__ = ["ConfigError", "Reloaded", "Settings", "SettingsFile", "SlackSettings", "load_settings"]
@@ -29,8 +29,7 @@ __all__ = ["ConfigError", "Reloaded", "Settings", "SettingsFile", "SlackSettings
 _SQLITE = "sqlite:///"
 _DEFAULT_DATABASE = f"{_SQLITE}sectionbot.db"
 _OFFLINE = "offline"
-_ADDRESSES = ("health_address", "slack_address")
-_READ_AT_START = ("database", "airflow", *_ADDRESSES)
+_READ_AT_START = ("database", "airflow", "health_address", "slack_address")
 
 
 def _host_and_port(address: str) -> str:
@@ -68,7 +67,7 @@ class Settings(Table):
     airflow: dict[str, Annotated[AirflowSettings, WrapValidator(_login_unless_offline)]] = Field(default_factory=dict)
     """One table for each Airflow."""
     airflow_users: dict[str, Annotated[str, AfterValidator(normalise_link)]] = Field(default_factory=dict)
-    """For each Airflow user name that is not their Slack email: that email, their Slack id, or "service"."""
+    """Links an Airflow user name, or a pattern with * and ?, to a Slack email, a Slack id or "service"."""
     policy: tuple[Policy, ...] = ()
     """The first match decides. Without a match nobody may release."""
 
@@ -82,10 +81,13 @@ class Settings(Table):
     @field_validator("airflow_users")
     @classmethod
     def _users_in_lower_case(cls, users: dict[str, str]) -> dict[str, str]:
-        lowered = {user.strip().lower(): link for user, link in users.items()}
-        if len(lowered) < len(users):
+        links = {lowered(user): link for user, link in users.items()}
+        if len(links) < len(users):
             raise ValueError("two user names differ only in letter case")
-        return lowered
+        for user, link in links.items():
+            if "*" in link and user.count("*") != 1:
+                raise ValueError(f'the * in "{link}" stands for a * in the user name, so "{user}" needs exactly one')
+        return links
 
     @field_validator("policy")
     @classmethod
@@ -97,8 +99,10 @@ class Settings(Table):
 
     @property
     def policy_text(self) -> str:
-        """Everything that bears on who may release, as TOML, without secrets. For the audit log."""
-        users = "".join(f"\n{as_toml(user)} = {as_toml(link)}" for user, link in sorted(self.airflow_users.items()))
+        """Writes all that decides who may release as TOML for the audit log. It holds no secret."""
+        # The order of the patterns decides which one matches, so only the plain names are sorted.
+        names = sorted(self.airflow_users, key=lambda user: "" if is_pattern(user) else user)
+        users = "".join(f"\n{as_toml(user)} = {as_toml(self.airflow_users[user])}" for user in names)
         tables = [f"[airflow_users]{users}"] if users else []
         return "\n\n".join(tables + [f"[[policy]]\n{policy.text}" for policy in self.policy])
 
@@ -109,13 +113,12 @@ def load_settings(path: Path, *, offline: bool = False) -> Settings:
 
 
 def _parse(path: Path, text: str, *, offline: bool) -> Settings:
-    data = parse_toml(path, text)
-    database = _from_environment("SECTIONBOT_DATABASE") or data.get("database", _DEFAULT_DATABASE)
+    data = parse_toml(path, text) | Overrides().given()
+    database = data.get("database", _DEFAULT_DATABASE)
     # Started from another folder, the bot must not begin a second database and forget what it has released.
     if isinstance(database, str) and database.startswith(_SQLITE) and database != _SQLITE:
         database = f"{_SQLITE}{path.absolute().parent / database.removeprefix(_SQLITE)}"
     data["database"] = database
-    data |= {key: value for key in _ADDRESSES if (value := _from_environment(f"SECTIONBOT_{key.upper()}"))}
     if not offline and isinstance(data.get("airflow"), dict):
         for name, table in data["airflow"].items():
             if isinstance(table, dict):
@@ -126,60 +129,15 @@ def _parse(path: Path, text: str, *, offline: bool) -> Settings:
     return settings
 
 
-def airflow_variable(name: str, key: str) -> str:
-    return f"SECTIONBOT_AIRFLOW__{as_variable(name)}__{key.upper()}"
-
-
-def airflow_environment(name: str) -> dict[str, str]:
-    """The keys of `[airflow.NAME]` that the environment sets."""
-    values = {key: _from_environment(airflow_variable(name, key)) for key in AirflowSettings.model_fields}
-    return {key: value for key, value in values.items() if value}
-
-
-def _from_environment(variable: str) -> str | None:
-    """The variable's value, or the content of the mounted file that VARIABLE_FILE names."""
-    if file := os.environ.get(f"{variable}_FILE"):
-        return read_text(Path(file)).strip()
-    return os.environ.get(variable)
-
-
-class SlackSettings(Table):
-    bot_token: SecretStr
-    app_token: SecretStr | None = None
-    signing_secret: SecretStr | None = None
-    api_url: str = "https://slack.com/api/"
-
-    @field_validator("api_url")
-    @classmethod
-    def _ends_with_a_slash(cls, url: str) -> str:
-        return url.rstrip("/") + "/"
-
-    @classmethod
-    def from_environment(cls) -> Self:
-        def refuse(variable: str, cause: str) -> ConfigError:
-            return ConfigError("the environment", Mistake(variable, cause))
-
-        found = {key: (_from_environment(f"SLACK_{key.upper()}") or "").strip() for key in cls.model_fields}
-        if not found["bot_token"].startswith(("xoxb-", "xoxe.xoxb-")):
-            raise refuse("SLACK_BOT_TOKEN", "set it to the app's Bot User OAuth Token, which starts with xoxb-")
-        if not found["app_token"] and not found["signing_secret"]:
-            raise refuse("SLACK_APP_TOKEN", "set it for Socket Mode, or set SLACK_SIGNING_SECRET for HTTP mode")
-        if found["app_token"] and not found["app_token"].startswith("xapp-"):
-            raise refuse("SLACK_APP_TOKEN", "must be an app-level token, which starts with xapp-")
-        if found["api_url"] and not found["api_url"].startswith(("http://", "https://")):
-            raise refuse("SLACK_API_URL", "must be an http(s) address")
-        return cls.model_validate({key: value for key, value in found.items() if value})
-
-
 @dataclass(frozen=True)
 class Reloaded:
     previous: Settings
     needs_restart: tuple[str, ...]
-    """Keys that changed in the file but are read only at the start."""
+    """These keys changed in the file, but the bot reads them only at its start."""
 
 
 class SettingsFile:
-    """The last good settings of a file that may change."""
+    """Holds the last good settings of a file that may change."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

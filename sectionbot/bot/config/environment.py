@@ -1,0 +1,98 @@
+"""Reads the settings that come from environment variables and mounted secret files."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, SecretStr, ValidationError, create_model, field_validator
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from sectionbot.airflow_client.settings import AirflowSettings
+from sectionbot.bot.config.errors import ConfigError, Mistake, as_variable, read_text
+
+
+class _Variables(BaseSettings):
+    """Each field comes from the file that VARIABLE_FILE names, or else from the variable itself."""
+
+    model_config = SettingsConfigDict(frozen=True, env_ignore_empty=True, hide_input_in_errors=True)
+
+    @classmethod
+    def settings_customise_sources(  # type: ignore[override]
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, env_settings: Any, **_: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        mounted = {
+            key: read_text(Path(file)).strip()
+            for key in settings_cls.model_fields
+            if (file := env_settings.env_vars.get(f"{env_settings.env_prefix}{key}_file".lower()))
+        }
+        return init_settings, InitSettingsSource(settings_cls, mounted), env_settings
+
+    def given(self) -> dict[str, str]:
+        return {key: value for key, value in self if value}
+
+
+class Overrides(_Variables, env_prefix="SECTIONBOT_"):
+    """These variables override the config file's keys of the same name."""
+
+    database: str = Field(default="", repr=False)
+    health_address: str = ""
+    slack_address: str = ""
+
+
+_TEXT_FIELDS: dict[str, Any] = dict.fromkeys(AirflowSettings.model_fields, (str, ""))
+_AirflowOverrides = create_model("AirflowOverrides", __base__=_Variables, **_TEXT_FIELDS)
+
+
+def airflow_variable(name: str, key: str) -> str:
+    return f"SECTIONBOT_AIRFLOW__{as_variable(name)}__{key.upper()}"
+
+
+def airflow_environment(name: str) -> dict[str, str]:
+    """Returns the keys of `[airflow.NAME]` that the environment sets."""
+    return _AirflowOverrides(_env_prefix=airflow_variable(name, "")).given()  # type: ignore[call-arg]
+
+
+class SlackSettings(_Variables, env_prefix="SLACK_"):
+    bot_token: SecretStr = SecretStr("")
+    signing_secret: SecretStr | None = None
+    app_token: SecretStr | None = None
+    api_url: str = "https://slack.com/api/"
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _stripped(cls, value: object) -> object:
+        return value.strip() if isinstance(value, str) else value
+
+    @field_validator("bot_token")
+    @classmethod
+    def _is_a_bot_token(cls, token: SecretStr) -> SecretStr:
+        if not token.get_secret_value().startswith(("xoxb-", "xoxe.xoxb-")):
+            raise ValueError("set it to the app's Bot User OAuth Token, which starts with xoxb-")
+        return token
+
+    @field_validator("app_token")
+    @classmethod
+    def _is_an_app_token(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not token.get_secret_value().startswith("xapp-"):
+            raise ValueError("must be an app-level token, which starts with xapp-")
+        return token
+
+    @field_validator("api_url")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("must be an http(s) address")
+        return url.rstrip("/") + "/"
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            settings = cls()
+        except ValidationError as error:
+            first = error.errors()[0]
+            mistake = Mistake(f"SLACK_{first['loc'][0]}".upper(), str(first["ctx"]["error"]))
+        else:
+            if settings.app_token or settings.signing_secret:
+                return settings
+            mistake = Mistake("SLACK_APP_TOKEN", "set it for Socket Mode, or set SLACK_SIGNING_SECRET for HTTP mode")
+        # Inside `except`, this error would carry pydantic's, which holds the tokens.
+        raise ConfigError("the environment", mistake)
