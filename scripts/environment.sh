@@ -1,9 +1,11 @@
-# Sourced by the other scripts, from the project's root. Needs only Python 3.11 or newer.
+# The other scripts source this file from the project's root. It needs only Python 3.11 or newer.
 
 # Airflow breaks with libraries that are newer than it, so installs see only what was published before a date.
 PUBLISHED_BEFORE=2027-01-01
+# The older Airflows that the tests also run on, each with such a date of its own.
+OLDER_AIRFLOWS="3.3.2@2027-01-01 3.2.2@2026-06-15"
 
-# Or every process, and every Airflow task, compiles its imports again.
+# With this variable set, every process and every Airflow task would compile its imports again.
 unset PYTHONDONTWRITEBYTECODE
 
 fail() {

@@ -6,14 +6,16 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 from sectionbot.demo import processes
 
 ROOT = Path(__file__).parents[2]
-PUBLISHED_BEFORE = re.search(r"PUBLISHED_BEFORE=(\S+)", (ROOT / "scripts/environment.sh").read_text())[1]
-# Each Airflow with the libraries of its day: 3.2.2 does not start with later ones.
-AIRFLOWS = {"3.3.2": PUBLISHED_BEFORE, "3.2.2": "2026-06-15"}
+SCRIPT = (ROOT / "scripts/environment.sh").read_text()
+PUBLISHED_BEFORE = re.search(r"PUBLISHED_BEFORE=(\S+)", SCRIPT)[1]
+# Each Airflow gets the libraries of its day, because 3.2.2 does not start with later ones.
+AIRFLOWS = {version("apache-airflow"): PUBLISHED_BEFORE} | dict(re.findall(r"([\d.]+)@([\d-]+)", SCRIPT))
 
 
 def uv(*arguments, cwd):
