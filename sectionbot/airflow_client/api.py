@@ -1,4 +1,4 @@
-"""The one way that a request reaches Airflow."""
+"""Sends every request to Airflow, with a timeout and at a limited pace."""
 
 import asyncio
 import time
@@ -21,11 +21,11 @@ READS_AT_ONCE = 8
 BURST = 3
 
 RequestObserver = Callable[[str, int | None, float], None]
-"""Hears of each request: its method, its status (None without an answer) and its seconds."""
+"""An observer is called after each request with its method, its status (None without an answer) and its seconds."""
 
 
 def path(*segments: str | int) -> str:
-    """Airflow decodes a path before routing it, so no quoting can protect a slash."""
+    """Joins and quotes the segments. It refuses a slash, because Airflow decodes a path before routing it."""
     for segment in map(str, segments):
         if "/" in segment or segment in ("", ".", ".."):
             raise Unaddressable(f"Airflow's API cannot address the id {segment!r}. Use ids without a slash.")
@@ -56,13 +56,13 @@ class Api:
                 async with self._reads, self._pace, asyncio.timeout(self.timeout):
                     response = await self._exchange(request)
             else:
-                # A write's wait counts towards its timeout, so none leaves later than its caller reckons with.
+                # A write's wait counts towards its timeout, so it is never sent later than its caller expects.
                 async with asyncio.timeout(self.timeout), self._pace:
                     response = await self._exchange(request)
         except (TimeoutError, httpx.TimeoutException) as error:
             raise AirflowUnreachable(f"Airflow did not answer {doing} within {self.timeout:g} s.") from error
         except (httpx.LocalProtocolError, UnicodeEncodeError):
-            # Their messages quote the header, and with it the token.
+            # These errors quote the header, and with it the token.
             raise AirflowUnreachable(f"Could not send {doing}: the token or a text has illegal characters.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = str(error) or type(error).__name__

@@ -1,4 +1,4 @@
-"""From settings to an HTTP connection and a login."""
+"""Builds an HTTP connection and a login from the settings."""
 
 import ssl
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -6,7 +6,8 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 
 from sectionbot.airflow_client.errors import AirflowError
-from sectionbot.airflow_client.logins import Login, client_credentials_login, password_login, ready_token
+from sectionbot.airflow_client.keycloak import client_credentials_login, keycloak_login
+from sectionbot.airflow_client.logins import Login, password_login, ready_token
 from sectionbot.airflow_client.settings import AirflowSettings
 
 
@@ -24,7 +25,7 @@ def open_http(settings: AirflowSettings) -> httpx.AsyncClient:
         timeout=settings.timeout,
         verify=verify,
         proxy=proxy,
-        # Airflow 3.2 lets a login cookie win over the bearer token, so none is kept.
+        # Airflow 3.2 lets a login cookie win over the bearer token, so no cookie is kept.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
     )
 
@@ -33,6 +34,8 @@ def login_for(settings: AirflowSettings, http: httpx.AsyncClient) -> Login:
     if settings.username and settings.password:
         return password_login(http, settings.username, settings.password)
     if settings.client_id and settings.client_secret:
+        if settings.keycloak_realm_url:
+            return keycloak_login(http, settings.keycloak_realm_url, settings.client_id, settings.client_secret)
         return client_credentials_login(http, settings.client_id, settings.client_secret)
     if settings.token:
         return ready_token(settings.token)

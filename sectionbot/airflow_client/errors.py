@@ -1,4 +1,4 @@
-"""What can go wrong between sectionbot and Airflow. No message holds a secret."""
+"""These errors come from talking to Airflow. No message holds a secret."""
 
 from sectionbot.errors import SectionbotError
 
@@ -8,7 +8,7 @@ class AirflowError(SectionbotError):
 
 
 class AirflowUnreachable(AirflowError):
-    """No usable answer: the network, a timeout, 429, 5xx or a page of HTML. A write may have taken effect."""
+    """There was no usable answer (a network fault, a timeout, 429, 5xx or HTML). A write may have taken effect."""
 
 
 class AirflowDenied(AirflowError):
@@ -16,11 +16,11 @@ class AirflowDenied(AirflowError):
 
 
 class NotFound(AirflowError):
-    """No such Dag, run, task instance or XCom."""
+    """The Dag, run, task instance or XCom does not exist."""
 
 
 class Unaddressable(NotFound):
-    """An id that Airflow's URLs cannot carry, so that a request would reach something else."""
+    """Airflow's URLs cannot carry this id, so a request would reach something else."""
 
 
 class Conflict(AirflowError):

@@ -1,6 +1,8 @@
-"""Ways to get a bearer token, and the one token that all requests share."""
+"""Gets a bearer token, and shares it between all requests."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 import httpx
@@ -8,6 +10,7 @@ from pydantic import SecretStr
 
 from sectionbot.airflow_client.answers import read_answer
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable
+from sectionbot.airflow_client.tokens import keycloak_lifetime
 
 Login = Callable[[], Awaitable[str]]
 
@@ -18,6 +21,7 @@ class BearerAuth(httpx.Auth):
     def __init__(self, login: Login) -> None:
         self._login = login
         self._attempt: asyncio.Future[str] | None = None
+        self._renew_at = math.inf
 
     async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
         attempt = self._current()
@@ -32,9 +36,17 @@ class BearerAuth(httpx.Auth):
     def _current(self, refused: asyncio.Future[str] | None = None) -> asyncio.Future[str]:
         """Requests that wait together share one login, and its failure too: a wrong password is tried once."""
         attempt = self._attempt
-        if attempt is None or attempt is refused or (attempt.done() and (attempt.cancelled() or attempt.exception())):
-            attempt = self._attempt = asyncio.ensure_future(self._login())
+        failed = attempt and attempt.done() and (attempt.cancelled() or attempt.exception())
+        if attempt is None or attempt is refused or failed or time.monotonic() >= self._renew_at:
+            self._renew_at = math.inf
+            attempt = self._attempt = asyncio.ensure_future(self._log_in())
         return attempt
+
+    async def _log_in(self) -> str:
+        token = await self._login()
+        # If Keycloak's token expires during a request, Airflow answers with an empty list instead of refusing.
+        self._renew_at = time.monotonic() + keycloak_lifetime(token) / 2
+        return token
 
 
 def _signed(request: httpx.Request, token: str) -> httpx.Request:
@@ -52,22 +64,12 @@ def ready_token(token: SecretStr) -> Login:
 def password_login(http: httpx.AsyncClient, username: str, password: SecretStr) -> Login:
     async def login() -> str:
         response = await http.post("/auth/token", json={"username": username, "password": password.get_secret_value()})
-        return _access_token(response, f"the login of {username!r}")
+        return access_token(response, f"the login of {username!r}")
 
     return login
 
 
-def client_credentials_login(http: httpx.AsyncClient, client_id: str, secret: SecretStr) -> Login:
-    """The Keycloak auth manager's way: Airflow asks Keycloak, and answers with a token of its own."""
-
-    async def login() -> str:
-        grant = {"grant_type": "client_credentials", "client_id": client_id, "client_secret": secret.get_secret_value()}
-        return _access_token(await http.post("/auth/token", json=grant), f"the login of the client {client_id!r}")
-
-    return login
-
-
-def _access_token(response: httpx.Response, doing: str) -> str:
+def access_token(response: httpx.Response, doing: str) -> str:
     # The body of a refused login can echo the secret, so it is never quoted.
     if response.status_code in (httpx.codes.BAD_REQUEST, httpx.codes.UNPROCESSABLE_ENTITY):
         raise AirflowDenied(f"Airflow refused {doing} ({response.status_code}). Check the name and the secret.")

@@ -1,4 +1,4 @@
-"""Amazon MWAA trades a web login token for an Airflow token, which spares us InvokeRestApi's limits."""
+"""Amazon MWAA trades a web login token for an Airflow token, so the limits of InvokeRestApi do not apply."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""One `[airflow.NAME]` table of the config."""
+"""Describes one `[airflow.NAME]` table of the config."""
 
 from datetime import timedelta
 from typing import Annotated, Self
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 LONGEST_REQUEST = timedelta(seconds=120)
-"""No setting lets a write stay on its way for longer. `AirflowClient.timeout` is the bound in force."""
+"""This is the highest `timeout` that the config accepts. `AirflowClient.timeout` is the one in force."""
 
 
 def base_url(url: str) -> str:
@@ -27,13 +27,13 @@ class Table(BaseModel):
 
 
 class GoogleLogin(Table):
-    """Cloud Composer. Without a key file, Google's application default credentials are used."""
+    """Logs in to Cloud Composer. Without a key file, it uses Google's application default credentials."""
 
     key_file: FilePath | None = None
 
 
 class MwaaLogin(Table):
-    """Amazon MWAA, with the credentials that any AWS tool would find."""
+    """Logs in to Amazon MWAA with the credentials that any AWS tool would find."""
 
     environment: str
     region: str
@@ -48,6 +48,7 @@ class AirflowSettings(Table):
     token: SecretStr | None = None
     client_id: str | None = None
     client_secret: SecretStr | None = None
+    keycloak_realm_url: BaseUrl | None = None
     google: GoogleLogin | None = None
     mwaa: MwaaLogin | None = None
 
@@ -61,6 +62,8 @@ class AirflowSettings(Table):
         for name, secret in (("username", "password"), ("client_id", "client_secret")):
             if getattr(self, name) and not getattr(self, secret):
                 raise ValueError(f"`{name}` needs its {secret}: set SECTIONBOT_AIRFLOW__<NAME>__{secret.upper()}")
+        if self.keycloak_realm_url and not self.client_id:
+            raise ValueError("`keycloak_realm_url` needs `client_id`")
         if sum(map(bool, (self.username, self.token, self.client_id, self.google, self.mwaa))) != 1:
             raise ValueError("needs exactly one login: `username`, `token`, `client_id`, `google` or `mwaa`")
         return self

@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -42,17 +42,22 @@ class LocalAirflow:
         database: str | None = None,
         python: str | Path = sys.executable,
         environment: Mapping[str, str] | None = None,
+        components: Mapping[str, Sequence[str]] = COMPONENTS,
     ) -> None:
-        """`database` is a PostgreSQL URL, or None for SQLite. `environment` overrides Airflow's settings."""
+        """`database` is a PostgreSQL URL, or None for SQLite. `environment` overrides Airflow's settings.
+
+        `components` holds the `airflow` commands to keep running, each with its arguments.
+        """
         self.home = home
         self.dags_folder = home / "dags"
         self.dags_folder.mkdir(parents=True, exist_ok=True)
-        self._database = database
+        self.database = database
         self._python = Path(python)
         self._overrides = dict(environment or {})
+        self._components = components
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._token: str | None = None
-        # Kept on disk so that another process can use this Airflow while it runs.
+        # These are kept on disk so that another process can use this Airflow while it runs.
         self.passwords: dict[str, str] = self._kept("passwords.json", {r: secrets.token_hex(6) for r in ROLES})
         self._instance = self._kept("instance.json", {"port": processes.free_port(), "key": secrets.token_hex(32)})
         self.url = f"http://127.0.0.1:{self._instance['port']}"
@@ -85,8 +90,8 @@ class LocalAirflow:
             "DAG_PROCESSOR__BUNDLE_REFRESH_CHECK_INTERVAL": "1",
             "CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
         }
-        if self._database:
-            settings["DATABASE__SQL_ALCHEMY_CONN"] = self._database.replace("postgresql:", "postgresql+psycopg2:")
+        if self.database:
+            settings["DATABASE__SQL_ALCHEMY_CONN"] = self.database.replace("postgresql:", "postgresql+psycopg2:")
         # The visitor's own Airflow settings and proxies must not reach this one.
         inherited = processes.environment_without("AIRFLOW")
         return {
@@ -103,7 +108,7 @@ class LocalAirflow:
             report("Creating Airflow's database")
             self.command("db", "migrate")
             report("Starting Airflow")
-            for name, flags in COMPONENTS.items():
+            for name, flags in self._components.items():
                 command = [str(self._python), "-m", "airflow", name, *flags]
                 with processes.uninterrupted():
                     self._processes[name] = processes.spawn(command, self.environment, self.home / f"{name}.log")
@@ -117,7 +122,7 @@ class LocalAirflow:
         self._processes.clear()
 
     def command(self, *arguments: str) -> str:
-        """Run `airflow ARGUMENTS` and return what it printed."""
+        """Runs `airflow ARGUMENTS` and returns what it printed."""
         command = [str(self._python), "-m", "airflow", *arguments]
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
         if done.returncode:
@@ -125,7 +130,7 @@ class LocalAirflow:
         return done.stdout
 
     def api(self, method: str, path: str, **arguments: Any) -> httpx.Response:
-        """One request to /api/v2 as the admin."""
+        """Sends one request to /api/v2 as the admin."""
         with httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=60) as http:
             if self._token is None:
                 login = http.post("/auth/token", json={"username": self.username, "password": self.password})
@@ -135,7 +140,7 @@ class LocalAirflow:
             )
 
     def add_dags(self, name: str, source: str, dag_ids: Iterable[str]) -> None:
-        """Write `source` to the Dag file `name` and wait until Airflow has parsed this version of it."""
+        """Writes `source` to the Dag file `name` and waits until Airflow has parsed this version of it."""
         file = self.dags_folder / f"{name.removesuffix('.py')}.py"
         unchanged = file.exists() and file.read_text() == source
         since = datetime.fromtimestamp(0, UTC) if unchanged else datetime.now(UTC)
@@ -161,10 +166,11 @@ class LocalAirflow:
 
     def _is_healthy(self) -> bool:
         try:
-            health = self.api("GET", "/monitor/health").json()
+            health = httpx.get(f"{self.url}/api/v2/monitor/health", trust_env=False, verify=False, timeout=60).json()
         except httpx.TransportError:
             return False
-        return all(health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor"))
+        awaited = self._components.keys() & {"scheduler", "dag-processor"}
+        return all(health[name.replace("-", "_")]["status"] == "healthy" for name in awaited)
 
     def _wait(self, what: str, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS

@@ -29,7 +29,7 @@ Report = Callable[[str], None]
 
 
 def run_demo(report: Report, ready: Callable[[str], None]) -> None:
-    """Run until interrupted. `ready` gets the page's URL once every example's card is on it."""
+    """Runs until it is interrupted. `ready` gets the page's URL once every example's card is on it."""
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt_once)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
@@ -73,7 +73,7 @@ async def _serve(
 
 def _install_dags(airflow: LocalAirflow) -> None:
     sources = {dag_id: (HERE / "dags" / f"{dag_id}.py").read_text() for dag_id in DAG_IDS}
-    # All are written before any is waited for, so that Airflow parses them side by side.
+    # All files are written before any is waited for, so that Airflow parses them side by side.
     for wait in (False, True):
         for dag_id, source in sources.items():
             airflow.add_dags(dag_id, source, [dag_id] if wait else [])

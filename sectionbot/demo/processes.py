@@ -1,4 +1,4 @@
-"""Child processes that end with their owner, and the ports that they listen on."""
+"""Starts child processes, finds ports for them, and ends them with their owner."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ def free_port() -> int:
 
 
 def environment_without(*prefixes: str) -> dict[str, str]:
-    """This process's variables, less its proxies and those whose names start with one of `prefixes`."""
+    """Returns this process's variables, without its proxies and the names that start with one of `prefixes`."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -31,7 +31,7 @@ def environment_without(*prefixes: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A Ctrl-C between starting a child and noting it would leave the child behind, so it takes effect afterwards."""
+    """Delays a Ctrl-C until the block ends. Otherwise a child that has just started could be left behind."""
     came: list[int] = []
     numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, lambda number, _: came.append(number)) for number in numbers}
@@ -45,7 +45,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 def spawn(command: Sequence[str | Path], environment: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
-    """Start a command in a process group of its own, so that `end` reaches its children too."""
+    """Starts a command in a process group of its own, so that `end` reaches its children too."""
     with log.open("ab") as output:
         return subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
@@ -53,7 +53,7 @@ def spawn(command: Sequence[str | Path], environment: Mapping[str, str], log: Pa
 
 
 def end(processes: Iterable[subprocess.Popen[bytes]]) -> None:
-    """Ask the processes to stop, then kill whatever is left of their groups."""
+    """Asks the processes to stop, then kills whatever is left of their groups."""
     processes = list(processes)
     for process in processes:
         process.terminate()

@@ -1,4 +1,4 @@
-"""What `sectionbot doctor` checks of one Airflow."""
+"""Checks one Airflow for `sectionbot doctor`."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -7,6 +7,7 @@ from importlib.metadata import version
 from sectionbot.airflow_client.client import AirflowClient, connect
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowTooOld
 from sectionbot.airflow_client.settings import AirflowSettings
+from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure, passed, warning
@@ -20,7 +21,7 @@ class AirflowExam:
     def __init__(self, name: str, settings: AirflowSettings) -> None:
         self.name = name
         self.markers: list[FoundMarker] | None = None
-        """None until the checks have found them."""
+        """This is None until the checks have found the markers."""
         self._settings = settings
 
     async def checks(self) -> AsyncIterator[Check]:
@@ -41,6 +42,8 @@ class AirflowExam:
     async def _checks(self, client: AirflowClient) -> AsyncIterator[Check]:
         airflow_version = await client.check_version()
         yield passed(f"Airflow {airflow_version} answers at {self._settings.url}.")
+        if notice := untested_notice(airflow_version):
+            yield warning(notice, "Upgrade sectionbot, or try a release on a Dag that can do no harm.")
         try:
             dags = await client.dags()
             self.markers = await find_markers(client, dags)

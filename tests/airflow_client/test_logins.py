@@ -1,4 +1,4 @@
-"""Logins and routes to Airflow. The vendors' libraries get made-up credentials and loopback endpoints."""
+"""These tests try each login. The vendors' libraries get made-up credentials and loopback endpoints."""
 
 import asyncio
 import json
@@ -63,6 +63,7 @@ async def test_no_error_holds_the_secret(client_with, login):
     [
         ({}, "exactly one login"),
         ({"username": "u"}, "SECTIONBOT_AIRFLOW__<NAME>__PASSWORD"),
+        ({"token": SECRET, "keycloak_realm_url": "https://example.com/realms/a"}, "needs `client_id`"),
         ({"client_id": "c"}, "SECTIONBOT_AIRFLOW__<NAME>__CLIENT_SECRET"),
         ({"username": "u", "password": SECRET, "token": SECRET}, "exactly one login"),
         ({"token": SECRET, "url": "airflow.example.com"}, "http"),
@@ -91,6 +92,28 @@ async def test_client_credentials(fake, client_with):
     assert len(await client_with(login={"client_id": "bot", "client_secret": SECRET}).dags()) == 1
     with pytest.raises(AirflowDenied, match="the client 'bot'"):
         await client_with(login={"client_id": "bot", "client_secret": "wrong"}).dags()
+
+
+@pytest.mark.parametrize(
+    ("status", "page", "fault", "told"),
+    [
+        (401, f'{{"error": "{SECRET}"}}', AirflowDenied, "Keycloak refused the login of the client 'bot'"),
+        (404, '{"error": "Realm does not exist"}', AirflowUnreachable, "Check `keycloak_realm_url`"),
+        (200, "<html>", AirflowUnreachable, "answered 200 and no token"),
+        (503, "[]", AirflowUnreachable, "answered 503"),
+    ],
+)
+async def test_a_keycloak_that_gives_no_token_is_named(client_with, status, page, fault, told):
+    async def keycloak(_):
+        return web.Response(status=status, text=page)
+
+    async with RawTestServer(keycloak) as server:
+        login = {"client_id": "bot", "client_secret": SECRET, "keycloak_realm_url": str(server.make_url("/realms/a"))}
+        with pytest.raises(fault, match=told) as raised:
+            await client_with(login=login).dags()
+    assert SECRET not in str(raised.value)
+    with pytest.raises(AirflowUnreachable, match="Could not reach Keycloak"):
+        await client_with(login=login).dags()
 
 
 async def test_a_private_ca(client_with, tmp_path):

@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from sectionbot.airflow_client.versions import NEWEST_TESTED
 from sectionbot.demo.airflow import LocalAirflow
 from tests.packaging.installing import AIRFLOWS, Shell
 from tests.support.real_runs import PRELUDE, RealRun
@@ -23,6 +24,10 @@ with DAG("stored_elsewhere"):
 """
 
 
+def test_the_newest_tested_version_is_the_one_that_the_tests_run():
+    assert max(tuple(map(int, version.split(".")[:2])) for version in AIRFLOWS) == NEWEST_TESTED
+
+
 @pytest.mark.parametrize("version", AIRFLOWS)
 def test_installing_it_moves_none_of_airflows_packages(airflow_with_wheel, version):
     environment, before = airflow_with_wheel(version)
@@ -33,7 +38,7 @@ def test_installing_it_moves_none_of_airflows_packages(airflow_with_wheel, versi
 
 @pytest.mark.own_airflow
 async def test_the_main_job_with_xcoms_in_object_storage(airflow_with_wheel, postgres, world, tmp_path):
-    """On the oldest Airflow unless told otherwise, since the other tests run the newest."""
+    """This runs on the oldest Airflow unless told otherwise, because the other tests run on the newest."""
     environment, _ = airflow_with_wheel(os.environ.get("SECTIONBOT_TEST_AIRFLOW_VERSION", min(AIRFLOWS)))
     (storage := tmp_path / "xcoms").mkdir()
     backend = {

@@ -112,6 +112,8 @@ async def test_only_a_marker_has_the_tab_and_the_action_which_runs_the_section(s
     action, dialog = page.locator(ACTION), page.get_by_role("dialog")
     tab = page.get_by_role("link", name="On-demand section", exact=True)
 
+    # In a narrow window Airflow moves the last tabs into a menu.
+    await page.set_viewport_size({"width": 2000, "height": 900})
     await page.goto(links.task(run.dag_id, run.run_id, "region.gate", 1))
     await expect(tab).to_be_visible()
     await action.hover()

@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import aclosing, closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from sectionbot.store.database import Database
 from tests.support.fake_airflow import Marker
@@ -124,6 +125,17 @@ async def test_a_rate_limit_is_waited_out(world, doctor):
 async def test_an_old_airflow_leaves_its_markers_unchecked(world, doctor):
     world.airflow.version = "3.1.8"
     assert_told(await doctor(), "needs 3.2 or newer", "The markers of test were not checked")
+
+
+async def test_a_newer_minor_version_of_airflow_is_named_here_and_in_the_log(world, doctor):
+    world.airflow.version = "3.4.9+astro.1"
+    assert await doctor() == []
+    world.airflow.version = "3.10.0rc1"
+    assert_told(await doctor(), "warn  Airflow 3.10.0rc1 is newer than 3.4")
+    with capture_logs() as logs:
+        await world.start()
+        await world.settle()
+    assert sum("3.10.0rc1 is newer than 3.4" in entry["event"] for entry in logs) == 1
 
 
 async def test_the_provider(world, doctor):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import structlog
 from cachetools import LRUCache
 from sqlalchemy import update
 
@@ -10,6 +11,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.airflow_client.paging import PAGE_SIZE
+from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.observing import RunKey, announce_offers
 from sectionbot.approvals.transaction import stable_id
@@ -24,6 +26,7 @@ POLL_OVERLAP = timedelta(seconds=3)
 SWEEP_OVERLAP = timedelta(minutes=10)
 POLLS_BETWEEN_CROWDED_ONES = 15
 POLLS_BETWEEN_SAVES = 2
+log = structlog.get_logger()
 
 
 class Poller:
@@ -105,7 +108,8 @@ class Poller:
             self._watchlist.add(key, run)
 
     async def _load_cursor(self) -> Cursor:
-        await self._client.check_version()
+        if notice := untested_notice(await self._client.check_version()):
+            log.warning(notice, airflow=self._name)
         async with self._context.database.transaction() as session:
             if (cursor := await session.get(Cursor, self._name)) is None:
                 start = self._airflow_time() - FIRST_START_LOOKS_BACK
