@@ -26,7 +26,6 @@ from sectionbot.airflow_client.models import (
     Dag,
     DagRun,
     DagSource,
-    DagVersion,
     EventLog,
     InstanceRef,
     Provider,
@@ -88,11 +87,6 @@ class AirflowClient:
 
     async def tasks(self, dag_id: str) -> list[Task]:
         return _parse_all(Task, await self._api.send("GET", path("dags", dag_id, "tasks")), "tasks")
-
-    async def dag_versions(self, dag_id: str, *, limit: int | None = None) -> list[DagVersion]:
-        """Newest first."""
-        target = path("dags", dag_id, "dagVersions")
-        return await self._list(DagVersion, target, "dag_versions", {"order_by": "-version_number"}, limit=limit)
 
     async def dag_source(self, dag_id: str) -> DagSource:
         """The file of the Dag's latest version, as Airflow last parsed it."""

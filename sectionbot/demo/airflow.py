@@ -112,7 +112,7 @@ class LocalAirflow:
                 command = [str(self._python), "-m", "airflow", name, *flags]
                 with processes.uninterrupted():
                     self._processes[name] = processes.spawn(command, self.environment, self.home / f"{name}.log")
-            self._wait("Airflow to start", self._is_healthy)
+            self.wait("Airflow to start", self._is_healthy)
         except BaseException:
             self.stop()
             raise
@@ -149,7 +149,7 @@ class LocalAirflow:
             draft.write_text(source)
             draft.replace(file)
         for dag_id in dag_ids:
-            self._wait(f"the Dag {dag_id}", lambda dag_id=dag_id: self._is_parsed(dag_id, file.name, since))  # type: ignore[misc]
+            self.wait(f"the Dag {dag_id}", lambda dag_id=dag_id: self._is_parsed(dag_id, file.name, since))  # type: ignore[misc]
 
     def _is_parsed(self, dag_id: str, file_name: str, since: datetime) -> bool:
         dag = self.api("GET", f"/dags/{dag_id}").json()
@@ -172,7 +172,8 @@ class LocalAirflow:
         awaited = self._components.keys() & {"scheduler", "dag-processor"}
         return all(health[name.replace("-", "_")]["status"] == "healthy" for name in awaited)
 
-    def _wait(self, what: str, condition: Callable[[], bool]) -> None:
+    def wait(self, what: str, condition: Callable[[], bool]) -> None:
+        """Waits for `condition`, and fails at once if a component exits."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
             for name, process in self._processes.items():

@@ -12,7 +12,7 @@ from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure, passed, warning
 from sectionbot.setup.markers import FoundMarker, find_markers
-from sectionbot.setup.permissions import check_audit_access, check_permissions, grant
+from sectionbot.setup.permissions import check_audit_access, check_permissions, check_source_access, grant
 
 INSTALL = "Install sectionbot into the environment of every Airflow component, and restart them."
 
@@ -57,8 +57,13 @@ class AirflowExam:
         if not dags:
             yield warning("The account sees no Dag, so its permissions were not checked.", "Add a Dag with a marker.")
             return
-        marked = list(dict.fromkeys(marker.dag_id for marker in self.markers))
-        for check in await check_permissions(client, marked or [dags[0].dag_id]) + await check_audit_access(client):
+        marked_ids = {marker.dag_id for marker in self.markers}
+        marked = [dag for dag in dags if dag.dag_id in marked_ids] or dags[:1]
+        for check in [
+            *await check_permissions(client, [dag.dag_id for dag in marked]),
+            *await check_source_access(client, marked),
+            *await check_audit_access(client),
+        ]:
             yield check
 
 

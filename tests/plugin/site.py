@@ -17,12 +17,14 @@ from tests.support.real_runs import PRELUDE, RealRun
 LABEL = "Deploy <img src=x onerror=alert(1)> & more"
 DETAILS = {"Build": "<b>41</b>", "Changes": "https://example.com/compare/40...41", "Trap": "javascript:alert(1)"}
 
-SOURCE = f"""{PRELUDE}
-for dag_id in ("plugin_main", "slack_only"):
-    with DAG(dag_id):
-        gate = OnDemandSectionOperator(task_id="gate", label={LABEL!r}, subject="billing-api", details={DETAILS!r})
-        step("build") >> gate >> work.override(task_id="load").expand(x=[1, 2]) >> step("smoke")
-
+RELEASE = f"""{PRELUDE}
+with DAG("DAG_ID"):
+    gate = OnDemandSectionOperator(task_id="gate", label={LABEL!r}, subject="billing-api", details={DETAILS!r})
+    step("build") >> gate >> work.override(task_id="load").expand(x=[1, 2]) >> step("smoke")
+"""
+# `plugin_main` has a file of its own, so that an account that may read only this Dag can read its source.
+MAIN = RELEASE.replace("DAG_ID", "plugin_main")
+OTHERS = f"""{RELEASE.replace("DAG_ID", "slack_only")}
 with DAG("plugin_regions"):
     @task_group
     def region(x):
@@ -35,14 +37,15 @@ with DAG("plugin_others"):
     up >> OnDemandSectionOperator(task_id="gate") >> step("use") >> step("down").as_teardown(setups=up)
     step("check") >> OnDemandSectionOperator(task_id="repair", rerun=["check"])
 """
-DAG_IDS = ("plugin_main", "slack_only", "plugin_regions", "plugin_others")
 
 
 class Site:
     def __init__(self, airflow):
         self.airflow = airflow
         self._tokens = {}
-        airflow.add_dags("plugin_dags", SOURCE, DAG_IDS)
+        airflow.add_dags("plugin_main", MAIN, [])
+        airflow.add_dags("plugin_others", OTHERS, ["slack_only", "plugin_regions", "plugin_others"])
+        airflow.add_dags("plugin_main", MAIN, ["plugin_main"])
         self.untouched, self.slack_only = self.run("plugin_main"), self.run("slack_only")
         self.untouched.settle()
         self.slack_only.settle()
@@ -77,21 +80,23 @@ def endpoint(run_path, task_id="gate"):
 
 
 def documented_permissions():
-    """The least role, read from the table in the docs."""
+    """Reads the bot's smallest role from the table in the docs."""
     page = (Path(__file__).parents[2] / "docs" / "airflow.md").read_text()
     rows = re.findall(r"^\| `([\w ]+)` \| ((?:`can_\w+`,? )+)\|", page, re.MULTILINE)
     return [(action, resource) for resource, actions in rows for action in re.findall(r"can_\w+", actions)]
 
 
 def fab_airflow(home, database):
-    """Also under a path prefix, and with two API workers."""
+    """This Airflow has the FAB auth manager, a path prefix and two API workers."""
     manager = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
     environment = SETTINGS | {"AIRFLOW__CORE__AUTH_MANAGER": manager, "AIRFLOW__API__WORKERS": "2"}
     airflow = LocalAirflow(home, database=database, environment=environment)
     airflow.url += "/team/data"
     least = documented_permissions()
     one_dag = [(action, "DAG:plugin_main" if resource == "DAGs" else resource) for action, resource in least]
-    rights = {role: role.capitalize() for role in ROLES} | {"bot": least, "one_dag": one_dag}
+    no_code = [permission for permission in least if permission[1] != "DAG Code"]
+    rights = {role: role.capitalize() for role in ROLES} | {"bot": least, "one_dag": one_dag, "no_code": no_code}
+    rights["shared_file"] = [(action, resource.replace("plugin_main", "slack_only")) for action, resource in one_dag]
     airflow.passwords = {name: secrets.token_hex(6) for name in rights} | airflow.passwords
     airflow.command("db", "migrate")
     accounts = json.dumps({name: [airflow.passwords[name], rights[name]] for name in rights})

@@ -1,4 +1,4 @@
-"""Every status of the endpoint, under the simple and the FAB auth managers."""
+"""These tests get every status from the endpoint, under the simple and the FAB auth managers."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
@@ -11,6 +11,8 @@ from sectionbot.sections.clearing import send_clear
 from sectionbot.sections.manifest import RELEASE_KEY
 from sectionbot.sections.reading import read_run
 from sectionbot.sections.release import lock, unlock
+from sectionbot.setup.airflow_checks import AirflowExam
+from sectionbot.setup.checks import Verdict
 from tests.plugin.site import endpoint
 
 SECTION = [("load", 0), ("load", 1), ("smoke", -1)]
@@ -187,3 +189,18 @@ async def test_the_documented_fab_role_is_enough_for_the_bot(fab_site):
         await client.set_state(run.dag_id, run.run_id, "smoke", "failed")
         await lock(client, gate)
         assert run.run_id in {event.run_id for event in await client.event_logs(events=["patch_task_instance"])}
+
+
+@pytest.mark.own_airflow
+async def test_doctor_passes_the_documented_fab_role_and_names_a_source_that_it_cannot_read(fab_site):
+    async def problems(user):
+        checks = AirflowExam("prod", fab_site.settings(user)).checks()
+        return [str(check) async for check in checks if check.verdict != Verdict.OK]
+
+    assert await problems("bot") == await problems("one_dag") == []
+    for user, dag_id in [("no_code", "plugin_main"), ("shared_file", "slack_only")]:
+        (problem,) = await problems(user)
+        assert problem.startswith(f"FAIL  The account may not read the source of {dag_id}")
+        assert "can_read on DAG Code, and on every Dag in the same file" in problem
+    assert_refused(fab_site.call(fab_site.slack_only, user="no_code"), 403, "/dagSources")
+    assert_refused(fab_site.call(fab_site.slack_only, user="shared_file"), 403, "hides the source")

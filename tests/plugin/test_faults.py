@@ -97,6 +97,17 @@ async def test_the_tab_warns_and_links_only_to_the_web(caller, run):
     assert (section.state, section.refusal, section.card_url) == ("waiting", None, None)
 
 
+async def test_the_tab_names_the_commit_and_says_when_there_is_a_newer_one(fake, caller):
+    dag = fake.add_dag("from_git")
+    own, run = dag.push(), dag.run()
+    section = await shown(caller, run)
+    assert (section.commit, section.warnings) == (own[:12], [])
+    newer = dag.push()
+    section = await shown(caller, run)
+    assert section.commit == own[:12]
+    assert section.warnings == [f"Newer code exists: commit {newer[:12]}. This run keeps its own commit."]
+
+
 async def test_an_unreadable_manifest_is_refused_with_its_cause(caller, run):
     run.set_xcom(MANIFEST_KEY, {"format": 99})
     refusal, section = await release(caller, run), await shown(caller, run)

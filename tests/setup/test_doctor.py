@@ -151,7 +151,8 @@ async def test_the_provider(world, doctor):
         ("GET .*/dagRuns$", "may not read runs"),
         ("GET .*/taskInstances$", "can_read on Task Instances"),
         ("GET .*/xcomEntries", "can_read on XComs"),
-        ("GET .*/dagVersions", "can_read on DAG Versions"),
+        ("GET /dagSources", "can_read on DAG Code"),
+        ("GET /dagSources/second", "may not read the source of second,"),
         ("GET /backfills", "may not read backfills"),
         ("GET /eventLogs", "can_read on Audit Logs"),
         ("GET /providers", "can_read on Providers"),
@@ -165,6 +166,16 @@ async def test_each_missing_permission_is_named(world, doctor, request_, told):
     world.airflow.add_dag("second")
     world.airflow.fail(403, on=request_)
     assert_told(await doctor(), told)
+
+
+async def test_the_source_is_needed_only_where_a_run_has_no_commit(world, doctor):
+    dag = world.airflow.dags["release"]
+    world.airflow.fail(403, on="GET /dagSources")
+    dag.push()
+    run = dag.run()
+    assert await doctor() == []
+    run.commit = None
+    assert_told(await doctor(), "may not read the source of release")
 
 
 async def test_each_marker_with_its_policy(world, doctor):

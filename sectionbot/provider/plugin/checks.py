@@ -73,7 +73,7 @@ def check_turn(snapshot: RunSnapshot, address: MarkerAddress) -> Refusal | None:
 
 def check_preview(preview: Preview, fingerprint: str | None, *, protect_running: bool) -> Refusal | None:
     if fingerprint not in (None, preview.fingerprint):
-        return conflict("The offer, the Dag's version or the tasks have changed since the preview. Look at it again.")
+        return conflict("The offer, the Dag's code or the tasks have changed since the preview. Look at it again.")
     if protect_running and preview.active:
         return conflict(
             f"Tasks of this section are running or about to: {listed([each.label for each in preview.active])}. "

@@ -11,6 +11,7 @@ from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.sections import obstacles
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.code import short
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import CARD_KEY
 from sectionbot.sections.overlap import overlap
@@ -39,6 +40,7 @@ class Section(BaseModel):
     label: str
     state: State
     subject: str | None = None
+    commit: str | None = None
     details: list[tuple[str, str]] = []
     rows: list[Row] = []
     warnings: list[str] = []
@@ -87,6 +89,7 @@ def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: o
     if not (manifest := snapshot.offers.get(address)):
         return section
     section.label, section.subject, section.details = manifest.label, manifest.subject, list(manifest.details.items())
+    section.commit = snapshot.code.commit and short(snapshot.code.commit)
     if isinstance(card, str) and card.startswith(("https://", "http://")):
         section.card_url = card
 
@@ -122,4 +125,6 @@ def _row(line: Line, states: dict[str, int]) -> Row:
 def _warnings(preview: Preview) -> Iterator[str]:
     if preview.failed_tasks:
         yield f"Failed in this run: {listed([each.label for each in preview.failed_tasks])}."
+    if preview.other_commit:
+        yield f"Newer code exists: commit {short(preview.other_commit)}. This run keeps its own commit."
     yield from map(word_warning, preview.warnings)

@@ -48,7 +48,8 @@ const TaskRow = ({ row }) =>
   );
 
 export function Facts({ section }) {
-  const details = section.subject ? [["Subject", section.subject], ...section.details] : section.details;
+  const optional = (name, value) => (value ? [[name, value]] : []);
+  const details = [...optional("Subject", section.subject), ...section.details, ...optional("Commit", section.commit)];
   const heads = [section.state === "released" ? "Task" : "Would run", "State now"];
   return h(
     Stack,
