@@ -1,4 +1,4 @@
-"""`sectionbot demo` as a visitor meets it: a real Airflow, the real bot and a real browser."""
+"""These tests use `sectionbot demo` as a visitor does, with a real Airflow, the real bot and a real browser."""
 
 import asyncio
 import hashlib

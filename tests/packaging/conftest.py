@@ -8,7 +8,7 @@ from tests.scenarios.conftest import world  # noqa: F401
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
-    """Built from the source archive, so that a file missing from either shows."""
+    """The wheel is built from the source archive, so the tests notice a file that is missing from either."""
     folder = tmp_path_factory.mktemp("dist")
     uv("build", "--out-dir", folder, ROOT, cwd=folder)
     return next(folder.glob("*.whl"))

@@ -1,4 +1,4 @@
-"""Environments outside the checkout, and the command as it is installed there."""
+"""Builds environments outside the checkout, and runs the command that is installed there."""
 
 import asyncio
 import os

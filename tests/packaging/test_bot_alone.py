@@ -1,4 +1,4 @@
-"""The bot as users install it: outside the checkout, and without Airflow."""
+"""These tests install the bot as users do: outside the checkout, and without Airflow."""
 
 import json
 import re

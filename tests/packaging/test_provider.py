@@ -1,4 +1,4 @@
-"""The wheel inside Airflow's environment."""
+"""These tests install the wheel into Airflow's environment."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Run inside an Airflow's environment: creates FAB users, given as JSON {name: [password, role or permissions]}."""
+"""This script creates FAB users in an Airflow. It reads them as JSON {name: [password, role or permissions]}."""
 
 import json
 import sys

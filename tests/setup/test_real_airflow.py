@@ -1,4 +1,4 @@
-"""What init and doctor take from Airflow's answers, on a real one."""
+"""This test runs `init` and `doctor` against a real Airflow."""
 
 import pytest
 

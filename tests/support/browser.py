@@ -1,4 +1,4 @@
-"""The chromium on the PATH, set to talk to nothing but the page under test."""
+"""Finds Chromium on the PATH, and sets it to talk to nothing but the page under test."""
 
 import shutil
 
@@ -13,8 +13,8 @@ FLAGS = [
 
 
 def launch_options():
-    """Keyword arguments for Playwright's `chromium.launch`."""
+    """Returns the keyword arguments for Playwright's `chromium.launch`."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not found:
-        raise RuntimeError("The browser tests need chromium on the PATH: `apt-get install chromium`.")
+        raise RuntimeError("The browser tests need chromium on the PATH: scripts/test installs it.")
     return {"executable_path": found, "args": FLAGS}

@@ -14,7 +14,7 @@ def find_programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = debian[-1] if debian else shutil.which("initdb")
     if not initdb:
-        raise RuntimeError("The tests need PostgreSQL: `apt-get install postgresql` or `brew install postgresql`.")
+        raise RuntimeError("The tests need PostgreSQL's programs: scripts/test installs them.")
     return Path(initdb).resolve().parent
 
 

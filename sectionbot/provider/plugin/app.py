@@ -1,4 +1,4 @@
-"""The HTTP routes under /sectionbot."""
+"""Defines the HTTP routes under /sectionbot."""
 
 from contextlib import nullcontext
 from functools import partial
