@@ -1,12 +1,14 @@
 """Clearing task instances, which is not safe to repeat, and telling whether a clear took effect."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
-from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.client import NOTE_LIMIT, AirflowClient
 from sectionbot.airflow_client.models import ClearedInstance, DagRun, TaskInstance
+from sectionbot.sections import states
 from sectionbot.sections.instances import Instance, Key
+from sectionbot.sections.proof import has_landed, tag_for
 from sectionbot.sections.values import Value
 
 
@@ -16,19 +18,25 @@ class Clearing(Value):
     dag_id: str
     run_id: str
     instances: tuple[Instance, ...] = ()
+    unfinished: dict[str, str | None] = Field(default_factory=dict)
+    """The states, by id, of the instances that had not finished. The clear may leave them their ids."""
+    tag: str | None = None
+    """The text in the clear's note that proves it. It is set only when no instance had finished."""
     run_ended: AwareDatetime | None = None
-    """The run's end before the clear. It tells a later end from a stale reading of this one."""
+    """When the run ended before the clear. A reading that shows another end is from after the clear."""
     waiting: tuple[str, ...] = ()
     """Tasks that other markers locked at the time, so that their being skipped is no surprise."""
     on_newest_code: bool = False
     """The clear moves the whole run to the newest commit of its Dag."""
 
     @classmethod
-    def of(cls, run: DagRun, instances: Iterable[TaskInstance], waiting: Iterable[Key] = ()) -> "Clearing":
+    def of(cls, run: DagRun, instances: Sequence[TaskInstance], waiting: Iterable[Key] = ()) -> "Clearing":
         return cls(
             dag_id=run.dag_id,
             run_id=run.dag_run_id,
             instances=tuple(Instance.of(instance) for instance in instances),
+            unfinished={each.id: each.state for each in instances if each.state not in states.FINISHED},
+            tag=tag_for(instances),
             run_ended=run.end_date,
             waiting=tuple(sorted({task_id for task_id, _ in waiting})),
         )
@@ -37,21 +45,44 @@ class Clearing(Value):
     def keys(self) -> list[Key]:
         return [instance.key for instance in self.instances]
 
+    @property
+    def ids(self) -> set[str]:
+        return {instance.id for instance in self.instances}
+
+    @property
+    def witnesses(self) -> list[Instance]:
+        """The instances on which the clear is sure to show."""
+        return [each for each in self.instances if self.tag or each.id not in self.unfinished]
+
     def then(self, later: "Clearing") -> "Clearing":
-        """This clear and a later one together, to follow the progress of both. Never send it."""
+        """Joins this clear with a later one, to follow the progress of both. The result must never be sent."""
         instances = {instance.key: instance for instance in (*self.instances, *later.instances)}
         waiting = tuple(sorted({*self.waiting, *later.waiting}))
-        return later.model_copy(update={"instances": tuple(instances.values()), "waiting": waiting})
+        unfinished = {key: state for key, state in self.unfinished.items() if key not in later.ids} | later.unfinished
+        joined = {"instances": tuple(instances.values()), "waiting": waiting, "unfinished": unfinished}
+        return later.model_copy(update=joined)
+
+    def as_already_sent(self) -> "Clearing":
+        """Returns a copy that counts as landed, so that `progress` follows its instances as they stand now."""
+        without_ids = tuple(each.model_copy(update={"id": ""}) for each in self.instances)
+        return self.model_copy(update={"instances": without_ids, "unfinished": {}, "tag": None})
 
     def shows_in(self, instances: Iterable[TaskInstance]) -> bool:
-        """A clear gives all its instances new ids in one transaction."""
-        return {instance.id for instance in self.instances}.isdisjoint(instance.id for instance in instances)
+        """Whether the clear has landed. Another person's clear of the same instances counts as well."""
+        return has_landed({each.id: self.unfinished.get(each.id) for each in self.witnesses}, self.tag, instances)
+
+    def is_untouched(self, instances: Iterable[TaskInstance]) -> bool:
+        """Whether nobody has cleared any of its instances since it was planned."""
+        present = list(instances)
+        return self.ids <= {each.id for each in present} and not (self.tag and self.shows_in(present))
 
 
 async def send_clear(
     client: AirflowClient, clearing: Clearing, *, protect_running: bool = True, note: str | None = None
 ) -> list[ClearedInstance]:
     """Raises Conflict, having changed nothing, if `protect_running` is set and an instance is running."""
+    if clearing.tag:
+        note = f"{(note or '')[: NOTE_LIMIT - len(clearing.tag) - 1]} {clearing.tag}".lstrip()
     return await client.clear(
         clearing.dag_id,
         clearing.run_id,

@@ -59,7 +59,7 @@ def irregularities(
 
 
 def _unreleased_kind(instance: TaskInstance, marker: TaskInstance) -> IrregularityKind:
-    never_started = instance.try_number == 0 or is_later(began(marker), instance.queued_when)
+    never_started = instance.queued_when is None or is_later(began(marker), instance.queued_when)
     if instance.state == states.SUCCESS and never_started:
         return IrregularityKind.MARKED_SUCCESSFUL
     return IrregularityKind.EXECUTED_UNRELEASED

@@ -98,7 +98,10 @@ class Release:
     manifest_id: str
     tasks: tuple[str, ...]  # those that the guard admits
     owner: str
-    witness: str | None = None  # the Airflow id of one instance to be cleared; it is gone once the clear took effect
+    # These let any reader prove that the release's clear has landed; see proof.py.
+    witness: str | None = None
+    witness_state: str | None = None
+    clear_tag: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **_changed_fields(self)}
@@ -111,6 +114,8 @@ class Release:
             tasks=_texts(record.get("tasks"), "tasks"),
             owner=_text(record.get("owner"), "owner", MAX_DETAIL),
             witness=_optional_text(record.get("witness"), "witness"),
+            witness_state=_optional_text(record.get("witness_state"), "witness_state"),
+            clear_tag=_optional_text(record.get("clear_tag"), "clear_tag"),
         )
 
 

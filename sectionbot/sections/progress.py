@@ -51,7 +51,7 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         if instance.state != states.REMOVED
         and not (instance.key in expected_skips and instance.state in states.PASSED_OVER)
     ]
-    old_ids = {instance.id for instance in cleared.instances}
+    old_ids = _ids_from_before(snapshot, cleared)
     shown = [PENDING if each.id in old_ids else each.state or PENDING for each in followed]
     fresh = [each for each, state in zip(followed, shown, strict=True) if state != PENDING]
     finished = [each for each in fresh if each.state in states.FINISHED]
@@ -61,7 +61,7 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
     elif len(finished) == len(fresh) and _failed_since(snapshot, cleared):
         outcome = Outcome.FAILED  # Airflow gave up on the run, as it does on a deadlock
     # A clear leaves the dates of an earlier try on an instance until it starts again.
-    timed = [each for each in fresh if each.state in (*states.EXECUTED, "running", "deferred")]
+    timed = [each for each in fresh if each.state in states.STARTED]
     executed = (each for each in finished if each.state in states.EXECUTED and each.task_id in manifest.section)
     return Progress(
         counts=Counter(shown),
@@ -75,6 +75,15 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         outcome=outcome,
         executed=tuple(Instance.of(each) for each in executed) if outcome else (),
     )
+
+
+def _ids_from_before(snapshot: RunSnapshot, cleared: Clearing) -> set[str]:
+    """Returns the ids that mark an instance as read before the clear. An unfinished instance may keep its id."""
+    # A person can overwrite the note with the tag. A new end of the run then shows that the reading is fresh.
+    ended_since = snapshot.ended and snapshot.run.end_date != cleared.run_ended
+    if ended_since or cleared.shows_in(snapshot.instances):
+        return cleared.ids - cleared.unfinished.keys()
+    return cleared.ids
 
 
 def _outcome(

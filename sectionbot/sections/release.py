@@ -43,10 +43,7 @@ async def unlock_and_clear(
 
 async def unlock(client: AirflowClient, address: MarkerAddress, manifest_id: str, preview: Preview, owner: str) -> None:
     """Writes the release record and deletes the skip record. The same owner may repeat it."""
-    admitted = set(preview.admitted)
-    # Other releases may clear the setups and teardowns, so a task of the section is the better witness.
-    witnesses = sorted(preview.clearing.instances, key=lambda instance: instance.task_id not in admitted)
-    release = Release(manifest_id, preview.admitted, owner, witnesses[0].id if witnesses else None)
+    release = _record(manifest_id, preview, owner)
     try:
         await _create(client, address, release)
     except Conflict:
@@ -74,6 +71,15 @@ async def read_release(client: AirflowClient, address: MarkerAddress) -> Release
 
 async def read_record(client: AirflowClient, address: MarkerAddress, key: str) -> Any | None:
     return await client.xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
+
+
+def _record(manifest_id: str, preview: Preview, owner: str) -> Release:
+    clearing, admitted = preview.clearing, set(preview.admitted)
+    if not clearing.instances:
+        return Release(manifest_id, preview.admitted, owner)
+    # Other releases may clear the setups and teardowns, so a task of the section is the better witness.
+    witness = min(clearing.witnesses, key=lambda instance: instance.task_id not in admitted)
+    return Release(manifest_id, preview.admitted, owner, witness.id, clearing.unfinished.get(witness.id), clearing.tag)
 
 
 async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, release: Release) -> None:

@@ -21,6 +21,7 @@ from sectionbot.sections.obstacles import (
 from sectionbot.sections.outdating import ancestors_run_again
 from sectionbot.sections.planning import Plan, Planner
 from sectionbot.sections.preview import Preview, fingerprint, plan_lines
+from sectionbot.sections.proof import has_landed
 from sectionbot.sections.warnings import AirflowHold, CodeChanged
 
 
@@ -81,8 +82,10 @@ class RunSnapshot:
 
     def was_cleared(self, address: MarkerAddress) -> bool:
         """Whether the marker holds a release whose clear has taken effect."""
-        release = self.releases.get(address)
-        return release is not None and all(instance.id != release.witness for instance in self.instances)
+        if (release := self.releases.get(address)) is None:
+            return False
+        witnesses = {release.witness: release.witness_state} if release.witness else {}
+        return has_landed(witnesses, release.clear_tag, self.instances)
 
     def around(self, address: MarkerAddress, manifest: Manifest, task_ids: Iterable[str]) -> list[TaskInstance]:
         return self.index.around(manifest.graph, address, task_ids)

@@ -12,6 +12,7 @@ BROKEN = frozenset({FAILED, UPSTREAM_FAILED})
 EXECUTED = frozenset({SUCCESS, FAILED})
 PASSED_OVER = frozenset({SKIPPED, UPSTREAM_FAILED})
 FINISHED = EXECUTED | PASSED_OVER | {REMOVED}
+STARTED = EXECUTED | {"running", "deferred"}
 
 FAILURE_RULES = frozenset({"one_failed", "all_failed"})
 EAGER_RULES = frozenset({"one_success", "one_failed", "one_done"})  # met before every upstream task has finished

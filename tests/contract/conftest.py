@@ -1,4 +1,4 @@
-"""Each test here runs twice: on the fake Airflow, and on the real one that it stands for."""
+"""Each test here runs on the fake Airflow, as an old and a new version, and on the real one."""
 
 from contextlib import aclosing
 
@@ -13,36 +13,48 @@ SOURCE = f"""{PRELUDE}
 with DAG("contract"):
     gate = OnDemandSectionOperator(task_id="gate", label="Deploy", details={{"Build": "41"}})
     step("build") >> gate >> work.override(task_id="load").expand(x=[1, 2]) >> step("smoke")
+
+with DAG("contract_unfinished"):
+    step("first") >> step("second")
 """
 
 
 class World:
-    def __init__(self, settings, new_run, read_only_run):
-        self.settings, self.new_run, self.read_only_run = settings, new_run, read_only_run
+    """`held_run` makes a run of contract_unfinished whose first task stays running until `finish`."""
+
+    def __init__(self, settings, new_run, held_run):
+        self.settings, self.new_run, self.held_run = settings, new_run, held_run
+        self.read_only_run = new_run()
 
 
 @pytest.fixture(scope="module")
 def real_world(airflow):
-    airflow.add_dags("contract", SOURCE, ["contract"])
+    airflow.add_dags("contract", SOURCE, ["contract", "contract_unfinished"])
     settings = AirflowSettings(url=airflow.url, username=airflow.username, password=airflow.password)
 
     def new_run():
         return RealRun(airflow, "contract").settle()
 
-    return World(settings, new_run, new_run())
+    def held_run():
+        run = RealRun(airflow, "contract_unfinished", held="first")
+        run.wait(lambda: run.executed)
+        return run
+
+    return World(settings, new_run, held_run)
 
 
 @pytest.fixture
-async def fake_world():
-    async with FakeAirflow() as airflow:
+async def fake_world(request):
+    async with FakeAirflow(version=request.node.callspec.params["world"].removeprefix("fake-")) as airflow:
         gate = Marker(label="Deploy", details={"Build": "41"})
         dag = airflow.add_dag("contract", "build >> gate >> load >> smoke", gate=gate, load=Task(width=2))
-        yield World(airflow.settings, dag.run, dag.run())
+        unfinished = airflow.add_dag("contract_unfinished", "first >> second")
+        yield World(airflow.settings, dag.run, lambda: unfinished.run(hanging={"first"}))
 
 
-@pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.airflow)])
+@pytest.fixture(params=["fake-3.3.2", "fake-3.4.1", pytest.param("real", marks=pytest.mark.airflow)])
 def world(request):
-    return request.getfixturevalue(f"{request.param}_world")
+    return request.getfixturevalue("real_world" if request.param == "real" else "fake_world")
 
 
 @pytest.fixture

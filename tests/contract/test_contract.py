@@ -7,6 +7,7 @@ from pydantic import SecretStr
 from sectionbot.airflow_client import paging
 from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
+from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.manifest import MANIFEST_KEY, MARKER_OPERATOR, RELEASE_KEY, SKIP_KEY, Manifest, Release
 
 DAG = "contract"
@@ -136,4 +137,37 @@ async def test_a_section_from_locked_to_released_to_locked_again(client, world):
     assert run.states["smoke"] == "success"
     (gate,) = await client.task_instances(DAG, run.run_id, task_id="gate")
     assert (gate.try_number, gate.max_tries) == (2, 1)
-    assert cleared[0].start_date < gate.queued_when <= gate.start_date
+    assert max(each.start_date for each in before) < gate.queued_when <= gate.start_date
+
+
+async def test_a_clear_of_unfinished_instances_can_be_proved(client, world):
+    run = world.held_run()
+    where = run.dag_id, run.run_id
+    keeps_ids = not (await client.check_version()).startswith(("3.2", "3.3"))
+
+    async def plan(task_id):
+        return Clearing.of(await client.run(*where), await client.task_instances(*where, task_id=task_id))
+
+    # The second clear has the same instance and the same note, and must not be mistaken for the first.
+    for task_id in ("second", "second", "first"):
+        clearing = await plan(task_id)
+        before = await client.task_instances(*where)
+        assert (clearing.shows_in(before), clearing.is_untouched(before)) == (False, True)
+        (answered,) = await send_clear(client, clearing, protect_running=False, note="n" * 1001)
+        assert (answered.id in clearing.ids) == keeps_ids
+        after = await client.task_instances(*where)
+        assert (clearing.shows_in(after), clearing.is_untouched(after)) == (True, False)
+
+    run.finish()
+    assert run.executed == ["first", "first", "second"]
+    assert clearing.shows_in(await client.task_instances(*where))
+
+
+async def test_a_clear_counts_a_try_at_once_only_from_3_4(client, world):
+    run = world.new_run()
+    counts_at_once = not (await client.check_version()).startswith(("3.2", "3.3"))
+    (build,) = await client.clear(DAG, run.run_id, ["build"], dry_run=False)
+    assert (build.try_number, build.max_tries, build.start_date is None) == (1 + counts_at_once, 1, counts_at_once)
+    run.settle()
+    (build,) = await client.task_instances(DAG, run.run_id, task_id="build")
+    assert build.try_number == 2

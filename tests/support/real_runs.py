@@ -60,6 +60,10 @@ class RealRun:
     def let_go(self):
         self._hold.unlink(missing_ok=True)
 
+    def finish(self):
+        self.let_go()
+        self.settle()
+
     def settle(self):
         self.wait(lambda: self.airflow.api("GET", self.path).json()["state"] in ("success", "failed"))
         return self

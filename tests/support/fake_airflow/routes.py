@@ -219,7 +219,7 @@ def delete_xcom(call):
 @route("POST", DAG + "/clearTaskInstances")
 def clear(call):
     body, run, graph = call.body, call.run, call.dag.graph
-    is_32 = call.airflow.version.startswith("3.2")
+    is_32 = call.airflow.is_before(3, 3)
     if is_32 and "note" in body:
         raise Refused(422, [{"loc": ["body", "note"], "msg": "Extra inputs are not permitted"}])
     chosen = [
@@ -233,7 +233,7 @@ def clear(call):
         chosen += [instance for instance in run.select(*setups, *teardowns) if instance not in chosen]
     if not body["dry_run"]:
         call.log("post_clear_task_instances")
-        if body["prevent_running_task"] and any(instance.state == "running" for instance in chosen):
+        if body["prevent_running_task"] and any(instance.state in ("running", "restarting") for instance in chosen):
             raise Refused(409, "AirflowClearRunningTaskException: Disable 'prevent_running_task' to proceed.")
         if body["run_on_latest_version"]:
             run.commit = call.dag.commit

@@ -116,10 +116,29 @@ class Run:
 
     def clear(self, instances):
         for instance in instances:
-            instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
-            self.move(instance, None)
+            if self.dag.airflow.is_before(3, 4):
+                instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
+                self.move(instance, None)
+            elif instance.state in ("running", "restarting"):
+                self.move(instance, "restarting")
+            elif instance.state in (None, "up_for_retry"):
+                self.move(instance, None)
+            else:
+                self.next_attempt(instance)
         if instances and self.end_date:
             self.queue()
+
+    def next_attempt(self, instance):
+        """From 3.4 each attempt is a row of its own, which has its try number before it starts."""
+        instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
+        instance.try_number += 1
+        instance.queued_when = instance.start_date = instance.end_date = None
+        self.move(instance, None)
+
+    def strand(self, *names):
+        """Leaves these tasks without a state in a run that has ended, as a deadlock does."""
+        for instance in self.select(*names):
+            self.move(instance, None)
 
     def set_state(self, instance, state):
         self.move(instance, state)

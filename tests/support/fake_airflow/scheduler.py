@@ -15,6 +15,8 @@ def step(run):
     for instance in run.instances.values():
         if instance.state == "running" and not instance.is_among(run.hanging):
             _end(run, instance)
+        elif instance.state == "restarting":
+            run.next_attempt(instance)
     if not run.dag.paused:
         for instance in run.instances.values():
             if instance.state is None and (state := _next_state(run, instance)):
@@ -70,7 +72,7 @@ def _enter(run, instance, state):
     run.move(instance, state)
     if state != "running":
         return
-    instance.try_number += 1
+    instance.try_number = instance.try_number + 1 if run.dag.airflow.is_before(3, 4) else max(1, instance.try_number)
     instance.queued_when = instance.start_date
     run.xcoms = {key: value for key, value in run.xcoms.items() if key[:2] != (instance.task_id, instance.map_index)}
     if held := _guard(run, instance):

@@ -1,4 +1,5 @@
 import json
+import re
 import secrets
 from datetime import datetime
 from email.utils import format_datetime
@@ -21,7 +22,7 @@ class FakeAirflow:
     username = "sectionbot"
     password = "fake-airflow-password"
 
-    def __init__(self, *, version="3.3.2", automatic=True, prefix="", ssl_context=None):
+    def __init__(self, *, version="3.4.1", automatic=True, prefix="", ssl_context=None):
         self.version = version
         self.automatic = automatic
         self.page_limit = 100
@@ -54,6 +55,9 @@ class FakeAirflow:
         if self._bugs:
             # A caller would take a crash here for Airflow's 500, and carry on.
             raise self._bugs[0]
+
+    def is_before(self, major, minor):
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2])) < (major, minor)
 
     def add_dag(self, dag_id, edges="build >> gate >> deploy >> smoke", **tasks):
         """`edges` reads "a >> [b, c] >> d; a >> e". A task named gate is a `Marker()`, any other a `Task()`."""
