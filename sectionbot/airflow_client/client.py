@@ -1,8 +1,8 @@
-"""Typed calls to Airflow's public REST API. A write is never sent twice."""
+"""Makes typed calls to Airflow's public REST API. A write is never sent twice."""
 
 import logging
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
@@ -54,7 +54,7 @@ class AirflowClient:
 
     @property
     def clock_offset(self) -> timedelta:
-        """Airflow's clock minus ours at the last answer. It reads up to two seconds low."""
+        """How far Airflow's clock was ahead of ours at the last answer. It reads up to two seconds low."""
         return self._api.clock_offset
 
     @property
@@ -66,7 +66,7 @@ class AirflowClient:
         await self._api.http.aclose()
 
     async def check_version(self) -> str:
-        """Airflow's version, if it is new enough."""
+        """Returns Airflow's version, and raises AirflowTooOld if sectionbot cannot work with it."""
         text = str((await self._api.send("GET", "/version")).get("version"))[:50]
         if not (numbers := re.match(r"(\d+)\.(\d+)", text)):
             raise AirflowUnreachable(f"Airflow gave {text!r} as its version.")
@@ -89,14 +89,14 @@ class AirflowClient:
         return _parse_all(Task, await self._api.send("GET", path("dags", dag_id, "tasks")), "tasks")
 
     async def dag_source(self, dag_id: str) -> DagSource:
-        """The file of the Dag's latest version, as Airflow last parsed it."""
+        """Returns the file of the Dag's latest version, as Airflow last parsed it."""
         source = _parse(DagSource, await self._api.send("GET", path("dagSources", dag_id)))
         if source.content.startswith(REDACTED):
             raise AirflowDenied(f"Airflow hides the source of {dag_id}. Let the account read every Dag in its file.")
         return source
 
     async def backfills(self, dag_id: str) -> list[Backfill]:
-        """Oldest first. A run does not name its backfill: match them by date."""
+        """Returns the oldest first. A run does not name its backfill, so a caller must match them by date."""
         query = {"dag_id": dag_id, "order_by": "id"}
         return await self._list(Backfill, "/backfills", "backfills", query, lambda backfill: backfill.id)
 
@@ -108,7 +108,7 @@ class AirflowClient:
         events: Iterable[str] = (),
         after: datetime | None = None,
     ) -> list[EventLog]:
-        """Airflow's audit log, oldest first."""
+        """Returns entries of Airflow's audit log, the oldest first."""
         query = {"dag_id": dag_id, "run_id": run_id, "included_events": list(events), "after": after, "order_by": "id"}
         return await self._list(EventLog, "/eventLogs", "event_logs", query)
 
@@ -124,7 +124,7 @@ class AirflowClient:
         updated_since: datetime | None = None,
         limit: int | None = None,
     ) -> list[DagRun]:
-        """The most recently created first."""
+        """Returns the most recently created run first."""
         query = {"state": list(states), "end_date_gte": ended_since, "updated_at_gte": updated_since, "order_by": "-id"}
         target = path("dags", dag_id, "dagRuns")
         return await self._list(DagRun, target, "dag_runs", query, lambda run: (run.dag_id, run.dag_run_id), limit)
@@ -140,7 +140,7 @@ class AirflowClient:
         updated_since: datetime | None = None,
         limit: int | None = None,
     ) -> list[TaskInstance]:
-        """`~` stands for any Dag or run. The most recently created or cleared come first."""
+        """`~` stands for any Dag or run. The instances with the newest ids come first."""
         return await self._list(
             TaskInstance,
             path("dags", dag_id, "dagRuns", run_id, "taskInstances"),
@@ -152,12 +152,12 @@ class AirflowClient:
                 "updated_at_gte": updated_since,
                 "order_by": "-id",
             },
-            lambda instance: (instance.dag_id, instance.dag_run_id, instance.key),
+            lambda instance: (instance.dag_id, instance.dag_run_id, instance.key, instance.region),
             limit,
         )
 
     async def xcom(self, dag_id: str, run_id: str, task_id: str, key: str, map_index: int = -1) -> Any | None:
-        """The value as Airflow's database holds it, or None."""
+        """Returns the value as Airflow's database holds it, or None if there is no such XCom."""
         target = _run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
         try:
             return _parse(_Valued, await self._api.send("GET", target, {"map_index": map_index})).value
@@ -165,7 +165,7 @@ class AirflowClient:
             return None
 
     async def xcom_entries(self, dag_id: str, run_id: str, key: str) -> list[XComEntry]:
-        """Which task instances of a run hold `key`, without the values."""
+        """Returns the task instances of a run that hold `key`, without the values."""
         target = _run_path(dag_id, run_id, "taskInstances", ANY, "xcomEntries")
         query = {"xcom_key": key, "order_by": ["task_id", "map_index"]}
         return await self._list(XComEntry, target, "xcom_entries", query)
@@ -180,12 +180,12 @@ class AirflowClient:
     async def replace_xcom(
         self, dag_id: str, run_id: str, task_id: str, key: str, value: Any, map_index: int = -1
     ) -> None:
-        """Needs no permission to edit XComs."""
+        """Deletes the XCom and creates it again, so that the account needs no permission to edit XComs."""
         await self.delete_xcom(dag_id, run_id, task_id, key, map_index)
         await self.create_xcom(dag_id, run_id, task_id, key, value, map_index)
 
     async def delete_xcom(self, dag_id: str, run_id: str, task_id: str, key: str, map_index: int = -1) -> bool:
-        """Whether there was one to delete."""
+        """Returns whether there was an XCom to delete."""
         target = _run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
         try:
             await self._api.send("DELETE", target, {"map_index": map_index})
@@ -200,16 +200,21 @@ class AirflowClient:
         instances: Iterable[InstanceRef],
         *,
         dry_run: bool,
+        ids: Collection[str] = (),
         prevent_running_task: bool = True,
         run_on_latest_version: bool = False,
         note: str | None = None,
     ) -> list[ClearedInstance]:
-        """Clears these instances in any state, and returns them. From 3.3 Airflow adds their setups and teardowns."""
+        """Clears these instances in any state, and returns them. From 3.3 Airflow adds their setups and teardowns.
+
+        A task id stands for every pass of a loop. With `ids`, which needs 3.4, Airflow goes by those alone, and it
+        raises NotFound if one of them is gone. Clearing a loop's gate also drops the later passes.
+        """
         if not (task_ids := list(instances)):
             return []
         body: dict[str, Any] = {
             "dag_run_id": run_id,
-            "task_ids": task_ids,
+            **({"task_instance_ids": sorted(ids)} if ids else {"task_ids": task_ids}),
             "dry_run": dry_run,
             "only_failed": False,
             "reset_dag_runs": True,
@@ -222,24 +227,27 @@ class AirflowClient:
         cleared = _parse_all(ClearedInstance, answer, "task_instances")
         if note and not dry_run and "note" not in body:
             try:
-                await self.set_note(dag_id, run_id, [instance.key for instance in cleared], note)
+                await self.set_note(dag_id, run_id, cleared, note)
             except AirflowError as error:
                 # Raising would tell the caller that the clear failed.
                 log.warning("Cleared tasks of %s %s but could not leave the note: %s", dag_id, run_id, error)
         return cleared
 
-    async def set_note(self, dag_id: str, run_id: str, instances: Iterable[tuple[str, int]], note: str) -> None:
-        """One request for all. Instances that no longer exist are passed over."""
-        entities = [{"task_id": task, "map_index": index, "note": note[:NOTE_LIMIT]} for task, index in instances]
+    async def set_note(self, dag_id: str, run_id: str, instances: Iterable[TaskInstance], note: str) -> None:
+        """Sets the note in one request, and passes over the instances that no longer exist."""
+        entities = [
+            {"task_id": each.task_id, "map_index": each.map_index, "note": note[:NOTE_LIMIT], **_region_of(each)}
+            for each in instances
+        ]
         action = {"action": "update", "entities": entities, "action_on_non_existence": "skip"}
         answer = await self._api.send("PATCH", _run_path(dag_id, run_id, "taskInstances"), body={"actions": [action]})
         if errors := (answer.get("update") or {}).get("errors"):
             raise AirflowError(f"Airflow did not set the note: {errors[0].get('error')}")
 
-    async def set_state(self, dag_id: str, run_id: str, task_id: str, state: str, map_index: int = -1) -> None:
+    async def set_state(self, instance: TaskInstance, state: str) -> None:
         """Airflow also clears the failed tasks downstream. Raises Conflict if the instance has that state already."""
-        target = _run_path(dag_id, run_id, "taskInstances", task_id, map_index)
-        await self._api.send("PATCH", target, body={"new_state": state})
+        target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key)
+        await self._api.send("PATCH", target, body={"new_state": state, **_region_of(instance)})
 
     async def _at_least(self, version: tuple[int, int]) -> bool:
         if self._version is None:
@@ -277,7 +285,7 @@ def connect(
     burst: int = BURST,
     on_request: RequestObserver | None = None,
 ) -> AirflowClient:
-    """A client that logs in with its first request. Of its own cap and the settings', the lower holds."""
+    """Returns a client that logs in with its first request. If the settings also limit the rate, the lower wins."""
     http = open_http(settings)
     cap = min(filter(None, (requests_per_second, settings.requests_per_second)), default=None)
     burst = BURST if settings.requests_per_second else burst
@@ -289,6 +297,10 @@ def _run_path(dag_id: str, run_id: str, *rest: str | int) -> str:
     if ANY in (dag_id, run_id):
         raise Unaddressable("Airflow's API reads the id '~' as every Dag or run. Use another id.")
     return path("dags", dag_id, "dagRuns", run_id, *rest)
+
+
+def _region_of(instance: TaskInstance) -> dict[str, Any]:
+    return instance.region._asdict() if instance.region else {}
 
 
 def _parse(model: type[Model], answer: Any) -> Model:

@@ -1,7 +1,9 @@
-"""Addresses of pages in Airflow's UI."""
+"""Builds the addresses of pages in Airflow's UI."""
 
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
+
+from sectionbot.airflow_client.models import Region
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,9 @@ class Links:
     def run(self, dag_id: str, run_id: str) -> str:
         return f"{self.dag(dag_id)}/runs/{quote(run_id, safe='')}"
 
-    def task(self, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> str:
-        """The task instance's page, which opens on its log."""
+    def task(self, dag_id: str, run_id: str, task_id: str, map_index: int = -1, region: Region | None = None) -> str:
+        """Returns the task instance's page, which opens on its log."""
         page = f"{self.run(dag_id, run_id)}/tasks/{quote(task_id, safe='')}"
-        return page if map_index < 0 else f"{page}/mapped/{map_index}"
+        if map_index >= 0:
+            page += f"/mapped/{map_index}"
+        return f"{page}?{urlencode(region._asdict())}" if region else page

@@ -1,11 +1,18 @@
-"""The parts of Airflow's answers that sectionbot uses, under Airflow's own field names."""
+"""These models hold the parts of Airflow's answers that sectionbot uses, under Airflow's own field names."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, model_validator
 
 InstanceRef = str | tuple[str, int]
 """A task id, which stands for all its map indexes, or a task id with one map index."""
+
+
+class Region(NamedTuple):
+    """Airflow's address of one pass of a looped task. Its API and its UI take these two names as parameters."""
+
+    region_id: str
+    region_index: int
 
 
 class Resource(BaseModel):
@@ -47,6 +54,10 @@ class DagRun(Resource):
     dag_versions: tuple[DagVersion, ...] = ()
 
 
+class LoopIteration(Resource):
+    iteration: int
+
+
 class TaskInstance(Resource):
     id: str
     dag_id: str
@@ -64,16 +75,34 @@ class TaskInstance(Resource):
     rendered_map_index: str | None = None
     note: str | None = None
     dag_version: DagVersion | None = None
+    loop_iteration: LoopIteration | None = None
+    region_id: str | None = None
+    region_index: int = -1
 
     @property
     def key(self) -> tuple[str, int]:
-        """What identifies the instance within its run. Unlike `id`, it survives a clear or a retry."""
+        """The task id and the map index. Every pass of a loop has the same key."""
         return self.task_id, self.map_index
+
+    @property
+    def loop_pass(self) -> int:
+        """The pass of its loop, counted from 1. It is 0 outside a loop."""
+        return self.loop_iteration.iteration if self.loop_iteration else 0
+
+    @property
+    def position(self) -> tuple[str, int, int]:
+        """This identifies the instance within its run. Unlike `id`, it survives a clear or a retry."""
+        return self.task_id, self.map_index, self.loop_pass
+
+    @property
+    def region(self) -> Region | None:
+        """Airflow needs this to address a looped instance. It is None outside a loop."""
+        return Region(self.region_id, self.region_index) if self.region_id and self.loop_iteration else None
 
 
 class ClearedInstance(TaskInstance):
     as_sent: dict[str, Any]
-    """Airflow's whole record, for the plugin to pass on."""
+    """The plugin passes this whole record on to its caller."""
 
     @model_validator(mode="before")
     @classmethod

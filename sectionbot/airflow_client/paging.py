@@ -22,7 +22,7 @@ class Page(Generic[Row]):
 async def read_pages(
     fetch: Callable[[int, int], Awaitable[Page[Row]]], identity: Callable[[Row], Hashable], limit: int | None = None
 ) -> list[Row]:
-    """Every row once, or the first `limit`. `fetch` takes an offset and a page size.
+    """Returns every row once, or the first `limit` rows. `fetch` takes an offset and a page size.
 
     A row that moves between two requests, as a task instance does when it is cleared or retried, shifts the others
     across a page's edge. That shows as a duplicate or a changed total, and the collection is then read again.
@@ -36,7 +36,7 @@ async def read_pages(
         if len(pages) == 1 or (len(totals) == 1 and len(rows) >= expected):
             return list(rows.values())[:limit]
         seen = rows | {key: row for key, row in seen.items() if key not in rows}
-    # A busy Airflow's recent changes never hold still. What one pass missed, another has seen.
+    # On a busy Airflow a list may change during every reading. The readings together can still hold every row.
     if len(seen) < min(expected, *totals):
         raise AirflowUnreachable("A list in Airflow kept changing while it was read.")
     return list(seen.values())[:limit]

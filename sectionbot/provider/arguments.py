@@ -1,4 +1,4 @@
-"""A marker's arguments as people write them and as templates render them, turned into plain values."""
+"""Turns a marker's arguments into plain values, whether a person wrote them or a template rendered them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ FALSE_WORDS = ("false", "no", "off", "0", "none", "")
 
 
 def task_ids(tasks: Any, argument: str) -> Iterator[str]:
-    """From a task, a TaskFlow call's result, a task group, an id, or a collection of these."""
+    """Yields the task ids of a task, a TaskFlow call's result, a task group, an id, or a collection of these."""
     if isinstance(tasks, str):
         yield tasks
     elif isinstance(tasks, XComArg):
@@ -34,7 +34,7 @@ def task_ids(tasks: Any, argument: str) -> Iterator[str]:
 
 
 def text(value: object) -> str:
-    """Without what PostgreSQL cannot keep in an XCom: NUL and lone surrogates."""
+    """Replaces NUL and lone surrogates, which PostgreSQL cannot keep in an XCom."""
     return re.sub("[\x00\ud800-\udfff]", "\ufffd", str(value)).strip()
 
 
@@ -61,7 +61,7 @@ def announce(value: object) -> bool:
 
 
 def authors(value: object) -> tuple[str, ...]:
-    """From a list, from one string with commas, or from the text that Jinja makes of a list."""
+    """Reads the emails from a list, from one string with commas, or from the text that Jinja makes of a list."""
     items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     found = []
     for item in items:

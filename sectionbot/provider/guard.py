@@ -1,4 +1,4 @@
-"""The guard: it runs before each task of a section, and lets it execute only once every marker is released."""
+"""The guard runs before each task of a section, and lets it execute only once every marker is released."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ def install_guard(task: Task, markers: tuple[str, ...]) -> None:
     A `pre_execute` set on the task itself would not do: expand_kwargs() can replace it with data, a constructor or
     another cluster policy can drop it, and Airflow would read its source for each task that it serializes.
     """
-    # Or the trigger would run before the guard.
+    # Otherwise the trigger would run before the guard.
     if task.start_from_trigger:
         task.start_from_trigger = False
     if task.is_mapped and task.partial_kwargs.get("start_from_trigger"):
@@ -37,7 +37,7 @@ def guarding_markers(task: Task) -> tuple[str, ...]:
 
 
 def check_released(context: Context, markers: tuple[str, ...]) -> None:
-    """Three calls to Airflow for each marker, and fewer while the section is locked."""
+    """Skips or fails the task unless every marker is released. It makes up to three calls for each marker."""
     ti: Any = context["ti"]
     views = [_MarkerView(ti, marker) for marker in markers]
     # A marker's XComs outlive a clear until it starts again, so they count only while it is successful.
@@ -82,7 +82,7 @@ class _MarkerView:
         return len(manifest_ids) == instances and released.issuperset(manifest_ids)
 
     def _xcoms(self, key: str) -> list[Any]:
-        """In the order of their indexes."""
+        """Returns the values in the order of their map indexes."""
         where = {"key": key, "dag_id": self._ti.dag_id, "run_id": self._ti.run_id, "task_id": self.task_id}
         if self._map_index is None:
             return list(BaseXCom.get_all(**where) or ())
@@ -91,7 +91,7 @@ class _MarkerView:
 
 
 def _maker(task: Task) -> str:
-    """The method with which Airflow makes the operator that it executes."""
+    """Returns the name of the method with which Airflow makes the operator that it executes."""
     return "unmap" if task.is_mapped else "prepare_for_execution"
 
 

@@ -1,4 +1,4 @@
-"""Where the sections of a Dag lie."""
+"""Finds the sections of a Dag."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -39,6 +39,11 @@ def find_sections(dag: DAG) -> list[Section]:
                 f"The marker `{marker.task_id}` is mapped with expand(). "
                 "Put it in a @task_group with its section, and expand the group."
             )
+        if (loop := loop_around(marker)) is not None:
+            raise AuthoringError(
+                f"The marker `{marker.task_id}` is inside the loop `{loop.group_id}`. "
+                "Put it before the loop, where one release covers every pass, or after the loop."
+            )
         bounds = Bounds(not marker.ignore_downstream_trigger_rules, _resolve(marker, "until"))
         tasks = bounds.section(marker.task_id, downstream.__getitem__, teardowns)
         sections.append(Section(marker.task_id, bounds, _resolve(marker, "rerun"), tasks))
@@ -58,11 +63,16 @@ def descendants(dag: DAG, task_id: str) -> set[str]:
 
 
 def groups_around(task: Task) -> Iterator[TaskGroup]:
-    """Innermost first, without the Dag's root group."""
+    """Yields the innermost group first, and leaves out the Dag's root group."""
     group = task.task_group
     while group is not None and group.group_id is not None:
         yield group
         group = group.parent_group
+
+
+def loop_around(task: Task) -> Any:
+    """Returns the loop that holds the task, or None. Airflow's class for a loop is private, and new in 3.4."""
+    return next((group for group in groups_around(task) if hasattr(group, "gate_task_id")), None)
 
 
 def mapped_group_id(task: Task) -> str | None:
@@ -75,7 +85,7 @@ def quoted(task_ids: Iterable[str]) -> str:
 
 
 def _resolve(marker: Task, argument: str) -> tuple[str, ...]:
-    """Full task ids. An id that the Dag lacks is tried with the prefixes of the marker's groups."""
+    """Returns full task ids. An id that the Dag lacks is tried with the prefixes of the marker's groups."""
     resolved = []
     for name in getattr(marker, argument):
         spellings = (name, *(f"{group.group_id}.{name}" for group in groups_around(marker)))

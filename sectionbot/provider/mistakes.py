@@ -1,4 +1,4 @@
-"""Authoring mistakes that would leave a section open, or a Dag quietly broken."""
+"""Finds the mistakes that would leave a section unguarded, or break a Dag without an error."""
 
 from collections.abc import Collection, Iterator
 

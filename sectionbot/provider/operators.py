@@ -1,4 +1,4 @@
-"""The marker."""
+"""Defines the marker, which is the one operator that Dag authors use."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,8 @@ from sectionbot.provider import arguments
 from sectionbot.provider.guard import guarding_markers
 from sectionbot.provider.layout import AuthoringError, Section, Task, ancestors, descendants, find_sections, quoted
 from sectionbot.provider.plugin.card_link import CardLink
-from sectionbot.provider.recording import Widths, record_graph, unfinished_ancestors
+from sectionbot.provider.recording import record_graph, unfinished_ancestors
+from sectionbot.provider.widths import Widths
 from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, MARKER_OPERATOR, SKIP_KEY, Manifest
 from sectionbot.sections.states import EAGER_RULES
 
@@ -86,14 +87,14 @@ class OnDemandSectionOperator(BaseOperator):
             self._require_guard(section)
             manifest = self._manifest(context, sections, section)
             record = manifest.to_json()
-            Manifest.from_json(record)  # what the bot would refuse fails here, where the Dag's author looks
+            Manifest.from_json(record)  # A manifest that the bot would refuse fails here, where its author looks.
         except SectionbotError as error:
             raise AirflowFailException(str(error)) from None
         ti: Any = context["ti"]
         skipped = sorted(each for each in section.tasks if not self._may_be_overtaken_by(self.dag.task_dict[each]))
         records = {MANIFEST_KEY: record, MANIFEST_ID_KEY: manifest.id, SKIP_KEY: {XCOM_SKIPMIXIN_SKIPPED: skipped}}
-        # Not xcom_push() or SkipMixin.skip(): a custom XCom backend could store a reference in place of the value,
-        # which neither the bot nor the scheduler follows.
+        # xcom_push() and SkipMixin.skip() would go through a custom XCom backend. That could store a reference in
+        # place of the value, and neither the bot nor the scheduler follows one.
         for key, value in records.items():
             BaseXCom.set(key, value, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=ti.map_index)
         self.log.info("Offering %r. Locked until it is released: %s", manifest.label, quoted(section.tasks))
@@ -101,7 +102,7 @@ class OnDemandSectionOperator(BaseOperator):
             raise DownstreamTasksSkipped(tasks=skipped)  # type: ignore[no-untyped-call]
 
     def _may_be_overtaken_by(self, task: Task) -> bool:
-        """Such a child is left to the guard. Were it running, the skip record would make Airflow see a deadlock."""
+        """Whether a child can start before the marker ends. Skipping one that runs makes Airflow see a deadlock."""
         eager = task.trigger_rule in EAGER_RULES and len(task.upstream_task_ids) > 1
         return self.task_id in task.upstream_task_ids and (eager or task.trigger_rule == "always")
 
@@ -115,7 +116,7 @@ class OnDemandSectionOperator(BaseOperator):
 
     def _manifest(self, context: Context, sections: list[Section], section: Section) -> Manifest:
         unfinished = unfinished_ancestors(self.dag, self, context["ti"])
-        # Any change to these outdates the offer, so widths that come from them hold.
+        # The offer is outdated if one of these runs again, so a width that comes from them cannot change.
         settled = {each for each in ancestors(self.dag, self.task_id) if not self.dag.task_dict[each].is_setup}
         widths = Widths(context, descendants(self.dag, self.task_id), settled.difference(unfinished))
         return Manifest(

@@ -1,4 +1,4 @@
-"""The cluster policy that installs the guard. Airflow finds it by entry point, and imports it while starting."""
+"""This cluster policy installs the guard. Airflow finds it by entry point, and imports it while starting."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from airflow.sdk import DAG
 
 
-# Last, so that it sees the tasks and hooks that other Dag policies add.
+# It runs last, so that it sees the tasks and hooks that other Dag policies add.
 @hookimpl(trylast=True)
 def dag_policy(dag: "DAG") -> None:
     if "sectionbot.provider.operators" not in sys.modules:
-        return  # then the Dag cannot hold a marker
+        return  # No Dag can hold a marker before that module is imported.
 
     from airflow.exceptions import AirflowClusterPolicyViolation
 

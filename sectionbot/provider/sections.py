@@ -1,4 +1,4 @@
-"""Checking and guarding the sections of a parsed Dag."""
+"""Checks the sections of a parsed Dag, and puts the guard on their tasks."""
 
 from airflow.sdk import DAG
 

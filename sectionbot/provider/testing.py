@@ -1,4 +1,4 @@
-"""For a Dag author's own tests."""
+"""Dag authors can use this in their own tests."""
 
 from collections.abc import Iterable
 

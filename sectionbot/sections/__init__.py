@@ -1,1 +1,1 @@
-"""What a section is, what a release would run, and the steps that release, follow and mend it."""
+"""This package says what a release would run, and has the steps that release, follow, retry and stop a section."""

@@ -1,4 +1,4 @@
-"""Clearing task instances, which is not safe to repeat, and telling whether a clear took effect."""
+"""Clears task instances. A clear is not safe to repeat, so it keeps what it needs to tell whether it landed."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,13 +7,15 @@ from pydantic import AwareDatetime, Field
 from sectionbot.airflow_client.client import NOTE_LIMIT, AirflowClient
 from sectionbot.airflow_client.models import ClearedInstance, DagRun, TaskInstance
 from sectionbot.sections import states
-from sectionbot.sections.instances import Instance, Key
+from sectionbot.sections.graph import Graph
+from sectionbot.sections.instances import Instance, Key, Position
+from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.proof import has_landed, tag_for
 from sectionbot.sections.values import Value
 
 
 class Clearing(Value):
-    """The instances of one clear, in dependency order, with the ids that they have before it."""
+    """One planned clear. It lists its instances in dependency order, with the ids that they have before it."""
 
     dag_id: str
     run_id: str
@@ -23,14 +25,14 @@ class Clearing(Value):
     tag: str | None = None
     """The text in the clear's note that proves it. It is set only when no instance had finished."""
     run_ended: AwareDatetime | None = None
-    """When the run ended before the clear. A reading that shows another end is from after the clear."""
+    """This is when the run ended before the clear. A reading that shows another end is from after the clear."""
     waiting: tuple[str, ...] = ()
-    """Tasks that other markers locked at the time, so that their being skipped is no surprise."""
+    """Other markers locked these tasks when the clear was planned, so they are expected to be skipped."""
     on_newest_code: bool = False
     """The clear moves the whole run to the newest commit of its Dag."""
 
     @classmethod
-    def of(cls, run: DagRun, instances: Sequence[TaskInstance], waiting: Iterable[Key] = ()) -> "Clearing":
+    def of(cls, run: DagRun, instances: Sequence[TaskInstance], waiting: Iterable[Position] = ()) -> "Clearing":
         return cls(
             dag_id=run.dag_id,
             run_id=run.dag_run_id,
@@ -38,12 +40,16 @@ class Clearing(Value):
             unfinished={each.id: each.state for each in instances if each.state not in states.FINISHED},
             tag=tag_for(instances),
             run_ended=run.end_date,
-            waiting=tuple(sorted({task_id for task_id, _ in waiting})),
+            waiting=tuple(sorted({task_id for task_id, _, _ in waiting})),
         )
 
     @property
     def keys(self) -> list[Key]:
-        return [instance.key for instance in self.instances]
+        return list(dict.fromkeys(instance.key for instance in self.instances))
+
+    @property
+    def positions(self) -> list[Position]:
+        return [instance.position for instance in self.instances]
 
     @property
     def ids(self) -> set[str]:
@@ -54,9 +60,13 @@ class Clearing(Value):
         """The instances on which the clear is sure to show."""
         return [each for each in self.instances if self.tag or each.id not in self.unfinished]
 
+    def tasks_set_going(self, graph: Graph) -> set[str]:
+        """Returns the cleared tasks, and the other tasks of the loops that go on because of the clear."""
+        return {*(instance.task_id for instance in self.instances), *resumed_tasks(graph, self.positions)}
+
     def then(self, later: "Clearing") -> "Clearing":
         """Joins this clear with a later one, to follow the progress of both. The result must never be sent."""
-        instances = {instance.key: instance for instance in (*self.instances, *later.instances)}
+        instances = {instance.position: instance for instance in (*self.instances, *later.instances)}
         waiting = tuple(sorted({*self.waiting, *later.waiting}))
         unfinished = {key: state for key, state in self.unfinished.items() if key not in later.ids} | later.unfinished
         joined = {"instances": tuple(instances.values()), "waiting": waiting, "unfinished": unfinished}
@@ -80,7 +90,7 @@ class Clearing(Value):
 async def send_clear(
     client: AirflowClient, clearing: Clearing, *, protect_running: bool = True, note: str | None = None
 ) -> list[ClearedInstance]:
-    """Raises Conflict, having changed nothing, if `protect_running` is set and an instance is running."""
+    """Raises Conflict and changes nothing if `protect_running` is set and an instance is running."""
     if clearing.tag:
         note = f"{(note or '')[: NOTE_LIMIT - len(clearing.tag) - 1]} {clearing.tag}".lstrip()
     return await client.clear(
@@ -88,6 +98,8 @@ async def send_clear(
         clearing.run_id,
         clearing.keys,
         dry_run=False,
+        # Only ids can name one pass of a loop.
+        ids=clearing.ids if any(instance.loop_pass for instance in clearing.instances) else (),
         prevent_running_task=protect_running,
         note=note,
         run_on_latest_version=clearing.on_newest_code,

@@ -1,4 +1,4 @@
-"""Which code a clear would run."""
+"""Identifies the code that a clear would run."""
 
 import hashlib
 from dataclasses import dataclass

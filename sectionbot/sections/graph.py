@@ -1,4 +1,4 @@
-"""A Dag's tasks and edges as plain values. Tasks load this module, so it uses the standard library only."""
+"""Holds a Dag's tasks and edges as plain values. Tasks load this module, so it uses the standard library only."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ Neighbours = Callable[[str], Iterable[str]]
 
 
 def reachable(starts: Iterable[str], neighbours: Neighbours, *, stop_before: Collection[str] = ()) -> set[str]:
-    """The tasks one or more steps from `starts`, never stepping on a task in `stop_before`."""
+    """Returns the tasks that are one or more steps from `starts`. No path goes through a task in `stop_before`."""
     found: set[str] = set()
     frontier = list(starts)
     while frontier:
@@ -22,13 +22,13 @@ def reachable(starts: Iterable[str], neighbours: Neighbours, *, stop_before: Col
 
 @dataclass(frozen=True)
 class Bounds:
-    """How far a marker's section reaches."""
+    """The arguments of a marker that say where its section ends."""
 
     children_only: bool = False
     until: tuple[str, ...] = ()
 
     def section(self, marker: str, downstream: Neighbours, teardowns: Collection[str]) -> frozenset[str]:
-        """The tasks that `marker` controls. Teardowns are never held back, but the tasks after them are."""
+        """Returns the tasks that `marker` controls. Teardowns are never held back, but the tasks after them are."""
         until = set(self.until)
         if self.children_only:
             return frozenset(downstream(marker)).difference(until, teardowns)
@@ -44,14 +44,16 @@ class Node:
     trigger_rule: str = "all_success"
     bounds: Bounds | None = None
     groups: tuple[str, ...] = ()  # the ids of the task groups around it, outermost first
-    mapped: bool = False  # by its own expand(), or by a mapped group
+    mapped: bool = False  # It is mapped by its own expand(), or by a mapped group.
     mapped_group: str | None = None
-    width: int | None = None  # of a mapped task, where the marker could tell
+    width: int | None = None  # the number of a mapped task's instances, if the marker could tell
     width_from: tuple[str, ...] = ()  # the tasks whose output it is mapped over
     setup: bool = False
     teardown: bool = False
     empty: bool = False  # Airflow marks it successful without executing it
     retries: int = 0
+    loop: str | None = None  # the id of the loop around it
+    max_passes: int | None = None  # set only on a loop's gate, the task with which Airflow ends each pass
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Graph:
 
     @cached_property
     def order(self) -> tuple[str, ...]:
-        """Dependency order, and the Dag's own order among equals. Tasks on a cycle are left out."""
+        """The task ids in dependency order. Ties keep the Dag's own order, and tasks on a cycle are left out."""
         position = {node.task_id: index for index, node in enumerate(self.nodes)}
         unmet = {node.task_id: len(node.upstream) for node in self.nodes}
         ready = [position[task_id] for task_id, count in unmet.items() if not count]
@@ -95,7 +97,7 @@ class Graph:
 
     @cached_property
     def sections(self) -> dict[str, frozenset[str]]:
-        """Each marker's section."""
+        """The tasks of each section, by the task id of its marker."""
         teardowns = {node.task_id for node in self.nodes if node.teardown}
         return {
             node.task_id: node.bounds.section(node.task_id, self.downstream, teardowns)
@@ -104,11 +106,11 @@ class Graph:
         }
 
     def markers_of(self, task_id: str) -> list[str]:
-        """The markers that control a task."""
+        """Returns the markers that control a task."""
         return [marker for marker, section in self.sections.items() if task_id in section]
 
     def setups_of(self, task_id: str) -> list[str]:
-        """The setups that a task needs, by Airflow's rule for clearing."""
+        """Returns the setups that Airflow would clear together with the task."""
         return self._setups.get(task_id, [])
 
     def teardowns_of(self, task_id: str) -> list[str]:
@@ -118,6 +120,14 @@ class Graph:
         """Whether two tasks are in one mapped group, where each index depends only on itself."""
         group = self[one].mapped_group
         return group is not None and group == self[other].mapped_group
+
+    def share_pass(self, one: str, other: str) -> bool:
+        """Whether two tasks are in one loop, where a task depends only on the tasks of its own pass."""
+        loop = self[one].loop
+        return loop is not None and loop == self[other].loop
+
+    def tasks_in(self, loop: str) -> list[str]:
+        return [node.task_id for node in self.nodes if node.loop == loop]
 
     @cached_property
     def _by_id(self) -> dict[str, Node]:

@@ -1,4 +1,4 @@
-"""Why Airflow would not start a cleared run."""
+"""Asks Airflow for the reasons why it would not start a cleared run."""
 
 import asyncio
 
@@ -18,21 +18,21 @@ BACKFILL = "backfill"
 
 
 async def read_holds(client: AirflowClient, run: DagRun) -> tuple[AirflowHold, ...]:
-    dag, rivals, of_backfill = await asyncio.gather(
-        client.dag(run.dag_id), _rivals(client, run), _backfill_holds(client, run)
+    dag, active_runs, of_backfill = await asyncio.gather(
+        client.dag(run.dag_id), _other_active_runs(client, run), _backfill_holds(client, run)
     )
     holds: list[AirflowHold] = []
     if dag.is_paused:
         holds.append(DagPaused())
     if dag.is_stale:
         holds.append(DagStale())
-    if dag.max_active_runs and rivals >= dag.max_active_runs:
+    if dag.max_active_runs and active_runs >= dag.max_active_runs:
         holds.append(ActiveRunsFull(max_active_runs=dag.max_active_runs))
     return (*holds, *of_backfill)
 
 
-async def _rivals(client: AirflowClient, run: DagRun) -> int:
-    """The running runs that count against the Dag's `max_active_runs`. A backfill has a limit of its own."""
+async def _other_active_runs(client: AirflowClient, run: DagRun) -> int:
+    """Counts the other runs that fill the Dag's `max_active_runs`. A backfill has a limit of its own."""
     if run.state == "running" or run.run_type == BACKFILL:
         return 0
     running = await client.runs(run.dag_id, states=["running"])
@@ -45,7 +45,7 @@ async def _backfill_holds(client: AirflowClient, run: DagRun) -> list[AirflowHol
     try:
         backfills = await client.backfills(run.dag_id)
     except AirflowDenied:
-        return []  # advice is no reason to withhold a preview
+        return []  # A hold is only advice, so a missing permission must not stop the preview.
     date = run.logical_date or run.run_after
     covering = [backfill for backfill in backfills if backfill.from_date <= date <= backfill.to_date]
     if not covering or not covering[-1].is_paused:

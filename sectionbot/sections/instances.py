@@ -1,40 +1,58 @@
-"""A run's task instances, laid over a manifest's graph."""
+"""Finds a run's task instances by their place in a manifest's graph."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
-from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.airflow_client.models import Region, TaskInstance
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.graph import Graph
 from sectionbot.sections.values import Value
 
 Key = tuple[str, int]
-"""A task id and a map index."""
+"""A task id and a map index. It is enough for a marker, which is never in a loop."""
+Position = tuple[str, int, int]
+"""A task id, a map index and the pass of a loop, which is 0 outside loops."""
 
 
 class Instance(Value):
-    """What the bot keeps of a task instance. Airflow gives it a new id with every clear and retry."""
+    """The part of a task instance that the bot stores."""
 
     task_id: str
     map_index: int = -1
     id: str
+    """Airflow's id of one attempt. It changes when a finished instance is cleared, and at each retry."""
     label: str
-    """Such as `load_region[eu]`: the task id, with its `map_index_template` label or its index."""
+    """The name that people see, such as `load_region[eu]` or `tune.fit (pass 2)`."""
+    loop_pass: int = 0
+    region: Region | None = None
 
     @classmethod
     def of(cls, instance: TaskInstance) -> "Instance":
         label = instance.task_id
         if instance.map_index >= 0:
             label += f"[{instance.rendered_map_index or instance.map_index}]"
-        return cls(task_id=instance.task_id, map_index=instance.map_index, id=instance.id, label=label)
+        if instance.loop_pass:
+            label += f" (pass {instance.loop_pass})"
+        return cls(
+            task_id=instance.task_id,
+            map_index=instance.map_index,
+            id=instance.id,
+            label=label,
+            loop_pass=instance.loop_pass,
+            region=instance.region,
+        )
 
     @property
     def key(self) -> Key:
         return self.task_id, self.map_index
 
+    @property
+    def position(self) -> Position:
+        return self.task_id, self.map_index, self.loop_pass
+
 
 def began(instance: TaskInstance) -> datetime | None:
-    """When the latest try began, by the scheduler's clock where possible: workers' clocks may differ."""
+    """Returns when the latest try began. It prefers the scheduler's clock, because workers' clocks may differ."""
     return instance.queued_when or instance.start_date
 
 
@@ -44,22 +62,30 @@ def is_later(one: datetime | None, other: datetime | None) -> bool:
 
 class InstanceIndex:
     def __init__(self, instances: Iterable[TaskInstance]) -> None:
-        self._by_task: dict[str, dict[int, TaskInstance]] = {}
-        for instance in sorted(instances, key=lambda each: each.map_index):
-            self._by_task.setdefault(instance.task_id, {})[instance.map_index] = instance
+        self._by_task: dict[str, dict[int, dict[int, TaskInstance]]] = {}
+        # A dropped pass stays listed until its running task has ended. Ids grow, so the newer instance wins.
+        for each in sorted(instances, key=lambda each: (each.loop_pass, each.map_index, each.id)):
+            self._by_task.setdefault(each.task_id, {}).setdefault(each.loop_pass, {})[each.map_index] = each
 
-    def get(self, task_id: str, map_index: int) -> TaskInstance | None:
-        return self._by_task.get(task_id, {}).get(map_index)
+    def get(self, task_id: str, map_index: int, loop_pass: int = 0) -> TaskInstance | None:
+        return self._by_task.get(task_id, {}).get(loop_pass, {}).get(map_index)
 
-    def of(self, task_id: str, map_index: int = -1) -> list[TaskInstance]:
-        """All of a task's instances, or the one at `map_index`. Until it expands, a mapped task is one at -1."""
+    def of(self, task_id: str, map_index: int = -1, loop_pass: int | None = None) -> list[TaskInstance]:
+        """Returns a task's instances, or only those of one index or pass.
+
+        Until a mapped task expands, it has one instance at index -1, which stands for every index.
+        """
+        passes = self._by_task.get(task_id, {})
+        wanted = passes.values() if loop_pass is None else [passes.get(loop_pass, {})]
         if map_index < 0:
-            return list(self._by_task.get(task_id, {}).values())
-        instance = self.get(task_id, map_index) or self.get(task_id, -1)
-        return [instance] if instance else []
+            return [instance for by_index in wanted for instance in by_index.values()]
+        return [instance for by_index in wanted if (instance := by_index.get(map_index) or by_index.get(-1))]
+
+    def last_pass(self, task_id: str) -> int:
+        return max(self._by_task.get(task_id, ()), default=0)
 
     def around(self, graph: Graph, address: MarkerAddress, task_ids: Iterable[str]) -> list[TaskInstance]:
-        """The instances of these tasks that concern one marker: inside its mapped group, only its own index."""
+        """Returns the instances of these tasks. Inside the marker's mapped group, only its own index counts."""
         return [
             instance
             for task_id in task_ids
@@ -68,5 +94,5 @@ class InstanceIndex:
 
 
 def shared_index(graph: Graph, task_id: str, seen_from: Key) -> int:
-    """The one index of `task_id` that an instance deals with, or -1 for all."""
+    """Returns the one index of `task_id` that the instance `seen_from` depends on, or -1 for all of them."""
     return seen_from[1] if task_id in graph and graph.share_index(task_id, seen_from[0]) else -1

@@ -1,4 +1,4 @@
-"""Section tasks that went around a release. People who can edit the Dag, write XComs or clear tasks can do that."""
+"""Finds section tasks that ran without a release. Anybody who can edit the Dag or change tasks can cause that."""
 
 from enum import StrEnum
 
@@ -21,13 +21,13 @@ class IrregularityKind(StrEnum):
 class Irregularity(Value):
     kind: IrregularityKind
     instance: Instance
-    """Its `id` is the same for as long as this is the same execution."""
+    """Its `id` changes with each execution, so a caller can report each execution once."""
 
 
 def irregularities(
     snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, *, settled: Progress | None = None
 ) -> list[Irregularity]:
-    """For an offer that the caller never released; or, given the `settled` progress, for one whose release has ended.
+    """Checks an offer that was never released. With its final progress as `settled`, checks one that has ended.
 
     Only finished instances count, because a locked task also shows as running while its guard turns it away.
     """
@@ -41,17 +41,17 @@ def irregularities(
         instance
         for instance in snapshot.around(address, manifest, working)
         # The guard itself fails a task while another of its markers has failed.
-        if instance.state == states.SUCCESS or (instance.state == states.FAILED and instance.key not in locked)
+        if instance.state == states.SUCCESS or (instance.state == states.FAILED and instance.position not in locked)
     ]
     if settled is None:
         since_offer = (each for each in done if not is_later(began(marker), each.start_date or each.end_date))
         return [Irregularity(kind=_unreleased_kind(each, marker), instance=Instance.of(each)) for each in since_offer]
-    ids = {instance.key: instance.id for instance in settled.executed}
+    ids = {instance.position: instance.id for instance in settled.executed}
     renewed = {each.task_id for at in snapshot.offers if (each := snapshot.marker(at)) and _after(each, settled)}
     return [
         Irregularity(kind=IrregularityKind.RAN_AGAIN, instance=Instance.of(each))
         for each in done
-        if ids.get(each.key, each.id) != each.id
+        if ids.get(each.position, each.id) != each.id
         # Other releases run setups again, and so does a shared task's other marker when it is offered again.
         and not graph[each.task_id].setup
         and renewed.isdisjoint((each.task_id, *graph.markers_of(each.task_id)))

@@ -1,4 +1,4 @@
-"""The records that a marker and a release keep in XComs. Tasks load this module: standard library only."""
+"""Defines the records that a marker and a release keep in XComs. Tasks load it, so it uses no other library."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -14,7 +14,7 @@ BY_BOT = "sectionbot:"
 BY_AIRFLOW_USER = "airflow:"
 
 MANIFEST_KEY = "sectionbot_manifest"
-MANIFEST_ID_KEY = "sectionbot_manifest_id"  # so that the guard need not fetch the whole manifest
+MANIFEST_ID_KEY = "sectionbot_manifest_id"  # The guard reads this, which is far smaller than the manifest.
 RELEASE_KEY = "sectionbot_release"
 CARD_KEY = "sectionbot_card"  # the address of the card, which the bot leaves for the link in Airflow
 SKIP_KEY = "skipmixin_key"
@@ -48,14 +48,14 @@ class Manifest:
     announce: bool = True
     requested_by: tuple[str, ...] = ()
     rerun: tuple[str, ...] = ()
-    unfinished_ancestors: tuple[str, ...] = ()  # a trigger rule such as one_success lets a marker overtake them
+    unfinished_ancestors: tuple[str, ...] = ()  # A rule such as one_success lets a marker finish before these.
 
     @property
     def section(self) -> frozenset[str]:
         return self.graph.sections[self.marker]
 
     def to_json(self) -> dict[str, Any]:
-        """The XCom's value."""
+        """Returns the value of the XCom."""
         return {
             "format": FORMAT,
             "id": self.id,
@@ -96,7 +96,7 @@ class Release:
     """The record that unlocks a section."""
 
     manifest_id: str
-    tasks: tuple[str, ...]  # those that the guard admits
+    tasks: tuple[str, ...]  # The guard lets only these tasks run.
     owner: str
     # These let any reader prove that the release's clear has landed; see proof.py.
     witness: str | None = None
@@ -120,7 +120,7 @@ class Release:
 
 
 def _changed_fields(value: Node | Bounds | Release) -> dict[str, Any]:
-    """The fields that differ from their defaults, as JSON."""
+    """Returns the fields that differ from their defaults, as JSON."""
     record: dict[str, Any] = {}
     for each in fields(value):
         held = getattr(value, each.name)
@@ -164,7 +164,7 @@ def _graph(value: object) -> Graph:
 
 
 def _node(record: Mapping[str, Any]) -> Node:
-    bounds, width = record.get("bounds"), record.get("width")
+    bounds, width, max_passes = record.get("bounds"), record.get("width"), record.get("max_passes")
     return Node(
         task_id=_text(record.get("task_id"), "task_id"),
         upstream=_texts(record.get("upstream", []), "upstream"),
@@ -179,6 +179,8 @@ def _node(record: Mapping[str, Any]) -> Node:
         teardown=_flag(record, "teardown"),
         empty=_flag(record, "empty"),
         retries=_typed(record.get("retries", 0), int, "retries"),
+        loop=_optional_text(record.get("loop"), "loop"),
+        max_passes=None if max_passes is None else _typed(max_passes, int, "max_passes"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Why an offer cannot be released."""
+"""An obstacle is a reason why an offer can never be released."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class RunDeleted(Obstacle):
 @dataclass(frozen=True)
 class MarkerNotSuccessful(Obstacle):
     state: str | None
-    """None when the marker was cleared, and "removed" when the run no longer has it."""
+    """It is None when the marker was cleared, and "removed" when the run no longer has it."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Whether what a marker saw has changed since: an ancestor that runs again may change the build or the numbers."""
+"""Finds a marker's ancestors that ran again. They outdate its offer, because they may have changed its inputs."""
 
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections import states
@@ -23,10 +23,10 @@ def ancestors_run_again(
 
 
 def _ran_again(ancestor: TaskInstance, marker: TaskInstance, retries: int, *, overtaken: bool) -> bool:
-    was_cleared = ancestor.max_tries > retries  # a clear adds the tries used so far
+    was_cleared = ancestor.max_tries > retries  # A clear adds the tries used so far to max_tries.
     began_later = is_later(began(ancestor), began(marker))
     if overtaken:
-        # Its first execution, retries included, may well come after the marker's.
+        # The marker finished before this ancestor did, so only a clear shows a second execution.
         return was_cleared and (began_later or ancestor.state is None)
     if ancestor.state not in states.FINISHED:
         return True

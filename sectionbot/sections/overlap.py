@@ -1,4 +1,4 @@
-"""Sending requests side by side."""
+"""Sends a limited number of requests at the same time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 async def overlap(call: Callable[[Item], Awaitable[Result]], items: Iterable[Item]) -> list[Result]:
-    """The results in the items' order. After a fault no further call starts."""
+    """Returns the results in the items' order. After a fault no further call starts."""
     results: dict[int, Result] = {}
     remaining = list(enumerate(items))[::-1]
 

@@ -1,17 +1,12 @@
-"""What a release would run, as people see it and vote on it."""
+"""A preview says what a release would run. People see it, and their votes are bound to it."""
 
 import hashlib
 import json
 from collections.abc import Iterable
 
-from sectionbot.airflow_client.models import TaskInstance
-from sectionbot.sections import states
-from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
-from sectionbot.sections.graph import Graph, Node
-from sectionbot.sections.instances import Instance, InstanceIndex
-from sectionbot.sections.planning import Plan
+from sectionbot.sections.instances import Instance
 from sectionbot.sections.values import Value
 from sectionbot.sections.warnings import AirflowHold, PreviewWarning
 
@@ -24,12 +19,16 @@ class Line(Value):
     """The ids of the task groups around it, outermost first."""
     mapped: bool = False
     width: int | None = 1
-    """How many instances. None when that is known only once the section runs."""
+    """The number of its instances. It is None when that is known only once the section runs."""
     map_indexes: tuple[int, ...] = ()
-    """Set when only these indexes of a mapped task run."""
+    """If this is set, only these indexes of a mapped task run."""
+    passes: tuple[int, ...] = ()
+    """The passes of its loop in which the task is cleared. Passes count from 1."""
+    later_passes: int = 0
+    """The loop then goes on, and runs the task in at most this many further passes."""
     runs_again: bool = False
     waits_for: tuple[str, ...] = ()
-    """The markers that must be released too before it runs."""
+    """The task runs only once these other markers are released too."""
     on_failure: bool = False
     """Its trigger rule runs it only if something fails."""
     after_section: bool = False
@@ -42,7 +41,7 @@ class Line(Value):
 
 class Preview(Value):
     fingerprint: str
-    """What a vote is bound to: the manifest, the code, and the tasks with their indexes."""
+    """A vote is bound to this hash of the manifest, the code, and the tasks with their indexes."""
     dag_version: int | None
     lines: tuple[Line, ...]
     clearing: Clearing
@@ -54,7 +53,7 @@ class Preview(Value):
     """The tasks that the release record names."""
     warnings: tuple[PreviewWarning, ...] = ()
     active: tuple[Instance, ...] = ()
-    """Previewed instances that have not finished. Unlocking now could run them twice."""
+    """The previewed instances that have not finished. Unlocking now could run them twice."""
     failed_tasks: tuple[Instance, ...] = ()
     """The failed instances of the whole run."""
 
@@ -76,49 +75,11 @@ def fingerprint(origin: object, code: Code, lines: Iterable[Line]) -> str:
 
 
 def _tasks(lines: Iterable[Line]) -> list[tuple[object, ...]]:
-    return sorted((line.after_section, line.task_id, line.width or 0, line.map_indexes) for line in lines)
+    return sorted(
+        (line.after_section, line.task_id, line.width or 0, line.map_indexes, *_loop_facts(line)) for line in lines
+    )
 
 
-def plan_lines(
-    graph: Graph, index: InstanceIndex, address: MarkerAddress, plan: Plan, *, after_section: bool = False
-) -> list[Line]:
-    """In dependency order. Tasks that the graph does not know come last."""
-    listed: dict[str, dict[int, TaskInstance]] = {task_id: {} for task_id in graph.order}
-    for instance in (*plan.instances, *filter(None, (index.get(*key) for key in plan.waiting))):
-        listed.setdefault(instance.task_id, {})[instance.map_index] = instance
-    lines = []
-    for task_id, by_index in listed.items():
-        if not by_index:
-            continue
-        instances = list(by_index.values())
-        node = graph[task_id] if task_id in graph else Node(task_id, mapped=max(by_index) >= 0)
-        if task_id in graph and graph.share_index(task_id, address.task_id):
-            map_indexes: tuple[int, ...] = (address.map_index,)
-        else:
-            map_indexes = tuple(sorted(by_index)) if len(by_index) < len(index.of(task_id)) else ()
-        markers = {marker for instance in instances for marker in plan.waiting.get(instance.key, ())}
-        refilled = any(listed.get(source) for source in node.width_from)
-        lines.append(
-            Line(
-                task_id=task_id,
-                groups=node.groups,
-                mapped=node.mapped,
-                width=len(map_indexes) or _width(node, instances, refilled=refilled),
-                map_indexes=map_indexes,
-                runs_again=not node.empty and any(instance.state in states.EXECUTED for instance in instances),
-                waits_for=tuple(sorted(markers)),
-                on_failure=node.trigger_rule in states.FAILURE_RULES,
-                after_section=after_section,
-            )
-        )
-    return lines
-
-
-def _width(node: Node, instances: list[TaskInstance], *, refilled: bool) -> int | None:
-    if not node.mapped:
-        return 1
-    if refilled:
-        return None
-    if node.width is not None:
-        return node.width
-    return sum(instance.map_index >= 0 and instance.state != states.REMOVED for instance in instances) or None
+def _loop_facts(line: Line) -> tuple[object, ...]:
+    """A task outside loops adds nothing, so that the fingerprints of stored votes stay valid."""
+    return (line.passes, line.later_passes) if line.passes or line.later_passes else ()

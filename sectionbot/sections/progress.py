@@ -1,4 +1,4 @@
-"""How far a released section has come, and how it ended."""
+"""Works out how far a released section has come, and how it ended."""
 
 from collections import Counter
 from enum import StrEnum
@@ -10,6 +10,7 @@ from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.instances import Instance
+from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.values import Value
@@ -27,29 +28,29 @@ class Outcome(StrEnum):
 
 class Progress(Value):
     counts: dict[str, int]
-    """Instances by Airflow's state. Those without one are "pending"."""
+    """The number of instances in each of Airflow's states. Those without one are "pending"."""
     total: int
     finished: int
     failed: tuple[Instance, ...] = ()
     waits_for: tuple[str, ...] = ()
-    """Other markers that still lock tasks of this section. The outcome does not wait for them."""
+    """The other markers that still lock tasks of this section. The outcome does not wait for them."""
     holds: tuple[AirflowHold, ...] = ()
     started: AwareDatetime | None = None
     ended: AwareDatetime | None = None
     outcome: Outcome | None = None
     executed: tuple[Instance, ...] = ()
-    """With an outcome: the section's instances that executed, for telling whether one runs again."""
+    """The section's instances that executed. They are kept with the outcome, to notice when one runs again."""
 
 
 def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, cleared: Clearing) -> Progress:
     """`cleared` is the release's clearing, joined by `Clearing.then` with those of retries and of `rerun`."""
     locked = snapshot.locked_by_others(address, manifest)
-    expected_skips = {key for key in locked if key[0] in cleared.waiting}
+    expected_skips = {position for position in locked if position[0] in cleared.waiting}
     followed = [
         instance
-        for instance in snapshot.around(address, manifest, dict.fromkeys(task_id for task_id, _ in cleared.keys))
+        for instance in _set_going(snapshot, address, manifest, cleared)
         if instance.state != states.REMOVED
-        and not (instance.key in expected_skips and instance.state in states.PASSED_OVER)
+        and not (instance.position in expected_skips and instance.state in states.PASSED_OVER)
     ]
     old_ids = _ids_from_before(snapshot, cleared)
     shown = [PENDING if each.id in old_ids else each.state or PENDING for each in followed]
@@ -59,8 +60,8 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
     if len(finished) == len(followed):
         outcome = _outcome(snapshot, address, manifest, cleared, followed)
     elif len(finished) == len(fresh) and _failed_since(snapshot, cleared):
-        outcome = Outcome.FAILED  # Airflow gave up on the run, as it does on a deadlock
-    # A clear leaves the dates of an earlier try on an instance until it starts again.
+        outcome = Outcome.FAILED  # Airflow gave up on the run, as it does on a deadlock.
+    # Before Airflow 3.4, a cleared instance keeps the dates of its earlier try until it starts again.
     timed = [each for each in fresh if each.state in states.STARTED]
     executed = (each for each in finished if each.state in states.EXECUTED and each.task_id in manifest.section)
     return Progress(
@@ -75,6 +76,21 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         outcome=outcome,
         executed=tuple(Instance.of(each) for each in executed) if outcome else (),
     )
+
+
+def _set_going(
+    snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, cleared: Clearing
+) -> list[TaskInstance]:
+    """Returns the instances of the cleared tasks, and those of the passes that their loops have made since."""
+    passes = {(each.task_id, each.loop_pass) for each in cleared.instances}
+    resumed = resumed_tasks(manifest.graph, cleared.positions)
+    tasks = dict.fromkeys([*(each.task_id for each in cleared.instances), *resumed])
+    return [
+        each
+        for each in snapshot.around(address, manifest, tasks)
+        if (each.task_id, each.loop_pass) in passes
+        or (each.task_id in resumed and each.loop_pass > resumed[each.task_id].after_pass)
+    ]
 
 
 def _ids_from_before(snapshot: RunSnapshot, cleared: Clearing) -> set[str]:
@@ -93,13 +109,13 @@ def _outcome(
         return Outcome.FAILED
     graph = manifest.graph
     own = [each for each in followed if each.task_id in manifest.section]
-    # An empty task succeeds without asking the guard, so it proves nothing beside one that does work.
+    # An empty task succeeds without asking the guard, so it counts only if the section has no other task.
     work = {each.state for each in own if not graph[each.task_id].empty} or {each.state for each in own}
     release = snapshot.releases.get(address)
     still_released = release is not None and release.manifest_id == manifest.id
     locked = snapshot.locked_by_others(address, manifest)
     skipped = (each for each in own if each.state == states.SKIPPED)
-    if (work and states.SUCCESS not in work) or any(not still_released or each.key in locked for each in skipped):
+    if (work and states.SUCCESS not in work) or any(not still_released or each.position in locked for each in skipped):
         return Outcome.NOT_RUN
     if any(each.state == states.UPSTREAM_FAILED for each in own):
         return Outcome.FAILED
@@ -109,7 +125,7 @@ def _outcome(
 
 
 def _timed_out(snapshot: RunSnapshot, cleared: Clearing) -> bool:
-    """A run that times out or is marked failed has its unfinished tasks skipped, with no task to blame."""
+    """When a run times out or is marked failed, Airflow skips its unfinished tasks and fails none of them."""
     return _failed_since(snapshot, cleared) and not any(each.state in states.BROKEN for each in snapshot.instances)
 
 

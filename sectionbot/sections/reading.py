@@ -1,4 +1,4 @@
-"""Reading a run from Airflow, in as few round trips as its answers allow."""
+"""Reads a run from Airflow, and sends its requests at the same time where it can."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -37,7 +37,7 @@ async def read_run(
 ) -> RunSnapshot:
     """Raises NotFound when the run is gone. Pass `run` or `instances` if they were just read.
 
-    Without `advice` the snapshot says nothing of stalls, which bind nothing and cost requests.
+    Without `advice` the snapshot has no holds, which saves their requests.
     """
     run, instances = await asyncio.gather(
         _given_or(run, lambda: client.run(dag_id, run_id)),
@@ -75,30 +75,22 @@ async def read_run(
     )
 
 
-async def fresh_preview(
-    client: AirflowClient, address: MarkerAddress, manifest_id: str, *, owner: str | None = None
-) -> Preview | Obstacle:
-    try:
-        snapshot = await read_run(client, address.dag_id, address.run_id)
-    except NotFound:
-        return RunDeleted()
-    return await checked_preview(client, snapshot, address, manifest_id, owner=owner)
-
-
 async def checked_preview(
     client: AirflowClient, snapshot: RunSnapshot, address: MarkerAddress, manifest_id: str, *, owner: str | None = None
 ) -> Preview | Obstacle:
-    """The snapshot's preview, corrected by Airflow's dry run. That knows the setups of code written since."""
+    """Returns the preview after a dry run in Airflow, which adds any setups that newer code has brought."""
     if obstacle := snapshot.obstacle(address, manifest_id, owner=owner):
         return obstacle
-    planned = [instance.key for instance in snapshot.section_plan(address, snapshot.offers[address]).instances]
+    # A dry run by task id would cover every pass of a loop. Clears with a loop go by ids, and Airflow adds nothing.
+    instances = snapshot.section_plan(address, snapshot.offers[address]).instances
+    planned = [instance.key for instance in instances if not instance.loop_pass]
     try:
         answered = await client.clear(address.dag_id, address.run_id, planned, dry_run=True)
     except NotFound:
         return RunDeleted()
     asked = set(planned)
-    fresh = {instance.key: instance for instance in (*snapshot.instances, *answered)}
-    added = [instance for instance in answered if instance.key not in asked]
+    fresh = {instance.position: instance for instance in (*snapshot.instances, *answered)}
+    added = [instance for instance in answered if instance.key not in asked and not instance.loop_pass]
     return replace(snapshot, instances=list(fresh.values())).preview(address, also=added)
 
 

@@ -1,4 +1,4 @@
-"""Reading the markers' manifests and releases, without fetching again what cannot have changed."""
+"""Reads the markers' manifests and releases, and caches those that cannot have changed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ def address_of(marker: TaskInstance) -> MarkerAddress:
 
 @dataclass
 class Records:
-    """A marker that executes again gets a new id from Airflow, and a record that is written again a new timestamp."""
+    """The caches cannot go stale: a marker that executes again has a new id, and a rewritten record a new time."""
 
     _manifests: LRUCache[str, Manifest] = field(
         default_factory=lambda: LRUCache(TASKS_REMEMBERED, lambda manifest: len(manifest.graph.nodes))
@@ -32,7 +32,7 @@ class Records:
     _releases: LRUCache[tuple[str, datetime], Release] = field(default_factory=lambda: LRUCache(RELEASES_REMEMBERED))
 
     async def manifests(self, client: AirflowClient, markers: Sequence[TaskInstance]) -> list[Manifest | str]:
-        """Each marker's manifest, or why there is none."""
+        """Returns each marker's manifest, or the reason why it has none."""
         return await overlap(lambda marker: self._manifest(client, marker), markers)
 
     async def releases(self, client: AirflowClient, markers: Sequence[TaskInstance]) -> list[Release | None]:

@@ -1,4 +1,4 @@
-"""Releasing a section, and locking it again."""
+"""Releases a section, and locks it again."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,7 +16,7 @@ from sectionbot.sections.preview import Preview
 
 
 class UnlockRefused(SectionbotError):
-    """Something came between the preview and the unlock. Do not clear."""
+    """The offer changed between the preview and the unlock, so the caller must not clear."""
 
     def __init__(self, obstacle: Obstacle) -> None:
         held = isinstance(obstacle, AlreadyReleased)
@@ -57,7 +57,7 @@ async def unlock(client: AirflowClient, address: MarkerAddress, manifest_id: str
 
 
 async def lock(client: AirflowClient, address: MarkerAddress) -> None:
-    """Safe to repeat. The guard then lets no further task of the section start."""
+    """Deletes the release record, so the guard lets no further task start. It is safe to repeat."""
     await _delete(client, address, RELEASE_KEY)
 
 

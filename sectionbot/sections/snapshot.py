@@ -1,4 +1,4 @@
-"""One reading of a run, and what follows from it without asking Airflow again."""
+"""A snapshot is one reading of a run. It answers questions about the run without asking Airflow again."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,8 @@ from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code, hash_of
-from sectionbot.sections.instances import Instance, InstanceIndex, Key
+from sectionbot.sections.instances import Instance, InstanceIndex, Key, Position
+from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.manifest import Manifest, Release
 from sectionbot.sections.obstacles import (
     AlreadyReleased,
@@ -20,7 +21,8 @@ from sectionbot.sections.obstacles import (
 )
 from sectionbot.sections.outdating import ancestors_run_again
 from sectionbot.sections.planning import Plan, Planner
-from sectionbot.sections.preview import Preview, fingerprint, plan_lines
+from sectionbot.sections.preview import Preview, fingerprint
+from sectionbot.sections.preview_lines import plan_lines
 from sectionbot.sections.proof import has_landed
 from sectionbot.sections.warnings import AirflowHold, CodeChanged
 
@@ -32,16 +34,16 @@ class RunSnapshot:
     offers: Mapping[MarkerAddress, Manifest] = field(default_factory=dict)
     """The manifest of every marker in state success, released or not."""
     releases: Mapping[MarkerAddress, Release] = field(default_factory=dict)
-    """Only those that name their marker's present manifest."""
+    """The release records that name their marker's present manifest."""
     unreadable: Mapping[MarkerAddress, str] = field(default_factory=dict)
-    """Markers in state success whose manifest is missing or cannot be read, with the cause."""
+    """The markers in state success whose manifest is missing or cannot be read, with the cause."""
     dag_version: int | None = None
-    """The version that a clear would run."""
+    """The Dag version that a clear would run."""
     latest_tasks: frozenset[str] | None = None
-    """That version's tasks, when a marker saw another version."""
+    """The tasks of that version. They are read only when a marker saw another version."""
     holds: tuple[AirflowHold, ...] = ()
     source: str | None = None
-    """The Dag's file as Airflow last parsed it. None when the run has a commit of its own."""
+    """The Dag's file as Airflow last parsed it. It is None when the run has a commit of its own."""
     newer_commit: str | None = None
     """The Dag's newest commit, when the run has another."""
 
@@ -62,12 +64,12 @@ class RunSnapshot:
         return self.index.get(address.task_id, address.map_index)
 
     def manifest(self, address: MarkerAddress, manifest_id: str) -> Manifest | None:
-        """That manifest, while its marker still holds it."""
+        """Returns the manifest with this id, or None if the marker no longer holds it."""
         manifest = self.offers.get(address)
         return manifest if manifest and manifest.id == manifest_id else None
 
     def obstacle(self, address: MarkerAddress, manifest_id: str, *, owner: str | None = None) -> Obstacle | None:
-        """Why this offer cannot be released. A release that `owner` holds is no obstacle."""
+        """Returns why this offer cannot be released. A release that `owner` holds is no obstacle."""
         marker = self.marker(address)
         if marker is None or marker.state != states.SUCCESS:
             return MarkerNotSuccessful(marker.state if marker else states.REMOVED)
@@ -99,19 +101,25 @@ class RunSnapshot:
     def rerun_plan(self, address: MarkerAddress, manifest: Manifest) -> Plan:
         if not manifest.rerun:
             return Plan([], {})
-        return self._planner(address, manifest).plan(self.around(address, manifest, manifest.rerun))
+        named = self.around(address, manifest, manifest.rerun)
+        # A loop starts over only if its gate is named. Otherwise its earlier passes have done their work.
+        restarted = resumed_tasks(manifest.graph, (each.position for each in named))
+        wanted = (
+            each for each in named if each.task_id in restarted or each.loop_pass == self.index.last_pass(each.task_id)
+        )
+        return self._planner(address, manifest).plan(wanted)
 
     def with_setups(self, address: MarkerAddress, manifest: Manifest, instance: TaskInstance) -> list[TaskInstance]:
         return self._planner(address, manifest).with_setups([instance])
 
-    def locked_by_others(self, address: MarkerAddress, manifest: Manifest) -> dict[Key, tuple[str, ...]]:
-        """The section's instances that other markers lock now, with those markers."""
+    def locked_by_others(self, address: MarkerAddress, manifest: Manifest) -> dict[Position, tuple[str, ...]]:
+        """Returns the section's instances that other markers lock now, each with those markers."""
         planner = self._planner(address, manifest)
         section = self.around(address, manifest, manifest.section)
-        return {instance.key: markers for instance in section if (markers := planner.locking_markers(instance))}
+        return {instance.position: markers for instance in section if (markers := planner.locking_markers(instance))}
 
     def preview(self, address: MarkerAddress, *, also: Iterable[TaskInstance] = ()) -> Preview:
-        """What releasing one of `offers` would run. `also` holds instances that Airflow adds to the clear."""
+        """Returns what the marker's release would run. `also` holds instances that Airflow adds to the clear."""
         manifest = self.offers[address]
         planned = self.section_plan(address, manifest)
         plan = Plan([*planned.instances, *also], planned.waiting)
@@ -120,8 +128,8 @@ class RunSnapshot:
             *plan_lines(manifest.graph, self.index, address, self.rerun_plan(address, manifest), after_section=True),
         )
         if self.latest_tasks is not None:
-            lines = tuple(line for line in lines if line.task_id in self.latest_tasks)  # Airflow removes the others
-        previewed = {instance.key for instance in plan.instances} | plan.waiting.keys()
+            lines = tuple(line for line in lines if line.task_id in self.latest_tasks)  # Airflow drops the others.
+        previewed = {instance.position for instance in plan.instances} | plan.waiting.keys()
         return Preview(
             fingerprint=fingerprint(manifest.id, self.code, lines),
             dag_version=self.dag_version,
@@ -132,7 +140,7 @@ class RunSnapshot:
             clearing=Clearing.of(self.run, plan.instances, plan.waiting),
             admitted=tuple(sorted(manifest.section)),
             warnings=tuple(self._code_changes(address, manifest)),
-            active=tuple(Instance.of(each) for each in self._unfinished if each.key in previewed),
+            active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),
             failed_tasks=self._failed,
         ).with_holds(self.holds)
 
@@ -160,7 +168,7 @@ class RunSnapshot:
 
     @cached_property
     def _admitted(self) -> dict[Key, frozenset[str]]:
-        """A task that several markers share must not run on a release that was given for another build."""
+        """The tasks that each release admits. An outdated release admits none, so a shared task cannot run on it."""
         return {
             (at.task_id, at.map_index): frozenset(release.tasks)
             for at, release in self.releases.items()
@@ -169,15 +177,15 @@ class RunSnapshot:
 
     @cached_property
     def _unfinished(self) -> list[TaskInstance]:
-        """In a run that has ended, an instance without a state is going nowhere."""
+        """The instances that are active or may start. One without a state cannot start once the run has ended."""
         return [each for each in self.instances if each.state not in states.FINISHED and (each.state or not self.ended)]
 
     @cached_property
     def _stranded(self) -> list[TaskInstance]:
-        """A run can end with instances that have no state, as on a deadlock. Any clear sets those going too."""
+        """A run can end with instances that have no state, as on a deadlock. Any clear starts those too."""
         return [each for each in self.instances if each.state is None] if self.ended else []
 
     @cached_property
     def _failed(self) -> tuple[Instance, ...]:
         failed = (each for each in self.instances if each.state == states.FAILED)
-        return tuple(Instance.of(each) for each in sorted(failed, key=lambda each: each.key))
+        return tuple(Instance.of(each) for each in sorted(failed, key=lambda each: each.position))

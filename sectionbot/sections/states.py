@@ -1,4 +1,4 @@
-"""Airflow's task states and trigger rules. Tasks load this module: standard library only."""
+"""Names Airflow's task states and trigger rules. Tasks load this module, so it uses the standard library only."""
 
 from collections.abc import Callable, Set
 
@@ -15,7 +15,7 @@ FINISHED = EXECUTED | PASSED_OVER | {REMOVED}
 STARTED = EXECUTED | {"running", "deferred"}
 
 FAILURE_RULES = frozenset({"one_failed", "all_failed"})
-EAGER_RULES = frozenset({"one_success", "one_failed", "one_done"})  # met before every upstream task has finished
+EAGER_RULES = frozenset({"one_success", "one_failed", "one_done"})  # These can be met before every parent has finished.
 NEVER_SKIPPING_RULES = frozenset({"none_failed", "all_done", "always"})
 
 _RULES: dict[str, Callable[[Set[str]], bool]] = {

@@ -1,4 +1,4 @@
-"""Advice that comes with a preview. It binds nothing."""
+"""Warnings come with a preview. They are advice, and no vote is bound to them."""
 
 from typing import Annotated, Literal
 

@@ -26,6 +26,7 @@ def word_remarks(line: Line) -> str:
     """Returns what is unusual about the task in brackets, or nothing."""
     remarks = {
         "width known once it runs": line.width is None,
+        _word_passes(line): bool(line.passes or line.later_passes),
         "runs again": line.runs_again,
         "only if something fails": line.on_failure,
         f"still waits for {listed(line.waits_for, most=3, room=150)}": bool(line.waits_for),
@@ -34,12 +35,19 @@ def word_remarks(line: Line) -> str:
     return f"({said})" if said else ""
 
 
+def _word_passes(line: Line) -> str:
+    if not line.passes:
+        return f"up to {line.later_passes:,} more {'pass' if line.later_passes == 1 else 'passes'}"
+    cleared = f"{'pass' if len(line.passes) == 1 else 'passes'} {listed(line.passes, most=8)}"
+    return f"{cleared}, then up to {line.later_passes:,} more" if line.later_passes else cleared
+
+
 def word_warning(warning: warnings.PreviewWarning) -> str:
     match warning:
         case warnings.DagPaused():
             return "The Dag is paused. The section will not start until somebody unpauses it in Airflow."
         case warnings.DagStale():
-            return "Airflow cannot load the Dag. The section will not start until its file is mended."
+            return "Airflow cannot load the Dag. The section will not start until its file is fixed."
         case warnings.ActiveRunsFull():
             limit = warning.max_active_runs
             return f"The Dag is at its max_active_runs of {limit}. The section will wait for another run to end."

@@ -122,10 +122,11 @@ async def test_a_section_from_locked_to_released_to_locked_again(client, world):
     assert sorted(run.executed) == ["build", "load[0]", "load[1]", "smoke"]
     assert keys(each for each in await client.task_instances(DAG, run.run_id) if each.note == "n" * 1000) == SECTION
 
-    await client.set_note(DAG, run.run_id, [("load", 1), ("load", 9)], "Stopped")
-    await client.set_state(DAG, run.run_id, "load", "failed", 1)
+    (load,) = (each for each in cleared if each.key == ("load", 1))
+    await client.set_note(DAG, run.run_id, [load, load.model_copy(update={"map_index": 9})], "Stopped")
+    await client.set_state(load, "failed")
     with pytest.raises(Conflict):
-        await client.set_state(DAG, run.run_id, "load", "failed", 1)
+        await client.set_state(load, "failed")
     failed = await client.task_instances(DAG, run.run_id, states=["failed"])
     assert [(instance.key, instance.note) for instance in failed] == [(("load", 1), "Stopped")]
     events = await client.event_logs(DAG, run.run_id, events=["patch_task_instance"])

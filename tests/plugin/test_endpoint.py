@@ -185,8 +185,9 @@ async def test_the_documented_fab_role_is_enough_for_the_bot(fab_site):
         await unlock(client, gate, snapshot.offers[gate].id, snapshot.preview(gate), "the bot's offer 2")
         await send_clear(client, snapshot.preview(gate).clearing, note="Approved")
         assert sorted(run.settle().executed) == ONCE
-        await client.set_note(run.dag_id, run.run_id, [("smoke", -1)], "Stopped")
-        await client.set_state(run.dag_id, run.run_id, "smoke", "failed")
+        (smoke,) = await client.task_instances(run.dag_id, run.run_id, task_id="smoke")
+        await client.set_note(run.dag_id, run.run_id, [smoke], "Stopped")
+        await client.set_state(smoke, "failed")
         await lock(client, gate)
         assert run.run_id in {event.run_id for event in await client.event_logs(events=["patch_task_instance"])}
 

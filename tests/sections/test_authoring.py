@@ -32,6 +32,10 @@ MISTAKES = {
         "OnDemandSectionOperator.partial(task_id='gate').expand(subject=['x']) >> step('a')",
         "`gate` is mapped with expand.*@task_group",
     ),
+    "marker in a loop": (
+        "@task_group\ndef tune():\n    marker() >> step('a')\ntune.loop(max_iterations=2)",
+        "`tune.gate` is inside the loop `tune`. Put it before the loop",
+    ),
     "marker as a setup": ("marker().as_setup() >> step('a')", "`gate` is a setup or a teardown"),
     "group that returns": (GROUP % "return" + "marker() >> load()", "group `load`, `load.read` would run in every run"),
     "mapped group that returns": (

@@ -9,6 +9,7 @@ import pytest
 
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.graph import Bounds, Graph, Node
 from sectionbot.sections.manifest import Manifest, Release
 from sectionbot.sections.overlap import AT_ONCE, overlap
@@ -127,6 +128,36 @@ def test_stored_values_come_back_equal():
     assert Preview.model_validate_json(preview.model_dump_json()) == preview
     shown = progress(snapshot, GATE, snapshot.offers[GATE], preview.clearing)
     assert Progress.model_validate_json(shown.model_dump_json()) == shown
+
+
+def test_clearing_and_release_record_of_version_0_1_0_still_prove_their_clear():
+    before = snapshot_of(*CHILDREN_ONLY)
+    cleared = Clearing.model_validate_json(
+        '{"dag_id": "dag", "run_id": "run", "run_ended": "2027-01-01T12:00:00Z", "waiting": [],'
+        ' "instances": [{"task_id": "a", "map_index": -1, "id": "a[-1]#0", "label": "a"}]}'
+    )
+    release = Release.from_json({"format": 1, "manifest_id": "m1", "tasks": ["a"], "owner": "o", "witness": "a[-1]#0"})
+    before = replace(before, releases={GATE: release})
+    after = replace(before, instances=[instance("gate", "success"), instance("a", "success", round_=1)])
+    for snapshot, landed, outcome in ((before, False, None), (after, True, "succeeded")):
+        assert cleared.shows_in(snapshot.instances) == snapshot.was_cleared(GATE) == landed
+        assert progress(snapshot, GATE, before.offers[GATE], cleared).outcome == outcome
+
+
+def test_clear_that_counts_as_sent_is_followed_as_it_stands():
+    snapshot = snapshot_of(*CHILDREN_ONLY, a="success")
+    cleared = snapshot.preview(GATE).clearing.as_already_sent()
+    assert progress(snapshot, GATE, snapshot.offers[GATE], cleared).outcome == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "landed"),
+    [(None, "skipped", False), ("running", "running", False), (None, "running", True), ("running", "success", True)],
+)
+def test_instance_that_started_without_the_clear_is_not_cleared_again(before, now, landed):
+    clearing = Clearing.of(RUN, [instance("a", before)])
+    assert clearing.shows_in([instance("a", now)]) == landed
+    assert clearing.is_untouched([instance("a", now)]) != landed
 
 
 def test_chain_of_many_thousand_tasks_in_dependency_order():

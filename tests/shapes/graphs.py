@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 RULES = [
     *["all_success"] * 8,
@@ -15,7 +16,7 @@ RULES = [
     "all_failed",
     "always",
 ]
-KINDS = [*["work"] * 8, "marker", "marker", "mapped", "mapped", "empty", "branch", "short", "setup", "setup", "group"]
+KINDS = [*["work"] * 8, *["marker", "mapped", "setup", "loop"] * 2, "empty", "branch", "short", "group"]
 DOINGS = [*[None] * 8, "flaky", "fail", "skip"]
 
 HELPERS = """
@@ -23,9 +24,9 @@ HELPERS = """
 @task
 def act(does=None, x=None):
     ti = get_current_context()["ti"]
-    name = ti.task_id + (f"[{ti.map_index}]" if ti.map_index >= 0 else "")
-    first_time = (record(ti) / "record").read_text().split().count(name) == 1
-    if does == "fail" or (does == "flaky" and first_time and ti.map_index <= 0):
+    name = ti.task_id + (f"[{ti.map_index}]" if ti.map_index >= 0 else "") + loop_pass()
+    first_time = (record(ti, loop_pass()) / "record").read_text().split().count(name) == 1
+    if does == "fail" or (does == "flaky" and first_time and ti.map_index <= 0 and loop_pass() != "@1"):
         raise RuntimeError("fails")
     if does == "skip":
         raise AirflowSkipException("skips")
@@ -54,6 +55,7 @@ class Task:
     does: str | None = None
     over: str | None = None  # the task whose output it or its group is mapped over; None for a literal
     group: str | None = None
+    loop: str | None = None
     children_only: bool = False
     until: list[str] = field(default_factory=list)
 
@@ -88,7 +90,11 @@ class RandomDag:
     def body(self):
         lines, written = [], set()
         for task in self.tasks.values():
-            if task.group is None:
+            if task.kind == "loop_gate":
+                lines += self._loop_lines(task)
+            elif task.loop:
+                continue
+            elif task.group is None:
                 lines.append(f"{task.id} = {self._call(task)}")
             elif task.group not in written:
                 written.add(task.group)
@@ -99,9 +105,27 @@ class RandomDag:
                 lines += [f"    {each.upstream[0]} >> {each.id}" for each in members[1:]]
                 lines.append(f"{task.group}.expand(x={task.over or [1, 2]})")
         for task in self.tasks.values():
-            outer = (each for each in task.upstream if task.group is None or self.tasks[each].group != task.group)
+            around = task.group or task.loop
+            outer = (each for each in task.upstream if not around or around not in self._groups_of(each))
             lines += [f"{parent} >> {task.id}" for parent in outer]
         return "\n".join(lines)
+
+    def _groups_of(self, task_id):
+        return self.tasks[task_id].group, self.tasks[task_id].loop
+
+    def _loop_lines(self, gate):
+        """Airflow names the gate after the `until` function."""
+        members = [each for each in self.tasks.values() if each.loop == gate.loop and each is not gate]
+        return [
+            "@task_group(prefix_group_id=False)",
+            f"def {gate.loop}():",
+            f"    global {', '.join(each.id for each in members)}",
+            *(f"    {each.id} = {self._call(each)}" for each in members),
+            *(f"    {one.id} >> {other.id}" for one, other in pairwise(members)),
+            f"def {gate.id}(loop):",
+            "    return loop.index == 2",
+            f"{gate.id} = {gate.loop}.loop(max_iterations=3, until={gate.id}).dag.get_task({gate.id!r})",
+        ]
 
     def _call(self, task):
         common = f"task_id={task.id!r}, trigger_rule={task.rule!r}"
@@ -125,29 +149,36 @@ class RandomDag:
         for kind in kinds:
             if kind == "group":
                 self._add_group()
+            elif kind == "loop":
+                self._add_loop()
             else:
                 self._add(kind, self._parents())
         for setup in [task for task in self.tasks.values() if task.kind == "setup"]:
-            if (later := sorted(self.descendants(setup.id))) and self._random.random() < 0.85:
+            if (later := self._parent_ids(sorted(self.descendants(setup.id)))) and self._random.random() < 0.85:
                 teardown = self._add("teardown", [setup.id, self._random.choice(later)])
                 if self._random.random() < 0.3:
                     self._add("work", [teardown.id])
         for marker in self.markers:
             self._bound(marker)
 
+    def _parent_ids(self, task_ids):
+        """A task outside a loop can depend only on the loop's gate."""
+        return [each for each in task_ids if not self.tasks[each].loop or self.tasks[each].kind == "loop_gate"]
+
     def _parents(self):
-        ids = list(self.tasks)
+        ids = self._parent_ids(self.tasks)
         if not ids or self._random.random() < 0.1:
             return []
         return sorted({self._random.choice(ids[-2:]), *self._random.sample(ids, self._random.choice([0, 0, 1]))})
 
-    def _add(self, kind, upstream, group=None):
-        task = Task(f"{kind}{len(self.tasks)}", kind, upstream, group=group)
+    def _add(self, kind, upstream, group=None, loop=None):
+        task = Task(f"{kind}{len(self.tasks)}", kind, upstream, group=group, loop=loop)
         if kind == "mapped":
             self._map(task)
         after_setup = any(self.tasks[parent].kind == "setup" for parent in task.upstream)
-        if task.upstream and kind != "teardown" and not after_setup:  # Airflow fixes the rule of those
-            rules = [rule for rule in RULES if rule != "always" or not (group or kind == "mapped")]
+        has_fixed_rule = kind in ("teardown", "loop_gate") or after_setup
+        if task.upstream and not has_fixed_rule:
+            rules = [rule for rule in RULES if rule != "always" or not (group or loop or kind == "mapped")]
             task.rule = self._random.choice(rules)
         if kind in ("work", "mapped"):
             task.does = self._random.choice(DOINGS)
@@ -161,8 +192,14 @@ class RandomDag:
         for kind in self._random.choices(["work", "work", "marker", "empty"], k=self._random.randint(1, 3)):
             previous = self._add(kind, [previous.id], group)
 
+    def _add_loop(self):
+        loop, upstream = f"loop{len(self.tasks)}", self._parents()
+        body = self._random.choices(["work", "work", "mapped", "empty"], k=self._random.randint(1, 2))
+        for kind in [*body, "loop_gate"]:
+            upstream = [self._add(kind, upstream, loop=loop).id]
+
     def _map(self, task):
-        sources = [each.id for each in self.tasks.values() if each.kind == "work" and each.group is None]
+        sources = [each.id for each in self.tasks.values() if each.kind == "work" and not (each.group or each.loop)]
         if sources and self._random.random() < 0.6:
             task.over = self._random.choice(sources)
             task.upstream = sorted({*task.upstream, task.over})

@@ -13,7 +13,7 @@ from tests.shapes.trial import PRELUDE, Trial
 
 
 def unique(name):
-    """For a Dag id, since the Airflow may be one that an earlier test run has used."""
+    """Returns a new Dag id, because an earlier test run may have used the same Airflow."""
     return f"{name}_{uuid4().hex[:6]}"
 
 
@@ -52,7 +52,7 @@ class Scenarios:
         return add
 
     def as_test(self):
-        """One test for each scenario. The first plays all that pytest has selected."""
+        """Returns one test for each scenario. The first of them plays all that pytest has selected."""
 
         @pytest.mark.airflow
         @pytest.mark.parametrize("name", self._scenarios)

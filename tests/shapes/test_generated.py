@@ -15,7 +15,7 @@ COUNT = int(os.environ.get("SECTIONBOT_TEST_GRAPHS", "8"))
 
 
 def split(name):
-    task_id, _, index = name.rstrip("]").partition("[")
+    task_id, _, index = name.partition("@")[0].rstrip("]").partition("[")
     return task_id, int(index or -1)
 
 
@@ -57,6 +57,8 @@ class Judge:
         for name in await self.check(f"releasing {marker}", runnable):
             task_id, index = split(name)
             line = lines[task_id]
+            if loop_pass := int(name.partition("@")[2] or 0):
+                assert loop_pass in line.passes or line.later_passes, self.told(f"{name} is in an unlisted pass.")
             assert index < 0 or line.width is None or index in (line.map_indexes or range(line.width)), self.told(name)
         progress = await offer.progress()
         assert progress.outcome, self.told(progress)
@@ -91,6 +93,10 @@ class Judge:
             if state != "skipped" or task_id in excused or task.does == "skip" or task.rule != "all_success":
                 continue
             parents = [each for each in states for parent in task.upstream if self.concerns(each, parent, task, index)]
+            if task.loop:
+                own_pass = name.partition("@")[2]
+                in_loop = (each for each in parents if self.dag.tasks[split(each)[0]].loop == task.loop)
+                parents = set(parents).difference(each for each in in_loop if each.partition("@")[2] != own_pass)
             if self.is_unlocked(task_id, index, states) and task.kind != "teardown":
                 assert any(states[each] != "success" for each in parents), self.told(f"{name} was forgotten.")
 

@@ -1,4 +1,4 @@
-"""Kinds of run, offers that go stale, and releases that would stall."""
+"""These scenarios cover the kinds of run, outdated offers, and releases that Airflow would not start."""
 
 import asyncio
 
@@ -161,7 +161,7 @@ async def marker_fails_after_the_release_and_the_run_is_deleted(trial):
     await trial.run()
     offer = await trial.offer()
     assert await offer.release() == "a b"
-    await trial.client.set_state(trial.dag_id, trial.run_id, "gate", "failed")
+    await trial.mark("gate", "failed")
     assert await offer.preview() == MarkerNotSuccessful("failed")
     assert await trial.clear("b") == ""
     await trial.api("DELETE", trial.run_path)

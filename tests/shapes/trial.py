@@ -1,4 +1,4 @@
-"""A run on the real Airflow, driven through `sections` as the bot drives it, and judged by what executed."""
+"""Drives a run on the real Airflow through `sections`, as the bot does, and records what its tasks executed."""
 
 import asyncio
 import time
@@ -8,10 +8,13 @@ from uuid import uuid4
 
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import send_clear, took_effect
+from sectionbot.sections.follow_ups import again_clearing, clearing_lines, retry_clearing
+from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import progress
-from sectionbot.sections.reading import fresh_preview, read_run
+from sectionbot.sections.reading import checked_preview, read_run
 from sectionbot.sections.release import unlock
+from sectionbot.sections.stop import stop
 
 PATIENCE_SECONDS = 400
 
@@ -41,9 +44,14 @@ def record(ti, suffix=""):
     return folder
 
 
+def loop_pass():
+    loop = get_current_context().get("loop")
+    return f"@{loop.index}" if loop else ""
+
+
 @task
 def work(x=None, y=None, returns=None, does=None):
-    record(get_current_context()["ti"])
+    record(get_current_context()["ti"], loop_pass())
     if does == "fail":
         raise RuntimeError("always fails")
     if does == "skip":
@@ -80,7 +88,7 @@ class Trial:
         return record.read_text().split() if record.exists() else []
 
     def news(self):
-        """What has executed since the last look, sorted."""
+        """Returns what has executed since the last call, sorted."""
         executed = self.executed
         new, self._seen = executed[self._seen :], len(executed)
         return " ".join(sorted(new))
@@ -96,7 +104,7 @@ class Trial:
             (self.folder / f"{order} {name}").unlink()
 
     async def api(self, method, path="", **arguments):
-        """A request about this Dag, as a person in Airflow would make it."""
+        """Makes a request about this Dag, as a person in Airflow would."""
         answer = await asyncio.to_thread(self.airflow.api, method, f"/dags/{self.dag_id}{path}", **arguments)
         assert answer.is_success, answer.text
         return answer
@@ -144,7 +152,11 @@ class Trial:
 
     async def states(self):
         instances = await self.client.task_instances(self.dag_id, self.run_id)
-        return {each.task_id + (f"[{each.map_index}]" if each.map_index >= 0 else ""): each.state for each in instances}
+        return {name_of(each): each.state for each in instances}
+
+    async def mark(self, task_id, state):
+        (instance,) = await self.client.task_instances(self.dag_id, self.run_id, task_id=task_id)
+        await self.client.set_state(instance, state)
 
     async def snapshot(self):
         return await read_run(self.client, self.dag_id, self.run_id)
@@ -158,7 +170,7 @@ class Trial:
         return await (await self.offer(task_id, map_index)).release()
 
     async def clear(self, *task_ids):
-        """A plain clear, as from Airflow's UI. Returns what it added."""
+        """Clears the tasks as Airflow's UI would, and returns what then executed."""
         await self.client.clear(self.dag_id, self.run_id, task_ids, dry_run=False)
         return await self.settle()
 
@@ -169,7 +181,7 @@ class Offer:
         self.cleared = None
 
     async def preview(self):
-        return await fresh_preview(self.client, self.address, self.manifest.id)
+        return await checked_preview(self.client, await self.trial.snapshot(), self.address, self.manifest.id)
 
     async def listed(self):
         preview = await self.preview()
@@ -199,15 +211,46 @@ class Offer:
     async def progress(self):
         return await self.ask(progress, self.cleared)
 
+    async def retry(self, chosen=None):
+        """Returns the retry's preview, and what it executed."""
+        clearing = await self.ask(retry_clearing, chosen, cleared=self.cleared)
+        listed = " ".join(map(spell, await self.ask(clearing_lines, clearing)))
+        await self.send(clearing)
+        return listed, await self.trial.settle()
+
+    async def offer_again(self):
+        await self.send(again_clearing(await self.trial.snapshot(), self.address))
+        return await self.trial.settle()
+
+    async def stop(self):
+        await stop(self.client, self.address, self.manifest, self.cleared)
+
+    async def irregular(self, **options):
+        return [(each.kind, each.instance.label) for each in await self.ask(irregularities, **options)]
+
     async def outcome(self):
         return (await self.progress()).outcome
 
 
+def name_of(instance):
+    """Returns the name that the instance's body records, such as `load[0]`, or `fit@2` in a loop."""
+    index = f"[{instance.map_index}]" if instance.map_index >= 0 else ""
+    return instance.task_id + index + (f"@{instance.loop_pass}" if instance.loop_pass else "")
+
+
 def spell(line):
-    """`load×2`, `load×?`, `ship[0]`; then `+` if it runs again, `<marker` if it waits, `>` before it for `rerun`."""
+    """Returns a short form of the line, such as `load×2`, `load×?` or `ship[0]`.
+
+    `@2` names the cleared passes and `~1` the passes that may follow. `+` means that the task runs again, `<marker`
+    that it waits for that marker, and a leading `>` that it belongs to `rerun`.
+    """
     text = (">" if line.after_section else "") + line.task_id
     if line.map_indexes:
         text += f"[{','.join(map(str, line.map_indexes))}]"
     elif line.mapped:
         text += f"×{'?' if line.width is None else line.width}"
+    if line.passes:
+        text += f"@{','.join(map(str, line.passes))}"
+    if line.later_passes:
+        text += f"~{line.later_passes}"
     return text + "+" * line.runs_again + "".join(f"<{marker}" for marker in line.waits_for)

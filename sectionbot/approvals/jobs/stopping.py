@@ -7,9 +7,11 @@ from sectionbot.approvals.jobs.late_clears import is_in_doubt, write_off
 from sectionbot.approvals.jobs.mending import abandon, finish
 from sectionbot.approvals.jobs.work import Work
 from sectionbot.audit.entry import Event
-from sectionbot.sections import follow_ups, states
+from sectionbot.sections import states
 from sectionbot.sections.progress import progress
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.stop import mark
+from sectionbot.sections.stop import stop as stop_section
 from sectionbot.store.states import LIVE, Cause, Stage, State
 from sectionbot.store.tables import Offer
 
@@ -32,10 +34,10 @@ async def stop(work: Work) -> None:
                     await finish(replace(work, intent=intent), tx, in_doubt=in_doubt)
     await work.confirm_claim()
     if manifest := manifest_of(work.offer, snapshot):
-        await follow_ups.stop(work.airflow, work.offer.address, manifest, work.offer.cleared)
+        await stop_section(work.airflow, work.offer.address, manifest, work.offer.cleared)
     else:
         for instance in still_active(work.offer, snapshot):
-            await follow_ups.mark(work.airflow, instance, states.FAILED)
+            await mark(work.airflow, instance, states.FAILED)
     async with work.step() as tx:
         offer = work.offer
         intents = await tx.intents(offer)

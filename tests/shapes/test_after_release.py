@@ -1,32 +1,14 @@
-"""After the release: progress, retry, stop, rerun, offering again, and going around the bot."""
+"""These scenarios cover what follows a release: progress, Retry, Stop, rerun, Offer again and manual changes."""
 
 import pytest
 
 from sectionbot.sections.clearing import took_effect
-from sectionbot.sections.follow_ups import again_clearing, clearing_lines, rerun_clearing, retry_clearing, stop
-from sectionbot.sections.irregularities import irregularities
+from sectionbot.sections.follow_ups import rerun_clearing, retry_clearing
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain
 from sectionbot.sections.release import UnlockRefused, lock, unlock
 from tests.shapes.scenarios import Scenarios
-from tests.shapes.trial import spell
 
-shape = Scenarios("mending")
-
-
-async def retry(offer, chosen=None):
-    clearing = await offer.ask(retry_clearing, chosen, cleared=offer.cleared)
-    listed = " ".join(map(spell, await offer.ask(clearing_lines, clearing)))
-    await offer.send(clearing)
-    return listed, await offer.trial.settle()
-
-
-async def offer_again(offer):
-    await offer.send(again_clearing(await offer.trial.snapshot(), offer.address))
-    return await offer.trial.settle()
-
-
-async def irregular(offer, **options):
-    return [(each.kind, each.instance.label) for each in await offer.ask(irregularities, **options)]
+shape = Scenarios("after_release")
 
 
 @shape("""
@@ -43,9 +25,9 @@ async def retry_one_index_then_the_rest(trial):
     assert [failed.label for failed in progress.failed] == ["load[eu]", "load[asia]"]
     assert progress.started < progress.ended
     trial.untell("fail", "load[0]", "load[2]")
-    assert await retry(offer, [("load", 2), ("load", 1)]) == ("load[2]+", "load[2]")
+    assert await offer.retry([("load", 2), ("load", 1)]) == ("load[2]+", "load[2]")
     assert await offer.outcome() == "failed"
-    assert await retry(offer) == ("load[0]+ reduce", "load[0] reduce")
+    assert await offer.retry() == ("load[0]+ reduce", "load[0] reduce")
     assert await offer.outcome() == "succeeded"
 
 
@@ -60,7 +42,7 @@ async def retry_beyond_the_section_with_its_setup(trial):
     offer = await trial.offer()
     assert await offer.release() == "a b down up"
     trial.untell("fail", "b")
-    assert await retry(offer) == ("up+ b+ c down+", "b c down up")
+    assert await offer.retry() == ("up+ b+ c down+", "b c down up")
     assert await offer.outcome() == "succeeded"
 
 
@@ -94,12 +76,12 @@ async def stop_lets_only_teardowns_start(trial):
     assert (await offer.progress()).counts == {"success": 1, "running": 1, "pending": 3}
     assert await offer.outcome() is None
     for _ in range(2):
-        await stop(trial.client, offer.address, offer.manifest, offer.cleared)
+        await offer.stop()
     assert await trial.settle() == "a down up"
     trial.untell("hold", "a")
     assert await offer.outcome() == "failed"
     assert not (await offer.ask(retry_clearing)).instances
-    assert await offer_again(offer) == "down up"
+    assert await offer.offer_again() == "down up"
     again = await trial.offer()
     assert await again.release() == "a b beyond down up"
 
@@ -114,7 +96,7 @@ async def stop_does_not_revive_a_failed_task_beyond(trial):
     offer = await trial.offer()
     await offer.start()
     await trial.until_executed("a")
-    await stop(trial.client, offer.address, offer.manifest, offer.cleared)
+    await offer.stop()
     assert await trial.settle() == "a"
     trial.untell("hold", "a")
 
@@ -136,7 +118,7 @@ async def rerun_with_an_empty_section(trial):
     await offer.send(await offer.ask(rerun_clearing))
     assert (await trial.settle(), await offer.outcome()) == ("load publish", "failed")
     trial.untell("fail", "publish")
-    assert await retry(offer) == ("publish+", "publish")
+    assert await offer.retry() == ("publish+", "publish")
 
 
 @shape('step("build") >> marker() >> step("a") >> step("b", trigger_rule="all_done")')
@@ -145,10 +127,10 @@ async def offer_again_locks_and_runs_again(trial):
     first = await trial.offer()
     old_preview = await first.preview()
     assert await first.release() == "a b"
-    assert await offer_again(first) == ""
+    assert await first.offer_again() == ""
     assert await first.preview() == MarkerExecutedAgain()
     second = await trial.offer()
-    assert await irregular(second) == []
+    assert await second.irregular() == []
     assert await second.listed() == "a+ b+"
     await unlock(trial.client, first.address, first.manifest.id, old_preview, "late")
     assert await trial.clear("a", "b") == ""
@@ -208,15 +190,15 @@ async def going_around_the_release_is_seen(trial):
     await trial.run()
     offer = await trial.offer()
     assert await trial.clear("a", "gap", "b") == ""
-    assert await irregular(offer) == []
-    await trial.client.set_state(trial.dag_id, trial.run_id, "b", "success")
-    assert await irregular(offer) == [("marked_successful", "b")]
+    assert await offer.irregular() == []
+    await trial.mark("b", "success")
+    assert await offer.irregular() == [("marked_successful", "b")]
     await offer.release()
-    assert await irregular(offer) == [("executed_unreleased", "a"), ("executed_unreleased", "b")]
+    assert await offer.irregular() == [("executed_unreleased", "a"), ("executed_unreleased", "b")]
     settled = await offer.progress()
-    assert await irregular(offer, settled=settled) == []
+    assert await offer.irregular(settled=settled) == []
     assert await trial.clear("gap", "b") == "b"
-    assert await irregular(offer, settled=settled) == [("ran_again", "b")]
+    assert await offer.irregular(settled=settled) == [("ran_again", "b")]
 
 
 @shape("""

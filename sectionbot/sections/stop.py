@@ -1,0 +1,75 @@
+"""Stops a released section."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.errors import Conflict, NotFound
+from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.sections import states
+from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.follow_ups import reach
+from sectionbot.sections.instances import InstanceIndex
+from sectionbot.sections.manifest import Manifest
+from sectionbot.sections.overlap import overlap
+from sectionbot.sections.planning import STOPPED_NOTE
+from sectionbot.sections.release import lock
+
+STOP_ROUNDS = 3
+
+
+async def stop(
+    client: AirflowClient, address: MarkerAddress, manifest: Manifest, cleared: Clearing | None = None
+) -> None:
+    """Locks the section, then fails its active instances. It is safe to repeat.
+
+    With `cleared`, it also stops the tasks beyond the section, which no guard holds.
+    """
+    await lock(client, address)
+
+    # The scheduler can start tasks meanwhile, so each round reads the instances again.
+    for _ in range(STOP_ROUNDS):
+        index = InstanceIndex(await client.task_instances(address.dag_id, address.run_id))
+        if not (steps := _stop_steps(index, address, manifest, reach(manifest, cleared))):
+            return
+        for step in steps:
+            await overlap(lambda change: mark(client, *change), step)
+        if never_started := [instance for step in steps for instance, _ in step if instance.state is None]:
+            await client.set_note(address.dag_id, address.run_id, never_started, STOPPED_NOTE)
+
+
+async def mark(client: AirflowClient, instance: TaskInstance, state: str) -> None:
+    with suppress(Conflict, NotFound):  # The instance has that state already, or has expanded.
+        await client.set_state(instance, state)
+
+
+def _stop_steps(
+    index: InstanceIndex, address: MarkerAddress, manifest: Manifest, tasks_to_stop: Collection[str]
+) -> list[list[tuple[TaskInstance, str]]]:
+    """Returns the changes of state in the order to make them, one list for each task.
+
+    When a state is set, Airflow clears the failed tasks downstream. So the tasks that must not start are marked
+    skipped first, beginning with the last. The active tasks are then failed, beginning with the first.
+    """
+    graph = manifest.graph
+    tasks = {task: index.around(graph, address, [task]) for task in graph.order if not graph[task].teardown}
+    # A setup that has started may finish, since its teardown would not follow a failure.
+    active = {
+        task: [each for each in instances if each.state and each.state not in states.FINISHED]
+        for task, instances in tasks.items()
+        if task in tasks_to_stop and not graph[task].setup
+    }
+    unguarded = [task for task in reversed(tasks) if task not in manifest.section]
+    pending = {
+        task: [each for each in tasks[task] if each.state is None] for task in unguarded if task in tasks_to_stop
+    }
+    downstream = graph.descendants(*(task for task in tasks_to_stop if active.get(task) or pending.get(task)))
+    revived = {
+        task: [each for each in tasks[task] if each.state == states.FAILED] for task in downstream & tasks.keys()
+    }
+    skips = [
+        [(each, states.SKIPPED) for each in (*pending.get(task, ()), *revived.get(task, ()))] for task in unguarded
+    ]
+    fails = [[(each, states.FAILED) for each in instances] for instances in active.values()]
+    return [step for step in (*skips, *fails) if step]
