@@ -22,7 +22,7 @@ from sectionbot.provider.operators import OnDemandSectionOperator
 
 
 @task
-def work(ti=None, dag_run=None, loop=None):
+def work(*, ti=None, dag_run=None, loop=None):
     name, folder = f"{ti.task_id}@{loop.index}", Path(dag_run.conf["folder"])
     with (folder / "executed").open("a") as executed:
         print(name, file=executed)
