@@ -95,7 +95,7 @@ async def timed(what: str, action: Callable[[], Awaitable[object]]) -> None:
 
 async def use(ana: Person) -> None:
     async def command(text: str, expected: str) -> None:
-        ana.dialogs = []
+        ana.last_dialog = None
         await ana.command(f"/section {text}")
         await ana.sees_dialog(expected)
 

@@ -1,5 +1,6 @@
 """What approvals needs to know from Slack."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Protocol
 
@@ -25,6 +26,12 @@ class Directory(Protocol):
 
     async def person(self, user_id: str, groups: frozenset[str], max_age: timedelta) -> Person:
         """The person, with those of `groups` that they are in."""
+
+    async def person_at_once(self, user_id: str, principals: Collection[str], max_age: timedelta) -> Person:
+        """Returns the person for break-glass or Stop, without waiting behind other lookups.
+
+        Their `groups` say only whether `principals` names them, so they must not be used for a quorum.
+        """
 
     async def has_account(self, principal: str) -> bool:
         """Whether Slack knows this email or user id."""

@@ -1,4 +1,4 @@
-"""Listening on an address."""
+"""Serves an aiohttp app on a configured address."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

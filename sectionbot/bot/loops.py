@@ -1,10 +1,11 @@
-"""Background loops that outlive their own failures and finish the step in hand."""
+"""Runs background loops. A loop goes on after a failed step, and a shutdown lets its current step finish."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 import structlog
 
@@ -15,7 +16,7 @@ from sectionbot.errors import SectionbotError
 FINISH_SECONDS = 7
 LONGEST_BACKOFF = 5
 AT_ONCE = 0.0
-# Whoever committed sends its next request first.
+# This short delay lets the code that committed send its next request first.
 SOON = 0.025
 log = structlog.get_logger()
 
@@ -24,12 +25,12 @@ log = structlog.get_logger()
 class Loop:
     name: str
     step: Callable[[], Awaitable[float]]
-    """Does what is due and returns the seconds until more will be."""
+    """A step does the work that is due, and returns the seconds until the next step."""
     after_commit: float | None = None
-    """The seconds after which a commit wakes it. None if it does not."""
+    """A commit wakes the loop after this many seconds. With None, commits do not wake it."""
     alarm: asyncio.Event = field(default_factory=asyncio.Event)
     about: str | None = None
-    """What its trouble is called, if not by its name."""
+    """Alerts use this name for the loop's trouble, in place of `name`."""
 
 
 class LoopRunner:
@@ -79,7 +80,7 @@ class LoopRunner:
         except asyncio.CancelledError as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            # Something that the step awaited was cancelled, which would end the loop without a word.
+            # Something that the step awaited was cancelled, which would silently end the loop.
             raise RuntimeError("A step was cancelled.") from error
         finally:
             del self._health.steps_since[loop.name]
@@ -92,8 +93,8 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-async def finish(tasks: list[asyncio.Task[None]], seconds: float) -> None:
-    """Let the tasks end by themselves for that long, then cancel them."""
+async def finish(tasks: list[asyncio.Task[Any]], seconds: float) -> None:
+    """Gives the tasks that many seconds to end, and then cancels them."""
     try:
         if tasks and seconds:
             await asyncio.wait(tasks, timeout=seconds)

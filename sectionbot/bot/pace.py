@@ -1,4 +1,4 @@
-"""How often the bot's loops act, in seconds. The defaults keep within Slack's limits and spare Airflow."""
+"""Sets how often the bot acts, in seconds. The defaults keep within Slack's limits and spare Airflow."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ class Pace:
     poll_while_ending: float = 0.07
     sweep: float = 60.0
     slow_checks: float = 15.0
-    # Together at most 60 in any ten seconds. The burst lets a run that has just ended be read without a wait.
+    # These two allow 60 requests in any ten seconds. The burst lets the bot read a run as soon as it has ended.
     watch_requests_per_second: float | None = 4.5
     watch_burst: int = 15
     between_posts: float = 1.05
@@ -19,6 +19,10 @@ class Pace:
     # An approval and its release come within this time, and so share one edit.
     before_minor_edits: float = 0.4
     between_batch_releases: float = 5.0
+    # After a burst of 6, this makes at most 18 of the 20 lists of user groups that Slack allows in a minute.
+    between_group_lists: float = 5.0
+    # Slack allows 100 lookups of an account in a minute. From this many on, recent answers are reused.
+    account_calls_in_a_rush: int | None = 40
     timers: float = 1.0
     retry: float = 2.0
     lease: float = LEASE_SECONDS

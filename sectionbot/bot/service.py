@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import structlog
-from slack_bolt.async_app import AsyncApp
 
 from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld
 from sectionbot.approvals.directory import SlackError
@@ -54,7 +53,7 @@ class Bot:
     async def run(self) -> None:
         """Until `stop` is set and the steps in hand have finished."""
         async with AsyncExitStack() as stack:
-            parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack))
+            parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack, self._pace))
             database = parts.context.database
             claim = claim_on(database, self._pace.lease)
             stack.push_async_callback(_give_up, claim)
@@ -66,17 +65,19 @@ class Bot:
             await database.migrate()
             secret = self._slack.signing_secret
             app = build_app(Responder(parts.context, parts.slack, parts.links), parts.workspace, secret)
+            requests = RequestsInHand(app)
             loops = [
+                Loop("reading accounts ahead", lambda: parts.workspace.read_ahead(self.config.current.policy)),
                 Loop("the config", self._reload_config),
                 Loop("checking the database", DatabaseWatch(parts, self.health, self._pace).step),
             ]
             if self._slack.app_token:
-                self._socket = Socket(app, parts.slack, self._slack.app_token.get_secret_value(), self._pace)
+                self._socket = Socket(requests, parts.slack, self._slack.app_token.get_secret_value(), self._pace)
                 stack.push_async_callback(self._socket.aclose)
                 loops.append(Loop("Slack's socket", self._socket.keep_open))
             await _check_start(parts, self._socket)
-            await stack.enter_async_context(RequestsInHand(app))
-            await self._listen(stack, parts, app)
+            await stack.enter_async_context(requests)
+            await self._listen(stack, parts, requests)
             await stack.enter_async_context(LoopRunner(loops, self.health, self._pace.retry))
             if not database.is_sqlite:
                 stack.callback(asyncio.create_task(self._hear_other_replicas(parts)).cancel)
@@ -88,10 +89,10 @@ class Bot:
             )
             await Leader(parts, self.config, claim, self.health, self._pace).run(self.stop)
 
-    async def _listen(self, stack: AsyncExitStack, parts: Parts, app: AsyncApp) -> None:
+    async def _listen(self, stack: AsyncExitStack, parts: Parts, requests: RequestsInHand) -> None:
         settings = self.config.current
         if self._socket is None and self._slack.signing_secret:
-            endpoint = slack_endpoint(app, parts.context, self._slack.signing_secret)
+            endpoint = slack_endpoint(requests, parts.context, self._slack.signing_secret)
             url = await stack.enter_async_context(serve(endpoint, "slack_address", settings.slack_address))
             self.request_url = url + PATH
         addresses = [settings.health_address] if settings.health_address else DEFAULT_ADDRESSES

@@ -13,6 +13,7 @@ from sectionbot.approvals.context import Context, Wording
 from sectionbot.approvals.directory import Directory, SlackError
 from sectionbot.bot.config.settings import Settings, SlackSettings
 from sectionbot.bot.monitoring.metrics import count_airflow_request
+from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.sections.wording import word_line
@@ -57,10 +58,12 @@ async def open_context(settings: Callable[[], Settings], directory: Directory) -
 
 
 @asynccontextmanager
-async def open_parts(settings: Callable[[], Settings], slack_settings: SlackSettings) -> AsyncIterator[Parts]:
+async def open_parts(
+    settings: Callable[[], Settings], slack_settings: SlackSettings, pace: Pace
+) -> AsyncIterator[Parts]:
     async with aiohttp.ClientSession() as session:
         slack = SlackClient(slack_settings, session)
-        workspace = Workspace(slack)
+        workspace = Workspace(slack, pace)
         async with open_context(settings, workspace) as context:
             yield Parts(
                 context,

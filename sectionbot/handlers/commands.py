@@ -52,8 +52,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
             await ack(text=message.text, blocks=message.blocks)
             return
         await ack()
-        as_a_click = {"user": {"id": command["user_id"]}, "channel": {"id": command["channel_id"]}}
-        await serve({**as_a_click, "trigger_id": command["trigger_id"]}, ids.Request(text=text))
+        await serve({**command, "user": {"id": command["user_id"]}}, ids.Request(text=text))
 
     @app.action(re.compile(f"^{ids.COMMAND}:"))
     async def pressed(ack: AsyncAck, body: Payload, action: Payload) -> None:

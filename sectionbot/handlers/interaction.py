@@ -1,4 +1,4 @@
-"""The two halves of every exchange: a click opens a dialog, and its submission is answered in it."""
+"""A click opens a dialog, and the bot answers its submission in that dialog."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import aiohttp
 import structlog
 from slack_bolt.async_app import AsyncAck
 from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
@@ -17,31 +19,30 @@ from sectionbot.errors import SectionbotError
 from sectionbot.policies import refusals
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block
+from sectionbot.views.blocks import Block, Message
 from sectionbot.views.commands import mistakes_text
-from sectionbot.views.dialogs import done_dialog, message_dialog, repeated_dialog, unopened_text, waiting_dialog
+from sectionbot.views.dialogs import done_dialog, message_dialog, repeated_dialog, waiting_dialog
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.refusals import fault_text, refusal_text, word_any_refusal
+from sectionbot.views.unopened import unopened_message
 
 Payload = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Mistakes:
-    """What is wrong with a submitted dialog, in plain text by the name of the input."""
+    """Says in plain text what is wrong with each input of a submitted dialog."""
 
     texts: dict[str, str]
 
 
 Result = Block | Refusal | Mistakes | None
-"""A dialog to show, a refusal to show, mistakes to mark, or None to close the dialog."""
+"""A result is a dialog or a refusal to show, mistakes to mark, or None to close the dialog."""
 
 ACK_WITHIN = 1.5
 OPEN_AT_ONCE_WITHIN = 0.25
 # Bolt sends an ack a moment after `ack` returns, and it would overwrite an update that came first.
 ACK_TRAVELS = 0.3
-# Bolt looks for an ack this often. In a rush of clicks, work that began sooner would hold up all their acks.
-ACK_LEAVES = 0.01
 _INPUTS: dict[type[Refusal], str] = {
     refusals.ReasonRequired: ids.REASON,
     refusals.ReasonMismatch: ids.REASON,
@@ -79,17 +80,16 @@ class Submission:
 
 @dataclass(frozen=True)
 class Responder:
-    """Where people are served."""
+    """Opens and answers Slack dialogs within Slack's deadlines."""
 
     context: Context
     slack: AsyncWebClient
     links: AirflowLinks
     after_serving: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
-    """Called with the id of a person who may have just changed something."""
+    """Each of these is called with the id of a person who may have just changed something."""
 
     async def open_dialog(self, body: Payload, work: Coroutine[Any, Any, Block | Refusal]) -> None:
         """Show what `work` returns, after a waiting dialog if it is slow: a trigger lasts only 3 s."""
-        await asyncio.sleep(ACK_LEAVES)
         task = asyncio.create_task(_guarded(work))
         await asyncio.wait([task], timeout=OPEN_AT_ONCE_WITHIN)
         ready = task.done()
@@ -102,18 +102,18 @@ class Responder:
                 view_id = (await self.slack.views_open(trigger_id=body["trigger_id"], view=first))["view"]["id"]
         except SlackError as error:
             log.warning("Could not open a dialog", error=str(error))
-            await task
+            dialog = _dialog(await task)
             if error.code not in ("exchanged_trigger_id", "trigger_exchanged"):
-                await self._whisper(body, unopened_text(error.code))
+                await self._answer_privately(body, unopened_message(error.code, dialog))
             return
         if not ready:
-            await self._update(view_id, _dialog(await task))
+            await self._update(body, view_id, _dialog(await task))
         if (body.get("view") or {}).get("type") == "home":
             await self._served(body)
 
     async def redraw_dialog(self, body: Payload, work: Awaitable[Block | Refusal]) -> None:
-        """Without a waiting dialog between, so that what the person has typed stays."""
-        await self._update(body["view"]["id"], _dialog(await _guarded(work)))
+        """This shows no waiting dialog, which would erase what the person has typed."""
+        await self._update(body, body["view"]["id"], _dialog(await _guarded(work)))
 
     async def answer(self, ack: AsyncAck, body: Payload, work: Callable[[Submission], Awaitable[Result]]) -> None:
         """Act on a submitted dialog once, and close it only when that is stored."""
@@ -129,7 +129,7 @@ class Responder:
         if not task.done():
             await ack(response_action="update", view=waiting_dialog())
             result, _ = await asyncio.gather(task, asyncio.sleep(ACK_TRAVELS))
-            await self._update(submission.view["id"], _dialog(result))
+            await self._update(body, submission.view["id"], _dialog(result))
         elif (result := task.result()) is None:
             await ack()
         elif isinstance(result, Mistakes):
@@ -144,19 +144,26 @@ class Responder:
         for listener in self.after_serving:
             await listener(body["user"]["id"])
 
-    async def _update(self, view_id: str, view: Block) -> None:
-        # The person may have closed it.
-        with suppress(SlackError):
+    async def _update(self, body: Payload, view_id: str, view: Block) -> None:
+        try:
             await self.slack.views_update(view_id=view_id, view=view)
+        except SlackError as error:
+            # Slack does not find a dialog that the person has closed.
+            if error.code != "not_found":
+                await self._answer_privately(body, unopened_message(error.code, view))
 
-    async def _whisper(self, body: Payload, text: str) -> None:
-        if channel := (body.get("channel") or {}).get("id"):
-            with suppress(SlackError):
-                await self.slack.chat_postEphemeral(channel=channel, user=body["user"]["id"], text=text)
+    async def _answer_privately(self, body: Payload, message: Message) -> None:
+        """A response URL also works in a channel that the bot is not in. Home and dialogs have none."""
+        if url := body.get("response_url"):
+            hook = AsyncWebhookClient(url, session=self.slack.session, retry_handlers=[], logger=self.slack.logger)
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with asyncio.timeout(hook.timeout):
+                    # By default, an answer to a click would overwrite the card.
+                    await hook.send(text=message.text, blocks=message.blocks, replace_original=False)
 
 
 def clicked(body: Payload) -> tuple[str, str]:
-    """The button's value, and who clicked it."""
+    """Returns the button's value and the id of the person who clicked it."""
     return body["actions"][0]["value"], body["user"]["id"]
 
 

@@ -1,4 +1,4 @@
-"""What `sectionbot doctor` checks of Slack."""
+"""`sectionbot doctor` runs these checks on Slack."""
 
 import asyncio
 from collections import defaultdict
@@ -13,7 +13,8 @@ from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.config.settings import ConfigError, Settings, SlackSettings
 from sectionbot.bot.slack.app_manifest import BOT_SCOPES
 from sectionbot.bot.slack.client import SlackClient
-from sectionbot.bot.slack.workspace import FOR_EVER, Workspace
+from sectionbot.bot.slack.installation import FOR_EVER
+from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.policies.authors import SERVICE_ACCOUNT, Authors
 from sectionbot.policies.people import Person, Standing, is_group
 from sectionbot.policies.policy import Policy
@@ -148,7 +149,7 @@ def _check_quorum(policy: Policy, everybody: list[Person]) -> Check:
 
 
 async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """A config with many groups runs into Slack's limit of 20 a minute."""
+    """Waits out rate limits, which a config with many people runs into."""
     for _ in range(RATE_LIMITS_WAITED_OUT):
         try:
             return await call()

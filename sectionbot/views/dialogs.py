@@ -66,10 +66,6 @@ def withdrawn_dialog() -> Block:
     return message_dialog("Your approval is withdrawn.")
 
 
-def unopened_text(slack_error: str) -> str:
-    return f":warning: Slack would not open the dialog ({escape(slack_error)}). Try again in a moment."
-
-
 def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
     offer, policy = ballot.offer, ballot.policy
     starts_now = ballot.decides and not ballot.blocker

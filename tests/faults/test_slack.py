@@ -38,7 +38,7 @@ async def test_a_reply_whose_answer_was_lost_is_posted_once(world, dag):
     run.failing.add("deploy")
     world.slack.faults.lose_answer("chat.postMessage")
     await world.vote(world.ana, card)
-    await world.slack.until(lambda: world.slack.calls("conversations.replies"))
+    await world.slack.until(lambda: any("oldest" in call.args for call in world.slack.calls("conversations.replies")))
     await world.settle()
     assert ["failed" in reply for reply in card.replies] == [True]
 
@@ -51,7 +51,7 @@ async def test_a_release_waits_while_slack_cannot_vouch_for_the_voter(world, dag
     await world.ana.submit()
     await world.stop(kill=True)
     world.airflow.heal()
-    world.slack.faults.server_error("usergroups.users.list", times=FOREVER)
+    world.slack.faults.server_error("usergroups.list", times=FOREVER)
     await world.start()
     await world.slack.shows(card, "Slack cannot say")
     assert run.executed == LOCKED
@@ -127,7 +127,7 @@ async def test_a_reply_whose_card_was_deleted_comes_once_though_its_first_try_wa
     run, card = await offered(world, dag)
     await world.vote(world.ana, card)
     await ran_once(world, run, card)
-    world.slack.faults.refuse("chat.update", "is_archived", times=10**6)
+    world.slack.faults.server_error("chat.update", times=FOREVER)
     world.slack.faults.server_error("chat.postMessage", takes_effect=takes_effect)
     world.slack.delete(card)
     run.rerun("deploy")

@@ -12,7 +12,7 @@ UNHURRIED = {"poll": 0.2, "poll_while_ending": 0.2, "slow_checks": 2, "timers": 
 
 async def ask(person, text, *expected):
     """Type the command, and wait for a dialog that shows all that is expected."""
-    person.dialogs = []
+    person.last_dialog = None
     await person.command(f"/section {text}")
     return await person.sees_dialog(*expected)
 

@@ -57,7 +57,7 @@ async def test_break_glass_on_the_host_needs_no_slack_and_is_announced_later(wor
     card = await world.card("Deploy")
     if not bot_is_up:
         await world.stop()
-    for method in ("users.info", "usergroups.users.list"):
+    for method in ("users.info", "usergroups.list"):
         world.slack.faults.server_error(method, times=1000)
 
     status, output = await break_glass_on_host(world, "--break-glass", typed="y\nship it\n")

@@ -44,13 +44,13 @@ async def test_simultaneous_votes_share_a_lookup_and_release_once(world, dag):
     for person in people:
         await person.click(card, "Approve")
         await person.sees_dialog("Will run")
-    before = len(world.slack.calls("usergroups.users.list"))
-    world.slack.faults.delay("usergroups.users.list", seconds=0.7)
+    before = len(world.slack.calls("usergroups.list"))
+    world.slack.faults.delay("usergroups.list", seconds=0.7)
     await asyncio.gather(*(person.submit() for person in people))
     await world.slack.shows(card, "Succeeded")
     assert run.executed.count("deploy") == 1
     # One for the three votes, and at most one more for each vote that then finds another voter.
-    assert len(world.slack.calls("usergroups.users.list")) - before <= 4
+    assert len(world.slack.calls("usergroups.list")) - before <= 4
 
 
 async def test_a_withdrawn_vote_does_not_count(world, dag):
@@ -103,7 +103,7 @@ async def test_nothing_is_released_when_slack_cannot_say(world, dag):
     run, card = await offered(world, dag)
     await world.ana.click(card, "Run section")
     await world.ana.sees_dialog("Will run")
-    world.slack.faults.server_error("usergroups.users.list")
+    world.slack.faults.server_error("usergroups.list")
     await world.ana.submit()
     await world.ana.sees_dialog("Slack could not say")
     await world.settle()

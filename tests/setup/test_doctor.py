@@ -118,7 +118,7 @@ async def test_a_quorum_that_slacks_people_cannot_fill(world, doctor):
 
 
 async def test_a_rate_limit_is_waited_out(world, doctor):
-    world.slack.faults.rate_limit("usergroups.users.list")
+    world.slack.faults.rate_limit("usergroups.list")
     assert await doctor() == []
 
 

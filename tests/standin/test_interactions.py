@@ -47,9 +47,7 @@ async def test_from_a_click_through_a_dialog(slack, app, client, ana, card, clic
     await ana.click(card, "Go")
     assert (clicks[0]["actions"][0]["value"], clicks[0]["container"]["message_ts"]) == ("7", card.ts)
     opened = await client.views_open(trigger_id=clicks[0]["trigger_id"], view=modal(section("Wait"), submit=None))
-    await client.views_update(view_id=opened["view"]["id"], hash=opened["view"]["hash"], view=FORM)
-    with pytest.raises(SlackApiError, match="hash_conflict"):
-        await client.views_update(view_id=opened["view"]["id"], hash=opened["view"]["hash"], view=FORM)
+    await client.views_update(view_id=opened["view"]["id"], view=FORM)
 
     assert await ana.submit() == {"note": "Please complete this required field."}
     assert await ana.submit({"Note": "a"}) == {"note": "Say more"}
@@ -131,17 +129,3 @@ async def test_delivery_faults(slack, ana, card, clicks):
     await slack.until(lambda: len(slack.calls("apps.connections.open")) > 1 and slack.connections)
     await ana.click(card, "Go")
     assert len(clicks) == 3
-
-
-async def test_dialogs_stack_three_deep(slack, client, ana, card, clicks):
-    async def show(method, text):
-        await ana.click(card, "Go")
-        await method(trigger_id=clicks[-1]["trigger_id"], view=modal(section(text)))
-
-    await show(client.views_open, "first")
-    await show(client.views_push, "second")
-    await show(client.views_push, "third")
-    with pytest.raises(SlackApiError, match="push_limit_reached"):
-        await show(client.views_push, "fourth")
-    ana.close_dialog()
-    assert "second" in ana.dialog

@@ -6,6 +6,7 @@ from slack_sdk.errors import SlackApiError
 from sectionbot.demo.slack import SlackStandIn
 from tests.standin.blocks import actions, button, field, option, plain, section
 from tests.standin.bolt import web_client
+from tests.support.fake_airflow import FakeAirflow
 
 
 async def refusal(call):
@@ -26,20 +27,15 @@ async def test_a_message_is_posted_by_name_and_edited_by_id(slack, client, deplo
     assert (card.text, card.blocks, card.edits) == ("Two", [], 1)
 
 
-async def test_history_pages_and_hides_threads_ephemerals_and_payloads(slack, client, deploys, ana):
-    metadata = {"event_type": "card", "event_payload": {"id": 1}}
-    first = await client.chat_postMessage(channel=deploys.id, text="first", metadata=metadata)
+async def test_history_pages_and_hides_threads_and_ephemerals(slack, client, deploys, ana):
+    first = await client.chat_postMessage(channel=deploys.id, text="first")
     await client.chat_postMessage(channel=deploys.id, text="reply", thread_ts=first["ts"])
     await client.chat_postEphemeral(channel=deploys.id, user=ana.id, text="psst")
     await client.chat_postMessage(channel=deploys.id, text="second")
     pages = [page["messages"] async for page in await client.conversations_history(channel=deploys.id, limit=1)]
     assert [[each["text"] for each in page] for page in pages] == [["second"], ["first"]]
-    assert pages[1][0]["metadata"] == {"event_type": "card"}
-    thread = await client.conversations_replies(channel=deploys.id, ts=first["ts"], include_all_metadata=True)
-    assert [(each["text"], each.get("metadata")) for each in thread["messages"]] == [
-        ("first", metadata),
-        ("reply", None),
-    ]
+    thread = await client.conversations_replies(channel=deploys.id, ts=first["ts"])
+    assert [each["text"] for each in thread["messages"]] == ["first", "reply"]
     assert [each.text for each in ana.ephemerals] == ["psst"]
 
 
@@ -153,11 +149,28 @@ async def test_formatting_is_read_as_slack_shows_it(slack, client, deploys, ana)
     assert card.mentions == {"here"}
 
 
-async def test_a_channel_and_its_members_are_described(slack, client, ana):
-    slack.add_person("Sam")
-    secret = slack.add_channel("secret", ana, private=True)
-    assert (await client.conversations_info(channel=secret.id))["channel"]["is_private"]
-    members = (await client.conversations_members(channel=secret.id))["members"]
-    assert members == [ana.id, (await client.auth_test())["user_id"]]
-    slack.scopes.remove("groups:read")
-    assert await error(client.conversations_info(channel=secret.id)) == "missing_scope"
+async def test_a_deleted_message_with_replies_stays_as_a_tombstone(slack, client, deploys):
+    ts = (await client.chat_postMessage(channel=deploys.id, text="card"))["ts"]
+    await client.chat_postMessage(channel=deploys.id, text="reply", thread_ts=ts)
+    slack.delete(deploys.messages[0])
+    (left,) = (await client.conversations_history(channel=deploys.id))["messages"]
+    assert (left["ts"], left["subtype"], left["user"], left["reply_count"]) == (ts, "tombstone", "USLACKBOT", 1)
+    assert await error(client.chat_update(channel=deploys.id, ts=ts, text="y")) == "cant_update_message"
+
+
+async def test_an_org_wide_token_must_name_a_workspace(slack, client, deploys):
+    slack.install_org_wide()
+    teams = [team["id"] for team in (await client.auth_teams_list())["teams"]]
+    assert await error(client.users_conversations()) == await error(client.usergroups_list()) == "missing_argument"
+    assert [len((await client.users_conversations(team_id=team))["channels"]) for team in teams] == [1, 0]
+
+
+async def test_a_fault_that_never_fires_fails_its_test():
+    with pytest.raises(AssertionError, match=r"never fired.*users\.info"):
+        async with SlackStandIn() as slack:
+            slack.faults.rate_limit("users.info")
+            slack.faults.clear()
+    with pytest.raises(AssertionError, match=r"never fired.*nowhere"):
+        async with FakeAirflow() as airflow:
+            airflow.fail(500, on="nowhere")
+            airflow.heal()

@@ -10,8 +10,7 @@ from sqlalchemy import ColumnElement, case, select, update
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.notify.reminders import drop_if_stale
-from sectionbot.approvals.transaction import stable_id
-from sectionbot.bot.messages.posting import Poster
+from sectionbot.bot.messages.posting import Poster, digest
 from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
@@ -65,7 +64,7 @@ class Outbox:
             return min(busy.values(), default=self._pace.timers)
         try:
             message = await self._renderer.card(card)
-            if await self._poster.post(card, card.channel, message, digest=_digest(message)):
+            if await self._poster.post(card, card.channel, message):
                 await self._shown(card, message)
             log.info("Posted a card", offer=card.id, channel=card.channel)
         except Exception as error:
@@ -90,7 +89,7 @@ class Outbox:
             return early
         try:
             message = await self._renderer.card(card)
-            if _digest(message) != card.digest:
+            if digest(message) != card.digest:
                 self._edits_spent_until = now + owed + each
                 # If the answer is lost, what Slack shows is unknown.
                 await self._poster.store(card, digest=None)
@@ -156,7 +155,7 @@ class Outbox:
         # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
         row = update(Card).where(Card.id == card.id)
         async with self._context.database.transaction() as session:
-            await session.execute(row.values(digest=_digest(message), due_at=datetime.now(UTC), not_before=None))
+            await session.execute(row.values(digest=digest(message), due_at=datetime.now(UTC), not_before=None))
             await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
         self._health.worked(card.channel)
 
@@ -173,7 +172,3 @@ class Outbox:
         else:
             await self._poster.try_later(post, SlackError("message", "cannot be drawn"))
             raise error
-
-
-def _digest(message: Message) -> str:
-    return stable_id(message.text, message.blocks)

@@ -1,4 +1,4 @@
-"""Posting a message exactly once, within Slack's limit for a channel."""
+"""Posts each message exactly once, within Slack's limit for a channel."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import update
 
 from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.workspace import Workspace
@@ -18,7 +19,8 @@ from sectionbot.views.blocks import Block, Message
 
 # Our clock and Slack's may differ.
 SEARCH_MARGIN = timedelta(minutes=30)
-UNTIL_SOMEBODY_MENDS_IT = 30
+# A refusal lasts until somebody fixes the channel, so the next try waits this many times as long.
+REFUSED_PAUSE_FACTOR = 30
 RECENT_MESSAGES = 999
 
 
@@ -33,7 +35,7 @@ class Poster:
         self._already_there: dict[str, dict[str, str]] = {}
 
     def busy_channels(self) -> dict[str, float]:
-        """The seconds for which each channel takes no further post."""
+        """Returns the seconds for which each channel takes no further post."""
         now = asyncio.get_running_loop().time()
         return {channel: until - now for channel, until in self._free_at.items() if until > now}
 
@@ -41,13 +43,8 @@ class Poster:
         if channel_id := await self._workspace.channel_id(channel):
             await self._recent(channel_id)
 
-    async def post(
-        self, post: Card | Notice, channel: str, message: Message, thread: str | None = None, **shown: Any
-    ) -> bool:
-        """Store the message's address on `post`. False when it was there already, from a try whose answer was lost.
-
-        `shown` is stored with the address of a new message, so that no other loop takes it for one to edit.
-        """
+    async def post(self, post: Card | Notice, channel: str, message: Message, thread: str | None = None) -> bool:
+        """Posts the message and stores its address on `post`. Returns False if an earlier try had already posted it."""
         self._free_at[channel] = asyncio.get_running_loop().time() + self._pace.between_posts
         channel_id = (post.posting_since and post.channel_id) or await self._workspace.channel_id(channel)
         if channel_id is None:
@@ -73,6 +70,8 @@ class Poster:
             if not error.uncertain:
                 await self.store(post, posting_since=earlier_try)
             raise
+        # A card without its digest would look to the edit loop like one that needs an edit.
+        shown = {"digest": digest(message)} if isinstance(post, Card) else {}
         await self.store(post, ts=answer["ts"], not_before=None, **shown)
         return True
 
@@ -80,20 +79,31 @@ class Poster:
         assert card.channel_id and card.ts
         async with self._database.read() as session:
             await self._claim.confirm(session)
-        await self._slack.chat_update(
-            channel=card.channel_id, ts=card.ts, text=message.text, blocks=_marked(card, message)
-        )
+        try:
+            answer = await self._slack.chat_update(
+                channel=card.channel_id, ts=card.ts, text=message.text, blocks=_marked(card, message)
+            )
+        except SlackError as error:
+            # Slack does not document its answer for a tombstone, so any other refusal is looked into.
+            refused = not (error.uncertain or error.retry_after or error.code == "message_not_found")
+            if not (refused and await self.is_deleted(card)):
+                raise
+        else:
+            if not _is_tombstone(answer.get("message") or {}):
+                return
+        raise SlackError("chat.update", "message_not_found")
 
     async def is_deleted(self, card: Card) -> bool:
+        """Returns False when Slack cannot say."""
         assert card.channel_id and card.ts
         try:
-            await self._slack.chat_getPermalink(channel=card.channel_id, message_ts=card.ts)
+            thread = await self._slack.conversations_replies(channel=card.channel_id, ts=card.ts, limit=1)
         except SlackError as error:
-            return error.code == "message_not_found"
-        return False
+            return error.code == "thread_not_found"
+        return any(_is_tombstone(message) for message in thread["messages"] if message["ts"] == card.ts)
 
     async def post_anew(self, card: Card) -> None:
-        """For a card that is gone, or can no longer be edited."""
+        """Has a card posted again that is gone or can no longer be edited."""
         if card.channel_id and card.ts:
             # The old message must not be taken for the new one. A later one is a repost that a restore forgot.
             recent = await self._recent(card.channel_id)
@@ -114,11 +124,11 @@ class Poster:
 
     async def try_later(self, post: Card | Notice, error: SlackError) -> None:
         # A post whose answer was lost may need a moment to show in the channel's history.
-        pause = error.retry_after or self._pace.retry * (2 if error.uncertain else UNTIL_SOMEBODY_MENDS_IT)
+        pause = error.retry_after or self._pace.retry * (2 if error.uncertain else REFUSED_PAUSE_FACTOR)
         await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=pause))
 
     async def _recent(self, channel_id: str) -> dict[str, str]:
-        """The posts that were in the channel when this process began to lead. A restored database lacks some."""
+        """Returns the posts that were in the channel when this process began to lead. A restore forgets some."""
         if channel_id not in self._already_there:
             try:
                 page = await self._slack.conversations_history(channel=channel_id, limit=RECENT_MESSAGES)
@@ -130,7 +140,7 @@ class Poster:
         return self._already_there[channel_id]
 
     async def _posts_among(self, messages: list[dict[str, Any]]) -> dict[str, str]:
-        """The `ts` of this bot's messages, by the id that they are marked with."""
+        """Maps the id in each of this bot's messages to the message's `ts`."""
         bot_id = (await self._workspace.identity())["bot_id"]
         return {
             (message.get("blocks") or [{}])[0].get("block_id", "").rpartition(":")[0]: message["ts"]
@@ -156,6 +166,15 @@ class Poster:
                 return ts
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                 return None
+
+
+def digest(message: Message) -> str:
+    return stable_id(message.text, message.blocks)
+
+
+def _is_tombstone(message: dict[str, Any]) -> bool:
+    """A deleted message that has replies stays in the channel as a tombstone."""
+    return message.get("subtype") == "tombstone"
 
 
 def _marked(post: Card | Notice, message: Message) -> list[Block]:

@@ -1,4 +1,4 @@
-"""What is going wrong, and since when."""
+"""Records which parts of the bot are failing, and since when."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ class Trouble:
     since: datetime
     message: str
     about: str
-    """What the operators hear of. Many parts fail when one Airflow is down, and that is one piece of news."""
+    """Troubles with the same `about` share one alert, because many parts fail when one Airflow is down."""
 
 
 class Health:
@@ -42,5 +42,5 @@ class Health:
         self.troubles.pop(part, None)
 
     def stuck(self) -> list[str]:
-        """The loops whose step has outlasted every timeout."""
+        """Names the loops whose current step has lasted longer than any timeout allows."""
         return [name for name, since in self.steps_since.items() if datetime.now(UTC) - since > LONGEST_STEP]

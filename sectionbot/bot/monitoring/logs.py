@@ -1,4 +1,4 @@
-"""Structured logs on standard error: JSON, or plain lines at a terminal."""
+"""Sends structured logs to standard error, as JSON or, at a terminal, as plain lines."""
 
 import logging
 import sys
@@ -11,7 +11,7 @@ def configure_logs() -> None:
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
-        # A plain traceback: the richer ones print local variables, and with them secrets.
+        # Tracebacks stay plain, because richer ones print local variables, which can hold secrets.
         structlog.processors.format_exc_info,
     ]
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)

@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /metrics."""
+"""Serves /healthz, /readyz and /metrics."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -33,7 +33,7 @@ def probes(database: Database, health: Health, takes_clicks: Callable[[], Awaita
 
     async def metrics(_: web.Request) -> web.Response:
         gauges.read_process()
-        # The rest matters most when the database is away.
+        # The other metrics are served even when the database is down, since they matter most then.
         with suppress(DatabaseUnavailable, TimeoutError):
             async with asyncio.timeout(DATABASE_SECONDS):
                 await gauges.read_database()

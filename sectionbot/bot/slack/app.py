@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import secrets
+from contextlib import suppress
+from typing import Any
 
 from pydantic import SecretStr
 from slack_bolt import BoltResponse
@@ -12,10 +14,11 @@ from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartH
 
 from sectionbot.bot.loops import finish
 from sectionbot.bot.slack.workspace import Workspace
-from sectionbot.handlers.interaction import ACK_TRAVELS, Responder
+from sectionbot.handlers.interaction import Responder
 from sectionbot.handlers.registry import register_all
 
 LAST_REQUESTS_SECONDS = 5
+ACKS_LEAVE = 0.005
 
 
 def build_app(responder: Responder, workspace: Workspace, signing_secret: SecretStr | None) -> AsyncApp:
@@ -36,21 +39,46 @@ def build_app(responder: Responder, workspace: Workspace, signing_secret: Secret
 
 
 class RequestsInHand(AsyncListenerStartHandler):
-    """Bolt runs each listener as a task that nobody awaits, and SIGTERM must not cut one off."""
+    """Keeps track of the requests being served, so that a shutdown finishes each one that was acknowledged."""
 
     def __init__(self, app: AsyncApp) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+        self.app = app
+        self.closing = False
+        self._tasks: set[asyncio.Task[Any]] = set()
         app.listener_runner.listener_start_handler = self
 
     async def handle(self, request: AsyncBoltRequest, response: BoltResponse | None) -> None:
-        if task := asyncio.current_task():
+        """Bolt calls this in each listener's task, which nobody else awaits."""
+        self.track(asyncio.current_task())
+
+    def track(self, task: asyncio.Task[Any] | None) -> None:
+        if task:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
+
+    def take_click(self, request: AsyncBoltRequest) -> bool:
+        """Takes over the request if it is a click. The caller must then acknowledge it at once.
+
+        A click's ack carries nothing, so in a rush all the acks can leave before Bolt looks at any click.
+        """
+        if is_click := request.body.get("type") == "block_actions":
+            self.track(asyncio.create_task(self._serve_after_the_acks(request)))
+        return bool(is_click)
+
+    async def _serve_after_the_acks(self, request: AsyncBoltRequest) -> None:
+        await asyncio.sleep(ACKS_LEAVE)
+        await self.app.async_dispatch(request)
 
     async def __aenter__(self) -> None:
         pass
 
     async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if self._tasks:
-            await finish(list(self._tasks), 0 if error else LAST_REQUESTS_SECONDS)
-            await asyncio.sleep(ACK_TRAVELS)
+        self.closing = True
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0 if error else LAST_REQUESTS_SECONDS):
+                    # A request that is waited for here can still start its listener's task.
+                    while self._tasks:
+                        await asyncio.wait(self._tasks)
+        finally:
+            await finish(list(self._tasks), 0)

@@ -1,4 +1,4 @@
-"""The Slack app that the bot runs as."""
+"""Describes the Slack app that the bot runs as."""
 
 import json
 from typing import Any
@@ -18,7 +18,7 @@ BOT_SCOPES = (
 
 
 def app_manifest(request_url: str | None = None) -> dict[str, Any]:
-    """The manifest for Socket Mode, or for HTTP mode when Slack is to call `request_url`."""
+    """Returns the manifest for Socket Mode, or for HTTP mode when Slack is to call `request_url`."""
     endpoint = {"request_url": request_url} if request_url else {}
     menus = {"message_menu_options_url": request_url} if request_url else {}
     command = {
@@ -49,6 +49,6 @@ def app_manifest(request_url: str | None = None) -> dict[str, Any]:
 
 
 def creation_link(manifest: dict[str, Any]) -> str:
-    """A link that opens Slack's "Create an app" dialog with the manifest filled in."""
+    """Returns a link that opens Slack's "Create an app" dialog with the manifest filled in."""
     query = urlencode({"new_app": 1, "manifest_json": json.dumps(manifest, separators=(",", ":"))})
     return f"https://api.slack.com/apps?{query}"

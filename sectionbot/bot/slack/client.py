@@ -1,4 +1,4 @@
-"""The one way that the bot calls Slack's Web API."""
+"""Every call to Slack's Web API goes through this client."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ TOKEN_REFUSED = {"invalid_auth", "not_authed", "token_revoked", "token_expired",
 
 
 class SlackClient(AsyncWebClient):
-    """Raises only SlackError, never sends a request twice, and rests a rate-limited method for as long as told."""
+    """This client raises only SlackError, never repeats a request, and pauses a method that hits its rate limit."""
 
     def __init__(self, settings: SlackSettings, session: aiohttp.ClientSession) -> None:
         # The SDK's debug log holds request bodies and response URLs.
@@ -55,7 +55,7 @@ class SlackClient(AsyncWebClient):
         raise error
 
     def _note_token(self, method: str, *, refused: bool) -> None:
-        # That one goes by the app token.
+        # That method uses the app token, so it says nothing about the bot token.
         if method != "apps.connections.open":
             self.token_refused = refused
 

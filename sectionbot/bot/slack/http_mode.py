@@ -6,11 +6,11 @@ from contextlib import suppress
 from aiohttp import web
 from pydantic import SecretStr
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
-from slack_bolt.async_app import AsyncApp
 from slack_sdk.signature import SignatureVerifier
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
+from sectionbot.bot.slack.app import RequestsInHand
 from sectionbot.store.database import DatabaseUnavailable
 
 PATH = "/slack/events"
@@ -18,7 +18,7 @@ LARGEST_REQUEST = 1024 * 1024
 RECEIPT_SECONDS = 0.5
 
 
-def slack_endpoint(app: AsyncApp, context: Context, signing_secret: SecretStr) -> web.Application:
+def slack_endpoint(requests: RequestsInHand, context: Context, signing_secret: SecretStr) -> web.Application:
     verifier = SignatureVerifier(signing_secret.get_secret_value())
 
     async def receive(request: web.Request) -> web.Response:
@@ -27,7 +27,9 @@ def slack_endpoint(app: AsyncApp, context: Context, signing_secret: SecretStr) -
             raise web.HTTPUnauthorized
         if await _is_replay(context, request.headers["X-Slack-Signature"]):
             return web.Response()
-        return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
+        if requests.take_click(parsed := await to_bolt_request(request)):
+            return web.Response()
+        return await to_aiohttp_response(await requests.app.async_dispatch(parsed))
 
     endpoint = web.Application(client_max_size=LARGEST_REQUEST, handler_args={"auto_decompress": False})
     endpoint.router.add_post(PATH, receive)
@@ -35,7 +37,7 @@ def slack_endpoint(app: AsyncApp, context: Context, signing_secret: SecretStr) -
 
 
 def _is_signed(verifier: SignatureVerifier, body: bytes, request: web.Request) -> bool:
-    """By Slack, and within the last five minutes."""
+    """Tells whether Slack signed the request within the last five minutes."""
     timestamp, signature = (request.headers.get(f"X-Slack-{name}", "") for name in ("Request-Timestamp", "Signature"))
     # The SDK raises on a body that is not UTF-8, a time that is no number and a signature that is not ASCII.
     with suppress(ValueError, TypeError, OverflowError):

@@ -5,38 +5,42 @@ from typing import Any
 
 import structlog
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
-from slack_bolt.adapter.socket_mode.async_internals import run_async_bolt_app
-from slack_bolt.async_app import AsyncApp
+from slack_bolt.async_app import AsyncBoltRequest
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack.app import RequestsInHand
 from sectionbot.bot.slack.client import SlackClient
 
 CONNECT_SECONDS = 5
 LAST_ACKS_SECONDS = 3
-ACKS_LEAVE = 0.005
 log = structlog.get_logger()
 
 
 class _Handler(AsyncSocketModeHandler):
+    def __init__(self, requests: RequestsInHand, app_token: str, slack: SlackClient) -> None:
+        super().__init__(requests.app, app_token, web_client=slack)
+        self._requests = requests
+
     async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
-        """A click's ack carries nothing, so in a rush all the acks leave before Bolt looks at any click."""
-        if req.payload.get("type") != "block_actions":
-            return await super().handle(client, req)
-        await client.send_socket_mode_response(SocketModeResponse(req.envelope_id))
-        await asyncio.sleep(ACKS_LEAVE)
-        await run_async_bolt_app(self.app, req)
-        return None
+        if self._requests.closing:
+            # Without an ack, Slack tells the person to try again.
+            return
+        self._requests.track(asyncio.current_task())
+        if self._requests.take_click(AsyncBoltRequest(mode="socket_mode", body=req.payload)):
+            await client.send_socket_mode_response(SocketModeResponse(req.envelope_id))
+        else:
+            await super().handle(client, req)
 
 
 class Socket:
     """A connection can answer pings and deliver nothing, so one that has long been silent is replaced."""
 
-    def __init__(self, app: AsyncApp, slack: SlackClient, app_token: str, pace: Pace) -> None:
-        self._app = app
+    def __init__(self, requests: RequestsInHand, slack: SlackClient, app_token: str, pace: Pace) -> None:
+        self._requests = requests
         self._slack = slack
         self._app_token = app_token
         self._pace = pace
@@ -58,7 +62,7 @@ class Socket:
     async def _replace(self) -> None:
         """The new connection opens before the old one closes, so that no click falls between them."""
         url = await self.new_address()
-        fresh = _Handler(self._app, self._app_token, web_client=self._slack)
+        fresh = _Handler(self._requests, self._app_token, self._slack)
         # The SDK's own reconnecting would hide a refused token, and retries for ever.
         fresh.client.wss_uri, fresh.client.default_auto_reconnect_enabled = url, False
         fresh.client.socket_mode_request_listeners.insert(0, self._heard)
@@ -72,7 +76,7 @@ class Socket:
             raise
         old, self._handler = self._handler, fresh
         try:
-            # Not is_connected(), which also goes false when the wall clock jumps ahead.
+            # is_connected() would not do here, because it also turns false when the wall clock jumps ahead.
             if old and old.client.current_session and not old.client.current_session.closed:
                 log.info("Replaced a silent socket")
                 # A request that has just come is acknowledged on the connection that brought it.

@@ -1,4 +1,4 @@
-"""What one person sees in Slack, as JSON for the page."""
+"""Describes what one person sees in Slack, as JSON for the page."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -23,10 +23,10 @@ def scene(workspace: Workspace, account: Account, channel: Channel | None) -> Js
         "messages": [
             _message(message, [_message(each, []) for each in visible if each.thread_ts == message.ts])
             for message in visible
-            if message.broadcast or not message.thread_ts
+            if not message.thread_ts
         ],
         "home": _view(account.home) if account.home and not channel else None,
-        "dialog": _view(account.dialogs[-1]) if account.dialogs else None,
+        "dialog": _view(account.dialog) if account.dialog else None,
     }
 
 

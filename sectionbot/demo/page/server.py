@@ -1,4 +1,4 @@
-"""The page's files and the requests that it makes, served beside the stand-in's API."""
+"""Serves the page's files and answers its requests, beside the stand-in's API."""
 
 from contextlib import aclosing
 from pathlib import Path
@@ -132,7 +132,7 @@ class Page:
         return workspace.channels[channel_id].timeline[ts] if ts else workspace.views[surface_id]
 
     def _written(self, channel: str) -> dict[str, float]:
-        """The files of a channel's example, with the times of writing."""
+        """Maps each file of a channel's example to the time when it was written."""
         folders = EXAMPLE_OF_CHANNEL[channel].folders if channel in EXAMPLE_OF_CHANNEL else ()
         paths = (path for folder in folders for path in self._files.glob(f"{folder}/**/*") if path.is_file())
         return {path.relative_to(self._files).as_posix(): path.stat().st_mtime for path in paths}

@@ -1,4 +1,4 @@
-"""The part of Block Kit that the stand-in draws, with Slack's limits."""
+"""Checks blocks against Slack's limits. It knows only the part of Block Kit that the stand-in draws."""
 
 import json
 from collections import Counter
@@ -46,14 +46,6 @@ def _unique(name: str, values: Iterable[str | None]) -> None:
         raise ValueError(f"{name} {repeated[0]!r} is used twice")
 
 
-class Confirm(Strict):
-    title: PlainText = Field(max_length=100)
-    text: Text = Field(max_length=300)
-    confirm: PlainText = Field(max_length=30)
-    deny: PlainText = Field(max_length=30)
-    style: Literal["primary", "danger"] | None = None
-
-
 class Option(Strict):
     text: Text = Field(max_length=75)
     value: str = Field(min_length=1, max_length=150)
@@ -62,12 +54,10 @@ class Option(Strict):
 
 class MenuOption(Option):
     text: PlainText = Field(max_length=75)
-    url: str | None = Field(None, max_length=3000)
 
 
 class Element(Strict):
     action_id: Id | None = None
-    confirm: Confirm | None = None
 
 
 class Button(Element):
@@ -76,29 +66,17 @@ class Button(Element):
     value: str | None = Field(None, min_length=1, max_length=2000)
     url: str | None = Field(None, min_length=1, max_length=3000)
     style: Literal["primary", "danger"] | None = None
-    accessibility_label: str | None = Field(None, max_length=75)
 
 
-class Overflow(Element):
-    type: Literal["overflow"]
-    options: list[MenuOption] = Field(min_length=1, max_length=5)
-
-
-class Entry(Element):
-    focus_on_load: bool = False
-
-
-class TextInput(Entry):
+class TextInput(Element):
     type: Literal["plain_text_input"]
     placeholder: PlainText | None = Field(None, max_length=150)
     initial_value: str | None = Field(None, max_length=3000)
     multiline: bool = False
-    min_length: int = Field(0, ge=0, le=3000)
     max_length: int = Field(3000, ge=1, le=3000)
-    dispatch_action_config: dict[Literal["trigger_actions_on"], list[str]] | None = None
 
 
-class Choice(Entry):
+class Choice(Element):
     type: Literal["checkboxes", "radio_buttons"]
     options: list[Option] = Field(min_length=1, max_length=10)
     initial_option: Option | None = None
@@ -119,17 +97,16 @@ class StaticSelect(Choice):
     type: Literal["static_select", "multi_static_select"]  # type: ignore[assignment]
     options: list[Option] = Field(min_length=1, max_length=100)
     placeholder: PlainText | None = Field(None, max_length=150)
-    max_selected_items: int | None = Field(None, ge=1)
 
 
-class ExternalSelect(Entry):
+class ExternalSelect(Element):
     type: Literal["external_select"]
     placeholder: PlainText | None = Field(None, max_length=150)
     initial_option: MenuOption | None = None
     min_query_length: int = Field(3, ge=0)
 
 
-Control = Annotated[Button | Overflow | Choice | StaticSelect | ExternalSelect, Field(discriminator="type")]
+Control = Annotated[Button | Choice | StaticSelect | ExternalSelect, Field(discriminator="type")]
 
 
 class Block(Strict):
@@ -141,7 +118,6 @@ class Section(Block):
     text: Text | None = None
     fields: list[Annotated[Text, Field(max_length=2000)]] | None = Field(None, min_length=1, max_length=10)
     accessory: Control | None = None
-    expand: bool = False
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -153,10 +129,6 @@ class Section(Block):
 class Header(Block):
     type: Literal["header"]
     text: PlainText = Field(max_length=150)
-
-
-class Divider(Block):
-    type: Literal["divider"]
 
 
 class Context(Block):
@@ -183,7 +155,7 @@ class Input(Block):
     dispatch_action: bool = False
 
 
-AnyBlock = Annotated[Section | Header | Divider | Context | Actions | Input, Field(discriminator="type")]
+AnyBlock = Annotated[Section | Header | Context | Actions | Input, Field(discriminator="type")]
 
 
 class MessageBlocks(Strict):
@@ -207,7 +179,6 @@ class Modal(Home):
     title: PlainText = Field(max_length=24)
     submit: PlainText | None = Field(None, max_length=24)
     close: PlainText | None = Field(None, max_length=24)
-    clear_on_close: bool = False
 
     @model_validator(mode="after")
     def _inputs_can_be_submitted(self) -> Self:

@@ -1,4 +1,4 @@
-"""What Slack sends the app when a person acts, and what it does with the app's answer."""
+"""Sends the app what Slack would send when a person acts, and follows the app's answer."""
 
 import contextlib
 import secrets
@@ -33,8 +33,6 @@ class Interactions:
         action = {"type": control.kind, "block_id": control.key[0], "action_id": control.key[1]}
         if control.kind in VALUE_KEYS:
             surface.entered[control.key] = action[VALUE_KEYS[control.kind][0]] = value
-        elif control.kind == "overflow":
-            action["selected_option"] = value
         else:
             action |= {key: control.element[key] for key in ("text", "value", "style") if key in control.element}
         if not control.dispatches:
@@ -75,10 +73,7 @@ class Interactions:
                 self._follow(view, answer, {control.key[0] for control in inputs})
 
     def close(self, view: View) -> None:
-        if view.definition.get("clear_on_close"):
-            view.stack.clear()
-        elif view.is_open:
-            view.stack.remove(view)
+        view.is_open = False
 
     async def command(self, account: Account, channel: Channel, line: str) -> None:
         command, _, text = line.strip().partition(" ")
@@ -103,17 +98,16 @@ class Interactions:
         if answer.get("text") or answer.get("blocks"):
             with self._judging(f"the command {line!r}"):
                 methods.check_content(answer)
-            public = answer.get("response_type") == "in_channel"
-            self.workspace.new_message(channel, answer, only_for=None if public else account)
+            self.workspace.new_message(channel, answer, only_for=account)
 
-    async def open_home(self, account: Account, tab: str = "home") -> None:
+    async def open_home(self, account: Account) -> None:
         if account.kind in ("outsider", "deactivated"):
             raise CannotDo(f"{account.name} cannot open this workspace's apps")
         event = {
             "type": "app_home_opened",
             "user": account.id,
             "channel": f"D{account.id[1:]}",
-            "tab": tab,
+            "tab": "home",
             "event_ts": self.workspace.new_ts(),
             **({"view": wire.view(account.home)} if account.home else {}),
         }
@@ -132,14 +126,10 @@ class Interactions:
     def _follow(self, view: View, answer: Json, input_ids: set[str]) -> None:
         match answer.get("response_action"):
             case None:
-                view.stack.remove(view)
-            case "clear":
-                view.stack.clear()
+                self.close(view)
             case "update":
                 block_kit.check_view(block_kit.Modal, answer.get("view"))
                 view.replace(answer["view"])
-            case "push":
-                methods.push(self.workspace, view.stack, answer.get("view", {}))
             case "errors" if answer.get("errors") and input_ids.issuperset(answer["errors"]):
                 view.errors = answer["errors"]
             case _:
@@ -168,9 +158,9 @@ class Interactions:
         return {
             "type": kind,
             "user": {"id": account.id, "team_id": account.team_id, "name": account.name, "username": account.name},
-            "team": {"id": TEAM_ID, "domain": "example"},
+            "team": None if self.workspace.org_wide else {"id": TEAM_ID, "domain": "example"},
             "enterprise": {"id": enterprise_id} if enterprise_id else None,
-            "is_enterprise_install": False,
+            "is_enterprise_install": self.workspace.org_wide,
             "api_app_id": APP_ID,
             "trigger_id": self._trigger(account),
         }
@@ -199,11 +189,8 @@ class Interactions:
 
 
 def _problem(control: Control, value: Any) -> str | None:
-    """What Slack's client objects to before it sends a dialog."""
+    """Returns the error that Slack's client would show before it sends a dialog."""
     if not value:
         return None if control.block.get("optional") else "Please complete this required field."
-    if control.kind == "plain_text_input":
-        least, most = control.element.get("min_length", 0), control.element.get("max_length", 3000)
-        return None if least <= len(value) <= most else f"Enter between {least} and {most} characters."
-    most = control.element.get("max_selected_items")
-    return f"Select up to {most} items." if most and len(value) > most else None
+    most = control.element.get("max_length", 3000)
+    return f"Enter at most {most} characters." if control.kind == "plain_text_input" and len(value) > most else None

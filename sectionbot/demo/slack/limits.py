@@ -1,4 +1,4 @@
-"""Each method's scope and rate limit."""
+"""Lists each method's scope and rate limit, and counts calls against the limit."""
 
 import math
 import time
@@ -17,6 +17,7 @@ _HISTORY = ("channels:history", "groups:history")
 
 METHODS = {
     "apps.connections.open": Terms(50),
+    "auth.teams.list": Terms(20),
     "auth.test": Terms(600),
     "chat.getPermalink": Terms(600),
     "chat.postEphemeral": Terms(100, ("chat:write",)),
@@ -24,7 +25,6 @@ METHODS = {
     "chat.update": Terms(50, ("chat:write",)),
     "conversations.history": Terms(50, _HISTORY),
     "conversations.info": Terms(50, _READ),
-    "conversations.members": Terms(100, _READ),
     "conversations.replies": Terms(50, _HISTORY),
     "usergroups.list": Terms(20, ("usergroups:read",)),
     "usergroups.users.list": Terms(20, ("usergroups:read",)),
@@ -33,7 +33,6 @@ METHODS = {
     "users.lookupByEmail": Terms(50, ("users:read.email",)),
     "views.open": Terms(100),
     "views.publish": Terms(100),
-    "views.push": Terms(100),
     "views.update": Terms(100),
 }
 

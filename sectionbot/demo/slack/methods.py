@@ -1,6 +1,5 @@
-"""The Web API's methods."""
+"""Carries out the Web API methods that the bot calls."""
 
-import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 from sectionbot.demo.slack import block_kit, wire
 from sectionbot.demo.slack.errors import ApiError, Misuse
 from sectionbot.demo.slack.surfaces import Json, Message, View
-from sectionbot.demo.slack.workspace import BOT_ID, BOT_USER_ID, TEAM_ID, Account, Channel, Workspace
+from sectionbot.demo.slack.workspace import BOT_ID, BOT_USER_ID, SIBLING_TEAM_ID, TEAM_ID, Account, Channel, Workspace
 
 TRIGGER_SECONDS = 3
 POSTED_TEXT_CHARACTERS = 40_000
 EDITED_TEXT_CHARACTERS = 4_000
-STACK_DEPTH = 3
 
 
 def check_content(content: Json) -> None:
@@ -29,18 +27,8 @@ def edit(message: Message, content: Json) -> None:
     message.edits += 1
 
 
-def push(workspace: Workspace, stack: list[View], definition: Json) -> View:
-    block_kit.check_view(block_kit.Modal, definition)
-    if len(stack) >= STACK_DEPTH:
-        raise Misuse("push_limit_reached")
-    view = workspace.new_view(workspace.accounts[stack[0].owner_id], definition)
-    view.stack = stack
-    stack.append(view)
-    return view
-
-
 class Methods:
-    """One Python method for each of Slack's, with underscores for dots and in lower case."""
+    """Each method has the name of Slack's, in lower case and with underscores for dots."""
 
     def __init__(self, workspace: Workspace, scopes: set[str]) -> None:
         self.workspace = workspace
@@ -52,8 +40,14 @@ class Methods:
 
     def auth_test(self, args: Json) -> Json:
         grid = {"enterprise_id": self.workspace.enterprise_id} if self.workspace.enterprise_id else {}
-        ids = {"team_id": TEAM_ID, "user_id": BOT_USER_ID, "bot_id": BOT_ID, **grid}
+        team_id = self.workspace.enterprise_id if self.workspace.org_wide else TEAM_ID
+        ids: Json = {"team_id": team_id, "user_id": BOT_USER_ID, "bot_id": BOT_ID, **grid}
+        ids |= {"is_enterprise_install": self.workspace.org_wide}
         return {"url": f"{self.workspace.url}/", "team": "Example", "user": "sectionbot", **ids}
+
+    def auth_teams_list(self, args: Json) -> Json:
+        teams = (TEAM_ID, SIBLING_TEAM_ID) if self.workspace.org_wide else (TEAM_ID,)
+        return _page("teams", [{"id": team} for team in teams], args)
 
     def apps_connections_open(self, args: Json) -> Json:
         return {"url": f"{self.workspace.url.replace('http', 'ws', 1)}/socket"}
@@ -62,9 +56,7 @@ class Methods:
         channel = self._channel_to_post_in(args)
         message = self.workspace.new_message(channel, args)
         message.summary = message.summary[:POSTED_TEXT_CHARACTERS]
-        message.broadcast = _flag(args, "reply_broadcast")
-        warning = self._set_metadata(message, args)
-        return {"channel": channel.id, "ts": message.ts, "message": wire.message(message), **warning}
+        return {"channel": channel.id, "ts": message.ts, "message": wire.message(message)}
 
     def chat_postephemeral(self, args: Json) -> Json:
         channel = self._channel_to_post_in(args)
@@ -81,9 +73,11 @@ class Methods:
         check_content(args)
         if len(args.get("text") or "") > EDITED_TEXT_CHARACTERS:
             raise Misuse("msg_too_long")
-        edit(message, args)
-        warning = self._set_metadata(message, args)
-        return {"channel": channel.id, "ts": message.ts, "message": wire.message(message), **warning}
+        if not message.is_tombstone:
+            edit(message, args)
+        elif self.workspace.tombstone_edit_error:
+            raise ApiError(self.workspace.tombstone_edit_error)
+        return {"channel": channel.id, "ts": message.ts, "message": wire.message(message)}
 
     def chat_getpermalink(self, args: Json) -> Json:
         channel = self._channel(args)
@@ -98,14 +92,8 @@ class Methods:
         account = self._exchange_trigger(args)
         view = self.workspace.new_view(account, args["view"])
         # An earlier dialog stays open, as it would on the person's other device.
-        account.dialogs = view.stack
+        account.last_dialog = view
         return {"view": wire.view(view)}
-
-    def views_push(self, args: Json) -> Json:
-        account = self._exchange_trigger(args)
-        if not account.dialogs:
-            raise ApiError("not_found")
-        return {"view": wire.view(push(self.workspace, account.dialogs, args.get("view", {})))}
 
     def views_update(self, args: Json) -> Json:
         view = self.workspace.views.get(args.get("view_id", ""))
@@ -136,21 +124,24 @@ class Methods:
         kinds = {kind.strip() == "private_channel" for kind in args.get("types", "public_channel").split(",")}
         for private in kinds:
             self.require("groups:read" if private else "channels:read")
+        team_id = self._team(args)
         found = [
             wire.channel(channel)
             for channel in self.workspace.channels.values()
             if channel.private in kinds
             and (channel.has(account) and (channel.has_bot or not channel.private) if account else channel.has_bot)
-            and not (channel.archived and _flag(args, "exclude_archived"))
+            and channel.team_id == team_id
         ]
         return _page("channels", found, args)
 
     def usergroups_list(self, args: Json) -> Json:
-        with_users = _flag(args, "include_users")
-        return {"usergroups": [wire.group(group, with_users=with_users) for group in self.workspace.groups.values()]}
+        with_users, team_id = args.get("include_users") in (True, "1", "true"), self._team(args)
+        groups = [group for group in self.workspace.groups.values() if group.team_id == team_id]
+        return {"usergroups": [wire.group(group, with_users=with_users) for group in groups]}
 
     def usergroups_users_list(self, args: Json) -> Json:
-        if not (group := self.workspace.groups.get(args.get("usergroup", ""))):
+        team_id, group = self._team(args), self.workspace.groups.get(args.get("usergroup", ""))
+        if not group or group.team_id != team_id:
             raise ApiError("no_such_subteam")
         return {"users": [member.id for member in group.members]}
 
@@ -158,13 +149,8 @@ class Methods:
         channel = self._channel(args, "read")
         return {"channel": {**wire.channel(channel), "is_member": channel.has_bot}}
 
-    def conversations_members(self, args: Json) -> Json:
-        channel = self._channel(args, "read")
-        members = [account.id for account in self.workspace.accounts.values() if channel.has(account)]
-        return _page("members", members + [BOT_USER_ID] * channel.has_bot, args)
-
     def conversations_history(self, args: Json) -> Json:
-        return _history(self._joined_channel(args).messages[::-1], args)
+        return _history(self._joined_channel(args).history[::-1], args)
 
     def conversations_replies(self, args: Json) -> Json:
         parent = _message(self._joined_channel(args), args.get("ts"), "thread_not_found")
@@ -198,19 +184,18 @@ class Methods:
         channel = self._channel({"channel": ids.get(wanted.removeprefix("#"), wanted)})
         if channel.archived:
             raise ApiError("is_archived")
-        if not channel.has_bot and "chat:write.public" not in self.scopes:
+        if not channel.has_bot:
             raise ApiError("not_in_channel")
         check_content(args)
         return channel
 
-    def _set_metadata(self, message: Message, args: Json) -> Json:
-        if not (metadata := args.get("metadata")):
-            return {}
-        if re.fullmatch(r"[A-Za-z0-9_-]+", metadata.get("event_type", "")) and "event_payload" in metadata:
-            message.metadata = metadata
-            return {}
-        self.workspace.violations.append(f"metadata was dropped: {metadata}")
-        return {"warning": "invalid_metadata_format"}
+    def _team(self, args: Json) -> str:
+        """Slack ignores `team_id` unless the token is org-wide, and then requires it."""
+        if not self.workspace.org_wide:
+            return TEAM_ID
+        if args.get("team_id") not in (TEAM_ID, SIBLING_TEAM_ID):
+            raise Misuse("team_access_not_granted" if args.get("team_id") else "missing_argument", "team_id")
+        return str(args["team_id"])
 
     def _exchange_trigger(self, args: Json) -> Account:
         if not (trigger := self.workspace.triggers.get(args.get("trigger_id", ""))):
@@ -223,10 +208,6 @@ class Methods:
         return trigger.account
 
 
-def _flag(args: Json, name: str) -> bool:
-    return args.get(name) in (True, "1", "true")
-
-
 def _message(channel: Channel, ts: str | None, missing: str = "message_not_found") -> Message:
     message = channel.timeline.get(ts or "")
     if not message or message.only_for:
@@ -236,18 +217,13 @@ def _message(channel: Channel, ts: str | None, missing: str = "message_not_found
 
 def _replace(view: View, model: type[block_kit.Home], args: Json) -> Json:
     block_kit.check_view(model, args.get("view"))
-    if args.get("hash") not in (None, view.hash):
-        raise ApiError("hash_conflict")
     view.replace(args["view"])
     return {"view": wire.view(view)}
 
 
 def _history(messages: list[Message], args: Json) -> Json:
-    oldest, latest = float(args.get("oldest") or 0), float(args.get("latest") or "inf")
-    edges = (oldest, latest) if _flag(args, "inclusive") else ()
-    wanted = [each for each in messages if oldest < float(each.ts) < latest or float(each.ts) in edges]
-    with_metadata = _flag(args, "include_all_metadata")
-    return _page("messages", [wire.message(each, with_metadata=with_metadata) for each in wanted], args)
+    wanted = [each for each in messages if float(each.ts) > float(args.get("oldest") or 0)]
+    return _page("messages", [wire.message(each) for each in wanted], args)
 
 
 def _page(name: str, items: Sequence[Any], args: Json) -> Json:

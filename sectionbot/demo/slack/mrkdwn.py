@@ -1,4 +1,4 @@
-"""Slack's text formatting, read into flat spans that the page draws and the tests read."""
+"""Parses Slack's text formatting into flat spans, which the page draws and the tests read."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ class Span:
     text: str
     kind: Literal["text", "emoji", "link", "mention", "date"] = "text"
     styles: tuple[str, ...] = ()
-    # A link's URL, a mention's id, or a date's "epoch^format".
+    # This is a link's URL, a mention's id, or a date's "epoch^format".
     target: str = ""
 
 

@@ -1,4 +1,4 @@
-"""A person at Slack's client, for tests: things are found by the words on them."""
+"""Lets a test act as a person in Slack, who finds buttons and fields by the words on them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,13 +6,13 @@ from typing import Any, TypeVar, cast
 
 from sectionbot.demo.slack.errors import CannotDo
 from sectionbot.demo.slack.interactions import Interactions
-from sectionbot.demo.slack.surfaces import Control, Json, Message, Surface, View
+from sectionbot.demo.slack.surfaces import Control, Message, Surface, View
 from sectionbot.demo.slack.waiting import PATIENCE_SECONDS, until
 from sectionbot.demo.slack.workspace import Account, Channel
 
 S = TypeVar("S", bound=Surface)
 
-# Text to type, an option's text or value, several of them, or all (True) or none (False) of the checkboxes.
+# A test enters text, an option's text or value, several of them, or all (True) or none (False) of the checkboxes.
 Entered = str | Sequence[str] | bool
 
 
@@ -31,17 +31,13 @@ class Person(Account):
     interactions: Interactions = field(repr=False)
 
     @property
-    def dialog(self) -> View | None:
-        return self.dialogs[-1] if self.dialogs else None
-
-    @property
     def ephemerals(self) -> list[Message]:
         channels = self.interactions.workspace.channels.values()
         mine = (each for channel in channels for each in channel.timeline.values() if each.only_for == self.id)
         return sorted(mine, key=lambda message: message.ts)
 
     async def sees_dialog(self, *texts: str, within: float = PATIENCE_SECONDS) -> View:
-        return await showing(lambda: self.dialogs[-1:], texts, within, self._violations)
+        return await showing(lambda: [self.dialog] if self.dialog else [], texts, within, self._violations)
 
     async def sees_ephemeral(self, *texts: str, within: float = PATIENCE_SECONDS) -> Message:
         return await showing(lambda: self.ephemerals, texts, within, self._violations)
@@ -50,16 +46,11 @@ class Person(Account):
         return await showing(lambda: [self.home] if self.home else [], texts, within, self._violations)
 
     async def click(self, surface: Surface, text: str, *, nth: int = 0) -> None:
-        """Click the button or overflow item with this text; `nth` picks among several."""
-        targets: list[tuple[Control, Json | None]] = []
-        for control in surface.controls:
-            if control.kind == "button" and control.label == text:
-                targets.append((control, None))
-            elif control.kind == "overflow":
-                targets += [(control, each) for each in control.element["options"] if each["text"]["text"] == text]
-        if nth >= len(targets):
+        """Click the button with this text. `nth` picks among several."""
+        buttons = [each for each in surface.controls if each.kind == "button" and each.label == text]
+        if nth >= len(buttons):
             raise CannotDo(f"there is no button {text!r} on {surface!r}")
-        await self.interactions.use(self, surface, *targets[nth])
+        await self.interactions.use(self, surface, buttons[nth])
 
     async def fill(self, surface: Surface, fields: Mapping[str, Entered]) -> None:
         """Set inputs and menus, each named by its block id, its action id, or the start of its label or placeholder."""
@@ -68,7 +59,7 @@ class Person(Account):
             await self.interactions.use(self, surface, control, await self._value(surface, control, entered))
 
     async def search(self, surface: Surface, name: str, typed: str) -> list[str]:
-        """The options that an external select offers for this text."""
+        """Returns the options that an external select offers for this text."""
         options = await self.interactions.suggest(self, surface, _field(surface, name), typed)
         return [surface.read(option["text"]) for option in options]
 

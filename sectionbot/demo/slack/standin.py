@@ -1,6 +1,6 @@
-"""The stand-in as a whole: a server on loopback, and the handles to fill and watch its workspace."""
+"""Runs the stand-in's server on loopback, and lets tests fill and watch its workspace."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Self
 
 from aiohttp import web
@@ -14,7 +14,7 @@ from sectionbot.demo.slack.person import Person, showing
 from sectionbot.demo.slack.surfaces import Message
 from sectionbot.demo.slack.waiting import PATIENCE_SECONDS, until
 from sectionbot.demo.slack.web_api import APP_TOKEN, BOT_TOKEN, Call, WebApi
-from sectionbot.demo.slack.workspace import Account, Channel, Group, Kind, Workspace
+from sectionbot.demo.slack.workspace import TEAM_ID, Account, Channel, Group, Kind, Workspace
 
 
 class SlackStandIn:
@@ -24,11 +24,9 @@ class SlackStandIn:
     app_token = APP_TOKEN
     signing_secret = SIGNING_SECRET
 
-    def __init__(
-        self, *, rate_limits: bool = True, scopes: Iterable[str] = BOT_SCOPES, enterprise_id: str | None = None
-    ) -> None:
-        self.workspace = Workspace(enterprise_id)
-        self.scopes = set(scopes)
+    def __init__(self, *, rate_limits: bool = True) -> None:
+        self.workspace = Workspace()
+        self.scopes = set(BOT_SCOPES)
         self.faults = Faults()
         self._api = WebApi(self.workspace, self.scopes, self.faults, RateLimits() if rate_limits else None)
         self._delivery = Delivery(self.workspace, self.faults)
@@ -45,9 +43,11 @@ class SlackStandIn:
         self.workspace.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
         await self.drop_sockets()
         await self._runner.cleanup()
+        if error is None:
+            self.faults.check_that_all_fired()
 
     @property
     def url(self) -> str:
@@ -59,8 +59,12 @@ class SlackStandIn:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that point the bot here."""
+        """These variables point the bot at the stand-in."""
         return {"SLACK_API_URL": self.api_url, "SLACK_BOT_TOKEN": self.bot_token, "SLACK_APP_TOKEN": self.app_token}
+
+    def install_org_wide(self) -> None:
+        """Makes the bot token that of an Enterprise Grid organisation with two workspaces."""
+        self.workspace.enterprise_id, self.workspace.org_wide = "E0STANDIN", True
 
     def add_person(self, name: str, kind: Kind = "member", *, email: str | None = None) -> Person:
         email = email or f"{name.split()[0].lower()}@example.com"
@@ -69,8 +73,8 @@ class SlackStandIn:
         self.workspace.names[person.id] = f"@{name}"
         return person
 
-    def add_group(self, handle: str, *members: Account) -> Group:
-        group = Group(self.workspace.new_id("S"), handle.removeprefix("@"), list(members))
+    def add_group(self, handle: str, *members: Account, team_id: str = TEAM_ID) -> Group:
+        group = Group(self.workspace.new_id("S"), handle.removeprefix("@"), list(members), team_id)
         self.workspace.groups[group.id] = group
         self.workspace.names[group.id] = f"@{group.handle}"
         return group
@@ -87,7 +91,7 @@ class SlackStandIn:
 
     @property
     def violations(self) -> list[str]:
-        """The app's mistakes so far: invalid blocks, missing acknowledgements, unknown methods."""
+        """Lists the app's mistakes so far, such as invalid blocks, missing acknowledgements and unknown methods."""
         return self.workspace.violations
 
     @property

@@ -1,4 +1,4 @@
-"""What a person looks at: messages, dialogs and the Home tab."""
+"""A surface is something that a person looks at: a message, a dialog or the Home tab."""
 
 import copy
 import secrets
@@ -10,7 +10,7 @@ from sectionbot.demo.slack.mrkdwn import Span, spans
 
 Json = dict[str, Any]
 
-# Where each kind of element reports its value in `state.values`, and where its starting value is declared.
+# Each kind of element has a key for its value in `state.values`, and a key for its starting value.
 VALUE_KEYS = {
     "plain_text_input": ("value", "initial_value"),
     "checkboxes": ("selected_options", "initial_options"),
@@ -47,7 +47,7 @@ class Control:
 
     @property
     def dispatches(self) -> bool:
-        """Whether using it tells the app at once, as opposed to when the dialog is submitted."""
+        """A control that dispatches tells the app at once. The others wait until the dialog is submitted."""
         return self.block["type"] != "input" or bool(self.block.get("dispatch_action"))
 
 
@@ -72,7 +72,7 @@ class Surface:
 
     @property
     def fields(self) -> list[Control]:
-        """The controls that hold a value."""
+        """Lists the controls that hold a value."""
         return [control for control in self.controls if control.kind in VALUE_KEYS]
 
     def value(self, control: Control) -> Any:
@@ -90,7 +90,7 @@ class Surface:
 
     @property
     def text(self) -> str:
-        """Everything shown, a line for each text, without formatting and with buttons as `[Label]`."""
+        """Returns each shown text as a line without formatting. Buttons appear as `[Label]`."""
         lines = []
         for owner, text in _texts(self.shown()):
             line = self.read(text)
@@ -103,13 +103,13 @@ class Surface:
 
     @property
     def links(self) -> dict[str, str]:
-        """The URLs of links and link buttons, by their text."""
+        """Maps the text of each link and link button to its URL."""
         buttons = {each.label: each.element["url"] for each in self.controls if "url" in each.element}
         return {span.text: span.target for span in self._spans() if span.kind == "link"} | buttons
 
     @property
     def mentions(self) -> set[str]:
-        """The ids that are mentioned, and `here`, `channel` or `everyone`."""
+        """Returns the ids that are mentioned, and any `here`, `channel` or `everyone`."""
         return {span.target for span in self._spans() if span.kind == "mention"}
 
     def read(self, text_object: Json) -> str:
@@ -134,9 +134,8 @@ class Message(Surface):
         self.channel_id = channel_id
         self.ts = ts
         self.summary = ""
-        self.metadata: Json | None = None
         self.thread_ts: str | None = None
-        self.broadcast = False
+        self.is_tombstone = False
         self.only_for: str | None = None
         self.replies: list[Message] = []
         self.edits = 0
@@ -152,7 +151,7 @@ class View(Surface):
         super().__init__(names)
         self.id = view_id
         self.owner_id = owner_id
-        self.stack: list[View] = [self]
+        self.is_open = True
         self.replace(definition)
 
     def replace(self, definition: Json) -> None:
@@ -160,10 +159,6 @@ class View(Surface):
         self.hash = secrets.token_hex(8)
         self.errors: dict[str, str] = {}
         self.set_blocks(definition["blocks"])
-
-    @property
-    def is_open(self) -> bool:
-        return self in self.stack
 
     @property
     def title(self) -> str:
@@ -189,7 +184,7 @@ _READING_ORDER = ("label", "text", "description", "fields", "elements", "accesso
 
 
 def _texts(owners: list[Json]) -> Iterator[tuple[Json, Json]]:
-    """Each visible text object, with the block or element that it belongs to."""
+    """Yields each visible text object with the block or element that it belongs to."""
     for owner in owners:
         for key in _READING_ORDER:
             parts = owner.get(key) or []

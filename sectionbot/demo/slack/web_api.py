@@ -1,4 +1,4 @@
-"""The HTTP side of the Web API and of response URLs: tokens, scopes, limits, ordered faults and the call log."""
+"""Serves the Web API and response URLs. It checks tokens, scopes and limits, fires faults and logs each call."""
 
 import asyncio
 import json
@@ -60,9 +60,9 @@ class WebApi:
     ) -> web.Response:
         self.calls.append(call)
         fault = fault or Fault(call.method, 0, takes_effect=True)
+        answer = self._answer(call, carry_out) if fault.takes_effect else {}
         if fault.delay:
             await asyncio.sleep(fault.delay)
-        answer = self._answer(call, carry_out) if fault.takes_effect else {}
         if fault.error or fault.status == 429:
             answer = ApiError(fault.error or "ratelimited").answer
         call.status, call.error = fault.status, answer.get("error")
@@ -109,15 +109,11 @@ class WebApi:
             raise Misuse("used_url")
         url.uses += 1
         clicked = url.clicked if url.clicked and url.clicked.ts in url.channel.timeline else None
-        if clicked and content.get("delete_original"):
-            self._workspace.delete(clicked)
-            return {}
         check_content(content)
         if clicked and content.get("replace_original", True):
             edit(clicked, content)
         else:
-            public = content.get("response_type") == "in_channel"
-            self._workspace.new_message(url.channel, content, only_for=None if public else url.account)
+            self._workspace.new_message(url.channel, content, only_for=url.account)
         return {}
 
 
@@ -126,7 +122,7 @@ async def _arguments(request: web.Request) -> Json:
         args = {**request.query, **await request.json()}
     else:
         args = {**request.query, **await request.post()}
-    for name in ("blocks", "view", "metadata"):
+    for name in ("blocks", "view"):
         if isinstance(args.get(name), str):
             args[name] = json.loads(args[name])
     return args

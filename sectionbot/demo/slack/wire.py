@@ -1,4 +1,4 @@
-"""The workspace's objects as Slack's API writes them."""
+"""Writes the workspace's objects as Slack's API does."""
 
 from sectionbot.demo.slack.surfaces import Json, Message, View
 from sectionbot.demo.slack.workspace import APP_ID, BOT_ID, BOT_USER_ID, TEAM_ID, Account, Channel, Group
@@ -27,7 +27,7 @@ def user(account: Account, enterprise_id: str | None, *, with_email: bool) -> Js
 
 def group(group: Group, *, with_users: bool) -> Json:
     users = {"users": [member.id for member in group.members]} if with_users else {}
-    return {"id": group.id, "team_id": TEAM_ID, "handle": group.handle, "name": group.handle, "date_delete": 0, **users}
+    return {"id": group.id, "team_id": group.team_id, "handle": group.handle, "date_delete": 0, **users}
 
 
 def channel(channel: Channel) -> Json:
@@ -40,7 +40,7 @@ def channel(channel: Channel) -> Json:
     }
 
 
-def message(message: Message, *, with_metadata: bool = True) -> Json:
+def message(message: Message) -> Json:
     written: Json = {
         "type": "message",
         "ts": message.ts,
@@ -49,10 +49,10 @@ def message(message: Message, *, with_metadata: bool = True) -> Json:
         "app_id": APP_ID,
         "text": message.summary,
     }
+    if message.is_tombstone:
+        written = {"type": "message", "subtype": "tombstone", "ts": message.ts, "user": "USLACKBOT", "hidden": True}
     if message.blocks:
         written["blocks"] = message.blocks
-    if message.metadata:
-        written["metadata"] = message.metadata if with_metadata else {"event_type": message.metadata["event_type"]}
     if message.thread_ts:
         written["thread_ts"] = message.thread_ts
     if message.replies:
@@ -72,5 +72,4 @@ def view(view: View) -> Json:
         "hash": view.hash,
         "blocks": view.blocks,
         "state": view.state,
-        "root_view_id": (view.stack or [view])[0].id,
     }

@@ -8,6 +8,7 @@ from typing import Literal
 from sectionbot.demo.slack.surfaces import Json, Message, View
 
 TEAM_ID = "T0STANDIN"
+SIBLING_TEAM_ID = "T0SIBLING"
 OTHER_TEAM_ID = "T0OUTSIDE"
 APP_ID = "A0STANDIN"
 BOT_ID = "B0STANDIN"
@@ -23,12 +24,16 @@ class Account:
     name: str
     email: str
     kind: Kind
-    dialogs: list[View] = field(default_factory=list, repr=False)
+    last_dialog: View | None = field(default=None, repr=False)
     home: View | None = field(default=None, repr=False)
 
     @property
+    def dialog(self) -> View | None:
+        return self.last_dialog if self.last_dialog and self.last_dialog.is_open else None
+
+    @property
     def team_id(self) -> str:
-        return {"outsider": OTHER_TEAM_ID, "colleague": "T0SIBLING"}.get(self.kind, TEAM_ID)
+        return {"outsider": OTHER_TEAM_ID, "colleague": SIBLING_TEAM_ID}.get(self.kind, TEAM_ID)
 
 
 @dataclass(eq=False)
@@ -36,6 +41,7 @@ class Group:
     id: str
     handle: str
     members: list[Account]
+    team_id: str = TEAM_ID
 
 
 @dataclass(eq=False)
@@ -47,13 +53,18 @@ class Channel:
     members: list[Account] | None = None
     has_bot: bool = True
     archived: bool = False
-    # Messages, replies and ephemeral messages by `ts`, oldest first.
+    team_id: str = TEAM_ID
+    # This holds messages, replies and ephemeral messages by `ts`, oldest first.
     timeline: dict[str, Message] = field(default_factory=dict, repr=False)
 
     @property
     def messages(self) -> list[Message]:
-        """What everybody sees in the channel itself."""
-        return [each for each in self.timeline.values() if not each.only_for and (each.broadcast or not each.thread_ts)]
+        """Lists the app's messages that everybody sees in the channel itself."""
+        return [each for each in self.history if not each.is_tombstone]
+
+    @property
+    def history(self) -> list[Message]:
+        return [each for each in self.timeline.values() if not (each.only_for or each.thread_ts)]
 
     def has(self, account: Account) -> bool:
         return self.members is None or account in self.members
@@ -64,7 +75,7 @@ class Channel:
 
 @dataclass
 class Trigger:
-    """A `trigger_id`: one chance to open a dialog."""
+    """A `trigger_id` gives the app one chance to open a dialog."""
 
     account: Account
     issued_at: float
@@ -81,8 +92,11 @@ class ResponseUrl:
 
 
 class Workspace:
-    def __init__(self, enterprise_id: str | None) -> None:
-        self.enterprise_id = enterprise_id
+    def __init__(self) -> None:
+        self.enterprise_id: str | None = None
+        self.org_wide = False
+        # Slack does not document what an edit of a tombstone answers. None stands for `ok`.
+        self.tombstone_edit_error: str | None = "cant_update_message"
         self.url = ""
         self.accounts: dict[str, Account] = {}
         self.groups: dict[str, Group] = {}
@@ -121,6 +135,10 @@ class Workspace:
         return message
 
     def delete(self, message: Message) -> None:
+        if message.replies:
+            message.is_tombstone, message.summary = True, "This message was deleted."
+            message.set_blocks([])
+            return
         timeline = self.channels[message.channel_id].timeline
         del timeline[message.ts]
         if (parent := timeline.get(message.thread_ts or "")) and message in parent.replies:

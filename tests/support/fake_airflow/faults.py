@@ -29,8 +29,16 @@ class Fault:
     times: int | None
     after: int
     hits: int = 0
+    must_fire: bool = True
 
-    def strikes(self, request):
+    def need_not_fire(self):
+        """Marks a fault with which a test shows that the caller does without a request."""
+        self.must_fire = False
+
+    def heal(self):
+        self.times = self.hits
+
+    def fires_on(self, request):
         if not request.matches(self.on) or self.hits == self.times:
             return False
         self.after -= 1
@@ -55,3 +63,8 @@ class Fault:
                 return serve()
         request.transport.abort()
         return web.Response()
+
+
+def check_that_all_fired(faults):
+    idle = [fault for fault in faults if fault.must_fire and not fault.hits]
+    assert not idle, f"These Airflow faults never fired: {idle}"

@@ -10,7 +10,7 @@ from aiohttp import web
 from sectionbot.airflow_client.settings import AirflowSettings
 from tests.support.fake_airflow.clock import Clock
 from tests.support.fake_airflow.dags import Dag
-from tests.support.fake_airflow.faults import Fault, Request
+from tests.support.fake_airflow.faults import Fault, Request, check_that_all_fired
 from tests.support.fake_airflow.routes import ROUTES, Call, Refused
 
 json_response = partial(web.json_response, dumps=partial(json.dumps, default=datetime.isoformat))
@@ -50,11 +50,13 @@ class FakeAirflow:
         self.settings = AirflowSettings(url=self.url, username=self.username, password=self.password)
         return self
 
-    async def __aexit__(self, *_):
+    async def __aexit__(self, error, *_):
         await self._runner.cleanup()
         if self._bugs:
             # A caller would take a crash here for Airflow's 500, and carry on.
             raise self._bugs[0]
+        if error is None:
+            check_that_all_fired(self._faults)
 
     def is_before(self, major, minor):
         return tuple(map(int, re.findall(r"\d+", self.version)[:2])) < (major, minor)
@@ -82,7 +84,8 @@ class FakeAirflow:
         return self._faults[-1]
 
     def heal(self):
-        self._faults.clear()
+        for fault in self._faults:
+            fault.heal()
 
     def expire_tokens(self):
         self.tokens = dict.fromkeys(self.tokens, False)
@@ -124,7 +127,7 @@ class FakeAirflow:
             path = request.path.removeprefix(self._prefix).removeprefix("/api/v2")
             self.requests.append(logged := Request(request.method, path, dict(request.query), body))
             serve = partial(self._serve, handler, status, request, body)
-            fault = next((fault for fault in self._faults if fault.strikes(logged)), None)
+            fault = next((fault for fault in self._faults if fault.fires_on(logged)), None)
             try:
                 response = await fault.answer(request, serve) if fault else serve()
             except Exception as bug:

@@ -8,7 +8,6 @@ export function drawBlocks(surface, ui) {
 
 const BLOCKS = {
   header: (block) => el("h3", {}, drawText(block.text)),
-  divider: () => el("hr"),
   context: (block) => el("div.context", {}, block.elements.map(drawText)),
   actions: (block, ui) => el("div.actions", {}, block.elements.map((element) => drawControl(block, element, ui))),
   section: (block, ui) =>
@@ -26,7 +25,7 @@ const BLOCKS = {
 function drawControl(block, element, ui) {
   const name = `${block.block_id}/${element.action_id}`;
   const dispatches = block.type !== "input" || block.dispatch_action;
-  const use = (value) => confirmed(element.confirm) && ui.use(name, value);
+  const use = (value) => ui.use(name, value);
   const enter = (value) => (ui.entered[name] = value);
   return CONTROLS[element.type](element, {
     name,
@@ -40,20 +39,11 @@ function drawControl(block, element, ui) {
   });
 }
 
-const confirmed = (question) => !question || window.confirm(`${plain(question.title)}\n\n${plain(question.text)}`);
-
 const follow = (url) => isWebLink(url) && window.open(url, "_blank", "noreferrer");
 
 const CONTROLS = {
   button: (element, { name, use }) =>
     el(`button.${element.style ?? ""}`, { type: "button", name, onclick: () => (follow(element.url), use()) }, plain(element.text)),
-  overflow(element, { name, use }) {
-    const choose = (option) => ((menu.open = false), follow(option.url), use(option));
-    const menu = el("details.overflow", {},
-      el("summary", { ariaLabel: "More actions" }, "•••"),
-      drawMenu(element.options, choose, name));
-    return menu;
-  },
   plain_text_input(element, { name, ariaLabel, value, enter, use, dispatches }) {
     const box = el(element.multiline ? "textarea" : "input", { name, ariaLabel, value: value ?? "", autocomplete: "off" });
     box.placeholder = plain(element.placeholder);
@@ -90,9 +80,9 @@ const CONTROLS = {
   },
 };
 
-function drawMenu(options, choose, name = "") {
+function drawMenu(options, choose) {
   const items = options.map((option) =>
-    el("button", { type: "button", name, onclick: () => choose(option) },
+    el("button", { type: "button", onclick: () => choose(option) },
       plain(option.text), option.description && el("small", {}, drawText(option.description))));
   return el("div.menu", {}, items.length ? items : el("p.hint", {}, "No results"));
 }
