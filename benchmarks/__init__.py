@@ -1,1 +1,1 @@
-"""Measurements beside their baselines. Run them with `python -m benchmarks`."""
+"""The benchmarks measure sectionbot beside its baselines. Run them with `python -m benchmarks`."""

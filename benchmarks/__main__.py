@@ -45,7 +45,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
         "sizes": lambda: sizes.sections(rig, samples),
         "parsing": lambda: sizes.parsing(rig, samples),
         "start": lambda: load.start_up(rig, samples),
-        # Last, since the history stays.
+        # This part comes last, because its history stays in Airflow.
         "history": with_a_history,
     }
     for part, step in steps.items():

@@ -1,4 +1,4 @@
-"""Time and peak memory of `sectionbot audit` on long logs."""
+"""Measures the time and peak memory of `sectionbot audit` on long logs."""
 
 import asyncio
 import os
@@ -38,7 +38,7 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def history() -> Iterator[Entry]:
-    """An offer every five minutes, each with two approvals, a release and an outcome."""
+    """Makes an offer every five minutes, each with two approvals, a release and an outcome."""
     for number in count():
         offer = Entry(
             event=Event.OFFER,
@@ -86,7 +86,7 @@ async def measure(folder: Path) -> None:
 
 
 async def _run_commands(folder: Path, size: int) -> dict[str, tuple[float, float]]:
-    """The processor time and the peak memory of each."""
+    """Returns the processor time and the peak memory of each command."""
     url, config = f"sqlite:///{folder}/audit_{size}.db", folder / "audit.toml"
     config.touch()
     await fill(url, size)

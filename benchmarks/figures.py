@@ -1,4 +1,4 @@
-"""Figures, and how they are printed."""
+"""Computes and prints the figures."""
 
 import math
 import statistics
@@ -23,7 +23,7 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 
 
 def megabytes(pid: int) -> float:
-    """Resident memory."""
+    """Returns the process's resident memory."""
     return psutil.Process(pid).memory_info().rss / 1e6
 
 

@@ -1,4 +1,4 @@
-"""One run at a time, alternating with Airflow's own way of doing the same."""
+"""Measures one run at a time, taking turns with Airflow's own way of doing the same."""
 
 import asyncio
 import random
@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from benchmarks.figures import ratio, row, spread
-from benchmarks.rig import PATIENCE, Rig, open_dialog, poll
+from benchmarks.rig import PATIENCE, Rig, poll
 
 Samples = dict[str, list[float]]
 
@@ -25,7 +25,7 @@ async def measure(rig: Rig, count: int) -> Samples:
             found["approval"] = await _with_the_approval_operator(rig, pause)
             found["notifier"] = await _with_the_notifier(rig)
             for name, seconds in found.items():
-                samples[name] += [seconds] if number else []  # the first round only warms up
+                samples[name] += [seconds] if number else []  # The first round only warms up.
     samples["bare"] = await _bare_writes(rig, count)
     return samples
 
@@ -54,19 +54,14 @@ async def _with_sectionbot(rig: Rig, pause: float) -> dict[str, float]:
     path = f"/dags/bench_section/dagRuns/{run_id}"
     ended = await _end_of(rig, path)
     await asyncio.sleep(0.3)
-    clicked = time.time()
-    await rig.relay.one_way()
-    await open_dialog(rig.approver, card)
-    shown = time.time()
+    dialog = await rig.time_dialog(card)
     await asyncio.sleep(0.5 + pause)
-    submitted = time.time()
-    await rig.relay.one_way()
-    await rig.approver.submit()
+    submitted = await rig.submit()
     await rig.slack.shows(card, "Succeeded", within=PATIENCE)
     return {
         "card": rig.slack_call_time("chat.postMessage", run_id) - ended,
-        "dialog": shown - clicked,
-        "writes": next(each for each in reversed(rig.relay.passed) if each.is_clear).answered_at - submitted,
+        "dialog": dialog,
+        "writes": await rig.seconds_to_clear(submitted),
         "task": _start_of_deploy(rig, run_id) - submitted,
         "edit": rig.slack_call_time("chat.update", run_id, "Succeeded")
         - await _end_of(rig, f"{path}/taskInstances/deploy"),

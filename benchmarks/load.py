@@ -1,4 +1,4 @@
-"""What the bot costs at rest and under load: requests to Airflow, acks, memory and start-up."""
+"""Measures what the bot costs at rest and under load: requests to Airflow, acks, memory and start-up."""
 
 import asyncio
 import subprocess

@@ -1,11 +1,11 @@
-"""One process of the bot through many releases. Airflow is the fake, since a real one would take hours."""
+"""Measures one process's memory over many releases. It uses the fake Airflow, since a real one would take hours."""
 
 import asyncio
 from pathlib import Path
 
 from benchmarks.figures import megabytes, row
 from benchmarks.replicas import Replicas
-from benchmarks.rig import PATIENCE, open_dialog, write_config
+from benchmarks.rig import PATIENCE, approve, write_config
 from sectionbot.demo.slack import SlackStandIn
 from tests.support.fake_airflow import FakeAirflow
 
@@ -25,9 +25,9 @@ async def measure(folder: Path) -> None:
         async def release(number: int) -> None:
             person, run = people[number % AT_ONCE], dag.run(f"run_{number:05}")
             card = await slack.message(channel, run.run_id, within=PATIENCE)
-            await person.submit(dialog=await open_dialog(person, card))
+            await approve(person, card)
             await slack.shows(card, "Succeeded", within=PATIENCE)
-            # Or the stand-ins would grow slower with each release.
+            # Old cards and runs would make the stand-ins slower with each release.
             slack.delete(card)
             run.delete()
 

@@ -1,4 +1,4 @@
-"""A loopback relay in front of Airflow, which notes each request and can slow it down."""
+"""A loopback relay in front of Airflow records each request and can slow it down."""
 
 import asyncio
 import time

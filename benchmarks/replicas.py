@@ -1,4 +1,4 @@
-"""Processes of the bot that are killed and started again."""
+"""Starts processes of the bot, kills them, and starts them again."""
 
 import asyncio
 import statistics
@@ -52,7 +52,7 @@ class Replicas:
         return [each.process.pid for each in self._replicas]
 
     async def kill_now_and_then(self, seconds: float, random: Random) -> None:
-        """Any replica that has started, so long as another is there to take over."""
+        """Kills any replica that has started, as long as another is there to take over."""
         while True:
             due = time.monotonic() + random.uniform(0.5, 1.5) * seconds
             while time.monotonic() < due or len(up := [each for each in self._replicas if each.is_up]) < 2:

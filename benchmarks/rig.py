@@ -1,4 +1,4 @@
-"""A real Airflow, the Slack stand-in and `sectionbot serve`, wired together for measuring."""
+"""Connects a real Airflow, the Slack stand-in and `sectionbot serve` for measuring."""
 
 import asyncio
 import time
@@ -53,19 +53,24 @@ async def open_dialog(person: Person, card: Message, within: float = PATIENCE) -
     return await person.sees_dialog("Will run", within=within)
 
 
+async def approve(person: Person, card: Message, within: float = PATIENCE) -> None:
+    person.close_dialog()
+    await person.submit(dialog=await open_dialog(person, card, within))
+
+
 @dataclass
 class Rig:
     airflow: LocalAirflow
     new_database: Callable[[], str]
     relay: Relay
     client: AirflowClient
-    """It goes through the relay, as the bot does."""
+    """This client goes through the relay, as the bot does."""
     slack: SlackStandIn
     approver: Person
     folder: Path
 
     async def api(self, method: str, path: str, body: object = None) -> Any:
-        """Straight to Airflow, as the admin."""
+        """Calls Airflow as the admin, without the relay."""
         answer = await asyncio.to_thread(self.airflow.api, method, path, json=body)
         return answer.raise_for_status().json() if answer.content else None
 
@@ -77,13 +82,34 @@ class Rig:
     async def card(self, run_id: str) -> Message:
         return await self.slack.message(self.slack.channel("cards"), run_id, within=PATIENCE)
 
+    async def time_dialog(self, card: Message) -> float:
+        """Returns the seconds from the approver's click to the dialog with its preview."""
+        self.approver.close_dialog()
+        clicked = time.time()
+        await self.relay.one_way()
+        await open_dialog(self.approver, card)
+        return time.time() - clicked
+
+    async def submit(self) -> float:
+        """Submits the approver's dialog, and returns the time at which they did."""
+        submitted = time.time()
+        await self.relay.one_way()
+        await self.approver.submit()
+        return submitted
+
+    async def seconds_to_clear(self, submitted: float) -> float:
+        def clears() -> list[float]:
+            return [each.answered_at for each in self.relay.passed if each.is_clear and each.answered_at > submitted]
+
+        return float((await self.slack.until(clears, PATIENCE))[0] - submitted)
+
     def slack_call_time(self, method: str, *texts: str) -> float:
-        """When Slack received the first such call, on the wall clock."""
+        """Returns the wall-clock time at which Slack received the first such call."""
         call = next(each for each in self.slack.calls(method) if all(text in str(each.args) for text in texts))
         return call.at + time.time() - time.monotonic()
 
     def config(self, database: str | None = None) -> Path:
-        """A config with a database of its own: SQLite unless one is given."""
+        """Writes a config for this database, or for a new SQLite file."""
         folder = self.folder / uuid.uuid4().hex
         folder.mkdir()
         return write_config(folder, database or "sqlite:///bot.db", self.relay.url, "op", self.airflow.passwords["op"])
@@ -99,7 +125,7 @@ class Rig:
             await asyncio.to_thread(bot.__exit__)
 
     async def wait_until_quiet(self) -> None:
-        """Until the bot has caught up with the runs that came before it, and only polls."""
+        """Waits until the bot has caught up with earlier runs and only polls."""
         while True:
             seen = len(self.relay.passed)
             await asyncio.sleep(3)

@@ -1,13 +1,12 @@
-"""How previews, releases and parsing grow with a Dag."""
+"""Measures how previews, releases and parsing grow with a Dag."""
 
 import asyncio
 import math
 import subprocess
 import sys
-import time
 
 from benchmarks.figures import ratio, row, spread
-from benchmarks.rig import Rig, open_dialog, poll
+from benchmarks.rig import Rig
 
 PREVIEWS_A_RELEASE = 3
 SECTIONS = {"mapped instances": ("mapped", 102, 1024), "plain tasks": ("plain", 50, 500)}
@@ -26,7 +25,7 @@ for size in (50, 500):
         gate = OnDemandSectionOperator(task_id="gate")
         gate >> [BashOperator(task_id=f"t{n}", bash_command="true") for n in range(size)]
 """
-# Twenty chains of fifty tasks. Each sample is a first parse, as in Airflow's own forked processes.
+# The Dag has twenty chains of fifty tasks. Each sample is a first parse, as in Airflow's own forked processes.
 PARSE = """
 import os, sys, tempfile, time
 from pathlib import Path
@@ -90,19 +89,7 @@ async def _preview_and_release(rig: Rig, dag_id: str, count: int) -> tuple[list[
         card = await rig.card(run_id := await rig.trigger(dag_id))
         await rig.api("PATCH", f"/dags/{dag_id}", {"is_paused": True})
         await rig.wait_until_quiet()
-        for _ in range(PREVIEWS_A_RELEASE):
-            rig.approver.close_dialog()
-            began = time.time()
-            await open_dialog(rig.approver, card)
-            previews.append(time.time() - began)
-        began = time.time()
-        await rig.approver.submit()
-
-        async def cleared_at(since: float = began) -> float | None:
-            return next(
-                (each.answered_at for each in rig.relay.passed if each.is_clear and each.answered_at > since), None
-            )
-
-        releases.append(await poll(cleared_at) - began)
+        previews += [await rig.time_dialog(card) for _ in range(PREVIEWS_A_RELEASE)]
+        releases.append(await rig.seconds_to_clear(await rig.submit()))
         await rig.api("DELETE", f"/dags/{dag_id}/dagRuns/{run_id}")
     return previews, releases

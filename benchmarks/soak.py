@@ -20,7 +20,7 @@ from typing import Any
 from sqlalchemy import select
 
 from benchmarks.replicas import Replicas
-from benchmarks.rig import open_dialog, write_config
+from benchmarks.rig import approve, write_config
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.verify import verify
 from sectionbot.demo.airflow import LocalAirflow
@@ -49,7 +49,7 @@ class Soak:
     approved: list[Any] = field(default_factory=list)
     unapproved: list[Any] = field(default_factory=list)
     confirmed: set[str] = field(default_factory=set)
-    """The runs for which a submitted dialog closed."""
+    """For these runs, a submitted dialog closed."""
     begun: int = 0
     lost_clicks: int = 0
 
@@ -73,8 +73,7 @@ class Soak:
         """Like a person, click again while the card goes on asking."""
         while card.summary.startswith("Waiting"):
             try:
-                person.close_dialog()
-                await person.submit(dialog=await open_dialog(person, card, within=8))
+                await approve(person, card, within=8)
             except (CannotDo, NoAnswer, TimeoutError):
                 self.lost_clicks += 1
             else:

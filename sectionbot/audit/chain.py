@@ -1,4 +1,4 @@
-"""Appending to the hash chain."""
+"""Appends entries to the hash chain."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from sectionbot.audit.entry import Entry
 from sectionbot.store.audit_table import AuditRow
 
 GENESIS = "0" * 64
-# 128 bits: short enough for a card, and too long to find another chain that ends the same way.
+# 128 bits fit on a card, and nobody can find another chain that ends in the same ones.
 HEAD_DIGITS = 32
 
 
@@ -34,7 +34,7 @@ def chained_row(entry: Entry, number: int, previous: str) -> dict[str, Any]:
 
 
 def canonical(fields: dict[str, Any]) -> str:
-    # ASCII only, so that no database's encoding can alter or refuse it.
+    # The text is ASCII only, so that no database's encoding can alter or refuse it.
     return json.dumps(fields, separators=(",", ":"))
 
 

@@ -1,4 +1,4 @@
-"""The log as JSON, which is exact, and as CSV, which is safe to open in a spreadsheet."""
+"""Exports the log as JSON, which is exact, and as CSV, which is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ _COLUMNS = (
     "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash "
     "commit source_hash"
 )
-_LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 units
+_LONGEST_CELL = 32_767  # Excel counts a cell's length in UTF-16 units.
 _CUT = " [cut; the JSON export has it all]"
 # Where the list separator is a semicolon, Excel also starts a cell after each semicolon and line break in a text.
 _FORMULA_START = re.compile(r"""([;\t\r\n][ "]*|^[^\S\t\r\n]*)(?=[=+\-@＝＋－＠])""")
@@ -23,7 +23,7 @@ _NEEDS_CARE = re.compile(r"[=+\-@＝＋－＠\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 async def export_json(database: Database, filters: Filters) -> AsyncIterator[str]:
-    """An array with one entry a line. The hashed text is passed through, so that the chain can be checked from it."""
+    """Writes an array with one entry a line. The hashed text is unchanged, so the chain can be checked from it."""
     separator = "[\n"
     async for batch in entry_batches(database, filters):
         if batch:

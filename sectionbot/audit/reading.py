@@ -1,4 +1,4 @@
-"""Reading the log in order, a batch at a time, so that memory stays flat and no transaction stays open."""
+"""Reads the log in order, a batch at a time, so that memory stays flat and no transaction stays open."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
@@ -37,10 +37,10 @@ class Filters:
     section: str | None = None
     subject: str | None = None
     person: str | None = None
-    """A Slack id, email or name. It also selects the releases that this person approved."""
+    """This is a Slack id, email or name. It also selects the releases that this person approved."""
 
     def admit(self, entry: Entry) -> bool:
-        """The filters that the database has not applied."""
+        """Applies the filters that the database has not applied."""
         if not all_fit((self.dag, entry.dag_id), (self.section, entry.section), (self.subject, entry.subject)):
             return False
         if self.person is None:
@@ -57,7 +57,7 @@ def all_fit(*pairs: tuple[str | None, str | None]) -> bool:
 async def row_batches(
     database: Database, columns: Sequence[Any], *conditions: ColumnElement[bool]
 ) -> AsyncIterator[Sequence[Any]]:
-    """Rows of the number and `columns`, up to the entry that was last when the reading began."""
+    """Yields rows of the number and `columns`, up to the entry that was last when the reading began."""
 
     def bound(aggregate: Any) -> Any:
         return select(aggregate(AuditRow.number)).where(*conditions)

@@ -1,4 +1,4 @@
-"""One printable HTML page for a period, rendered as the log is read."""
+"""Renders one printable HTML page for a period while it reads the log."""
 
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection
@@ -22,7 +22,7 @@ _PIECES_PER_CHUNK = 1000
 
 @dataclass(frozen=True)
 class Line:
-    """An entry, and what became of its offer, within the period or after it."""
+    """A line shows an entry and what became of its offer, within the period or after it."""
 
     number: int
     entry: Entry
@@ -35,14 +35,14 @@ class Line:
 
     @property
     def votes(self) -> list[Entry]:
-        """The last vote of each of a release's approvers. Those that were withdrawn or voided are left out."""
+        """Returns the last vote of each of a release's approvers, without withdrawn and voided votes."""
         cast = (entry for entry in self.earlier if entry.event in (Event.APPROVAL, Event.OVERRIDE))
         last = {entry.person.id: entry for entry in cast if entry.person}
         return [last[approver.id] for approver in self.entry.approvers if approver.id in last]
 
     @property
     def steps(self) -> list[Entry]:
-        """The outcomes, retries and stops of this release."""
+        """Returns the outcomes, retries and stops of this release."""
         own = takewhile(lambda entry: entry.event is not Event.RELEASE, self.later)
         return [entry for entry in own if entry.event in (Event.OUTCOME, Event.RETRY, Event.STOP)]
 
@@ -63,7 +63,7 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
 
     async def lines(events: Collection[Event]) -> AsyncIterator[Line]:
         async for batch in entry_batches(database, filters, events, through=through):
-            for line in await _with_sequels(database, batch, through):
+            for line in await _with_later_entries(database, batch, through):
                 yield line
 
     environment = Environment(
@@ -82,7 +82,7 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
         grave=lines(_GRAVE),
         setbacks=entries(filters, _SETBACKS),
         releases=lines([Event.RELEASE]),
-        # These name no single Dag, yet bear on every release of the period.
+        # These entries name no single Dag, but they affect every release of the period.
         rule_changes=entries(Filters(filters.since, filters.before), _RULE_CHANGES),
     )
     chunk: list[str] = []
@@ -94,7 +94,7 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
     yield "".join(chunk)
 
 
-async def _with_sequels(database: Database, batch: list[Logged], through: int) -> list[Line]:
+async def _with_later_entries(database: Database, batch: list[Logged], through: int) -> list[Line]:
     by_offer: defaultdict[str | None, list[Logged]] = defaultdict(list)
     offer_ids = {logged.entry.offer_id for logged in batch if logged.entry.offer_id}
     for logged in await entries_of_offers(database, offer_ids, _SEQUELS):

@@ -1,4 +1,4 @@
-"""Checking the hash chain, by itself and against heads that were kept elsewhere."""
+"""Checks the hash chain, by itself and against heads that were kept elsewhere."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ class Verification:
     last_hash: str = GENESIS
     fault_count: int = 0
     faults: list[str] = field(default_factory=list)
-    """The first few."""
+    """Only the first few faults are kept."""
 
     @property
     def head(self) -> str:

@@ -1,1 +1,1 @@
-"""The commands, and nothing else."""
+"""This package defines the commands. Their logic lives in the other packages."""

@@ -113,7 +113,7 @@ async def _write(
 ) -> None:
     async with _database(config) as database:
         async for chunk in render(database, filters):
-            # Bytes, so that neither the locale nor Windows changes the encoding or the line ends.
+            # The output is bytes, so that neither the locale nor Windows changes the encoding or the line ends.
             sys.stdout.buffer.write(chunk.encode())
     sys.stdout.buffer.flush()
 

@@ -11,7 +11,7 @@ def serve(config: Config = DEFAULT_CONFIG) -> None:
     It needs SLACK_BOT_TOKEN, and SLACK_APP_TOKEN for Socket Mode or SLACK_SIGNING_SECRET for HTTP mode.
     Ctrl-C or SIGTERM finishes the step in hand.
     """
-    # What is imported lives for ever, so collecting it would only slow the start and stall clicks later.
+    # Imported objects are never freed, so collecting them would only slow the start and delay clicks later.
     gc.disable()
     from sectionbot.bot.service import serve_until_stopped
 

@@ -1,4 +1,4 @@
-"""The unchanged `sectionbot serve`, as a child of the demo."""
+"""Runs the ordinary `sectionbot serve` as a child process of the demo."""
 
 import asyncio
 import sys
@@ -12,7 +12,7 @@ from sectionbot.errors import SectionbotError
 
 
 class BotProcessError(SectionbotError):
-    """The bot ended by itself, or did not get going."""
+    """The bot ended by itself, or did not start."""
 
 
 class BotProcess:

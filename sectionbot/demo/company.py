@@ -1,4 +1,4 @@
-"""The made-up company of the demo: its people, and what each channel has to show."""
+"""Describes the demo's made-up company: its people, and the example in each channel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,11 +34,11 @@ class Example:
     channel: str
     title: str
     dag_id: str
-    # The params of the example's nth run, counted from 0.
+    # This returns the params of the example's nth run, counted from 0.
     params: Callable[[int], dict[str, str]]
-    # Who to be, and what to do as them.
+    # Each step names a person and what the visitor does as that person.
     steps: tuple[tuple[str, str], ...]
-    # The folders that its Dag writes to, as glob patterns.
+    # These glob patterns name the folders that its Dag writes to.
     folders: tuple[str, ...]
     first_runs: int = 1
 
@@ -124,7 +124,7 @@ EXAMPLES = (
 )
 
 
-def move_in(slack: SlackStandIn) -> None:
+def add_company(slack: SlackStandIn) -> None:
     people = {each: slack.add_person(each.name, each.kind) for each in CHARACTERS}
     for handle in dict.fromkeys(handle for each in CHARACTERS for handle in each.groups):
         slack.add_group(handle, *(person for each, person in people.items() if handle in each.groups))

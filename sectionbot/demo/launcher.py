@@ -11,7 +11,7 @@ from string import Template
 
 from sectionbot.demo.airflow import LocalAirflow
 from sectionbot.demo.bot_process import BotProcess
-from sectionbot.demo.company import EXAMPLES, move_in
+from sectionbot.demo.company import EXAMPLES, add_company
 from sectionbot.demo.page.server import Page
 from sectionbot.demo.processes import STOP_SIGNALS, uninterrupted
 from sectionbot.demo.runs import Runs
@@ -59,7 +59,7 @@ async def _serve(
 
     report("Starting the Slack stand-in and the bot")
     slack = SlackStandIn()
-    move_in(slack)
+    add_company(slack)
     Page(slack, airflow, runs, config).mount()
     async with slack:
         password = {"SECTIONBOT_AIRFLOW__DEMO__PASSWORD": airflow.passwords[BOT_ROLE]}

@@ -1,1 +1,1 @@
-"""What an operator does at a terminal: write the first config, check the set-up, and look at offers."""
+"""This package writes the first config, checks the set-up, and shows offers at a terminal."""

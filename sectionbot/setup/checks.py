@@ -1,4 +1,4 @@
-"""One result of `sectionbot doctor`."""
+"""A check is one result of `sectionbot doctor`."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Which policy decides on each marker. Subjects are rendered only in a run, so any subject is taken as possible."""
+"""Finds the policy that decides on each marker. Only a run renders subjects, so any subject counts as possible."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The bot's database, as seen by commands that neither create nor migrate it."""
+"""Opens the bot's database for commands that neither create nor migrate it."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -38,7 +38,7 @@ async def schema_of(database: Database) -> Schema:
 
 @asynccontextmanager
 async def existing_database(config: Path, *, any_version: bool = False) -> AsyncIterator[Database]:
-    """Needs no secret but the database's."""
+    """Opens the database, and needs no other secret than its password."""
     async with aclosing(Database(load_settings(config, offline=True).database)) as database:
         match await schema_of(database):
             case Schema.MISSING:
@@ -57,6 +57,6 @@ def file_of(database: Database) -> Path:
 
 
 def place_of(database: Database) -> str:
-    """Without the login or the query, either of which can hold a password."""
+    """Returns the address without its login and query, because either can hold a password."""
     url = database.url
     return str(file_of(database)) if database.is_sqlite else f"postgresql://{url.host or ''}/{url.database or ''}"

@@ -1,4 +1,4 @@
-"""What `sectionbot doctor` checks of the database."""
+"""`sectionbot doctor` runs these checks on the database."""
 
 import os
 from contextlib import aclosing

@@ -1,4 +1,4 @@
-"""Every check of `sectionbot doctor`, in the order in which a person would mend things."""
+"""Runs every check of `sectionbot doctor`, in the order in which a person would fix things."""
 
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -24,7 +24,7 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
         return
     for check in _check_config(config, settings):
         yield check
-    # A missing password of Airflow's is no reason to leave Slack and the database unchecked.
+    # A missing Airflow password is no reason to leave Slack and the database unchecked.
     try:
         exams = [AirflowExam(name, table) for name, table in load_settings(config).airflow.items()]
     except ConfigError as error:

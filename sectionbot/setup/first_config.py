@@ -1,4 +1,4 @@
-"""The config that `sectionbot init` writes."""
+"""Writes the first config for `sectionbot init`."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -20,13 +20,13 @@ class Answers:
     name: str
     url: str
     username: str | None
-    """None when the environment holds another kind of login."""
+    """This is None when the environment holds another kind of login."""
     channel: str
     approvers: Sequence[str]
 
 
 async def survey(settings: AirflowSettings) -> tuple[str, list[FoundMarker]]:
-    """Airflow's version and its markers."""
+    """Returns Airflow's version and its markers."""
     async with aclosing(connect(settings)) as client:
         return await client.check_version(), await find_markers(client, await client.dags())
 

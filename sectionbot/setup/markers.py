@@ -1,4 +1,4 @@
-"""The markers in the present code of an Airflow's Dags."""
+"""Finds the markers in the present code of an Airflow's Dags."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class FoundMarker:
 
 
 async def find_markers(client: AirflowClient, dags: list[Dag]) -> list[FoundMarker]:
-    """One request for each Dag: a search of task instances would miss the Dags that have never run."""
+    """Sends one request for each Dag, because a search of task instances would miss Dags that have never run."""
 
     async def markers_of(dag: Dag) -> list[FoundMarker]:
         try:

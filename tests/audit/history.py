@@ -49,7 +49,7 @@ async def write(database, entries):
 
 
 async def tamper(database, *statements):
-    """As the database's owner could, past the triggers."""
+    """Changes the log past its triggers, as the database's owner could."""
     unguard = (
         [f"DROP TRIGGER audit_log_no_{change}" for change in ("update", "delete")]
         if database.is_sqlite

@@ -5,7 +5,7 @@ import pytest
 from playwright.async_api import expect
 
 from sectionbot.demo.airflow import LocalAirflow
-from sectionbot.demo.company import move_in
+from sectionbot.demo.company import add_company
 from sectionbot.demo.launcher import write_config
 from sectionbot.demo.page.server import Page
 from sectionbot.demo.runs import Runs
@@ -17,7 +17,7 @@ from tests.standin.bolt import connected_app, web_client
 @pytest.fixture
 async def slack(tmp_path):
     standin, airflow = SlackStandIn(rate_limits=False), LocalAirflow(tmp_path)
-    move_in(standin)
+    add_company(standin)
     Page(standin, airflow, Runs(airflow), write_config(airflow, tmp_path)).mount()
     async with standin:
         yield standin

@@ -1,4 +1,4 @@
-"""What must hold after any fault."""
+"""These checks must pass after any fault."""
 
 import aiohttp
 
@@ -13,7 +13,7 @@ DROP_SKIP_RECORD = "DELETE .*/skipmixin_key"
 
 
 async def offered(world, dag, *tables, **pace):
-    """A started bot, and a run with its card. Nothing more is to be written for it."""
+    """Starts a bot and a run, and waits until the run's card and its link are written."""
     await world.start(*tables, **pace)
     run = dag.run()
     card = await world.card(run.run_id)

@@ -1,4 +1,4 @@
-"""Airflow fails, stalls, or changes under an offer."""
+"""Airflow fails, hangs, or changes under an offer."""
 
 import asyncio
 from datetime import timedelta

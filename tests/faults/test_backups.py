@@ -1,4 +1,4 @@
-"""The steps for backup and restore in docs/operating.md."""
+"""These tests follow the steps for backup and restore in docs/operating.md."""
 
 import asyncio
 import shutil
@@ -62,7 +62,7 @@ async def hold_a_release(world, card):
 
 
 async def test_an_old_backup_runs_nothing_again_and_doubles_no_card(world, dag, backups):
-    """Even when `sectionbot restored` is forgotten."""
+    """This holds even when `sectionbot restored` is forgotten."""
     waiting, waiting_card = await offered(world, dag)
     approved = dag.run()
     await hold_a_release(world, approved_card := await world.card(approved.run_id))

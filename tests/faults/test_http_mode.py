@@ -1,4 +1,4 @@
-"""HTTP mode."""
+"""Slack sends its requests over HTTP, signed."""
 
 import time
 from urllib.parse import urlencode

@@ -1,4 +1,4 @@
-"""Several processes, and the end of one."""
+"""Several processes run at once, and one of them ends."""
 
 import asyncio
 import json

@@ -2,15 +2,14 @@
 
 import asyncio
 from datetime import UTC, datetime
-from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
 
 from sectionbot.bot.watching import poller
-from sectionbot.demo.slack import SlackStandIn
 from tests.support.real_runs import PRELUDE, RealRun
-from tests.support.world import World, policy
+from tests.support.real_world import real_world
+from tests.support.world import policy
 
 pytestmark = pytest.mark.airflow
 PATIENCE = 150
@@ -25,11 +24,8 @@ with DAG("{dag_id}", schedule="0 0 * * *", start_date=datetime(2026, 1, 1), end_
 
 @pytest.fixture
 async def world(tmp_path, airflow):
-    account = SimpleNamespace(url=airflow.url, username="op", password=airflow.passwords["op"])
-    async with SlackStandIn(rate_limits=False) as slack:
-        world = World(tmp_path, slack, account)
+    async with real_world(tmp_path, airflow) as world:
         yield world
-        await world.close()
 
 
 async def test_an_old_run_by_its_date_and_a_backfill_in_one_dialog(world, airflow, monkeypatch):

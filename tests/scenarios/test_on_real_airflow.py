@@ -2,12 +2,11 @@
 
 import asyncio
 import uuid
-from types import SimpleNamespace
 
 import pytest
 
-from sectionbot.demo.slack import SlackStandIn
-from tests.support.world import World, policy
+from tests.support.real_world import real_world
+from tests.support.world import policy
 
 pytestmark = pytest.mark.airflow
 PATIENCE = 120
@@ -57,12 +56,9 @@ with DAG("bot_repair"):
 @pytest.fixture
 async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "bot_scenarios", DAGS, ["bot_release", "bot_repair"])
-    account = SimpleNamespace(url=airflow.url, username="op", password=airflow.passwords["op"])
-    async with SlackStandIn(rate_limits=False) as slack:
-        world = World(tmp_path, slack, account)
+    async with real_world(tmp_path, airflow) as world:
         await world.start(policy(dags='["bot_*"]'), poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
         yield world
-        await world.close()
 
 
 class Story:

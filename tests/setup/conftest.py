@@ -18,7 +18,7 @@ def sectionbot(world, tmp_path, monkeypatch):  # noqa: F811
         monkeypatch.setenv(name, value)
 
     async def run(*arguments, typed=None):
-        # In a thread, because the servers that the command calls live on this test's loop.
+        # The command runs in a thread, because the servers that the command calls live on this test's loop.
         return await asyncio.to_thread(CliRunner().invoke, app, arguments, input=typed, catch_exceptions=False)
 
     return run

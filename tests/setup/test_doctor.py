@@ -17,7 +17,7 @@ def doctor(world, sectionbot):
     world.write_config()
 
     async def run(*tables):
-        """The failures and warnings, each with its fix. It also holds the exit status to them."""
+        """Returns the failures and warnings with their fixes, and checks that the exit status agrees."""
         if tables:
             world.write_config(*tables)
         result = await sectionbot("doctor")

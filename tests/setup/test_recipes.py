@@ -2,14 +2,12 @@
 
 import asyncio
 import re
-from types import SimpleNamespace
 
 import pytest
 
-from sectionbot.demo.slack import SlackStandIn
 from tests.policies.test_documented_configs import DOCS, blocks
 from tests.support.real_runs import RealRun
-from tests.support.world import World
+from tests.support.real_world import real_world
 
 pytestmark = pytest.mark.airflow
 PATIENCE = 150
@@ -31,9 +29,8 @@ async def world(tmp_path, airflow):
     dags = re.sub(r', schedule="[^"]+"', "", shown("python")).replace("repeated = 0", "repeated = ti.try_number == 1")
     policies = re.sub(r"(?m)^windows = .*", "", shown("toml")).replace("ci =", "admin =")
     await asyncio.to_thread(airflow.add_dags, "recipes", dags, DAG_IDS.values())
-    account = SimpleNamespace(url=airflow.url, username="op", password=airflow.passwords["op"])
-    async with SlackStandIn(rate_limits=False) as slack:
-        world = World(tmp_path, slack, account)
+    async with real_world(tmp_path, airflow) as world:
+        slack = world.slack
         world.channels = {name: slack.add_channel(name) for name in ("month-end", "data-quality", "analytics")}
         slack.add_group("release-managers", world.ana)
         slack.add_group("finance-leads", world.ben)
@@ -43,7 +40,6 @@ async def world(tmp_path, airflow):
         slack.add_group("analysts", world.analyst)
         await world.start(policies, poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60, timers=0.5)
         yield world
-        await world.close()
 
 
 async def test_the_recipes_release_their_sections(world, airflow):

@@ -122,9 +122,6 @@ async def test_delivery_faults(slack, ana, card, clicks):
     slack.faults.deliver_twice()
     await ana.click(card, "Go")
     assert clicks[0]["trigger_id"] == clicks[1]["trigger_id"]
-    slack.faults.go_silent(times=1)
-    with pytest.raises(NoAnswer):
-        await ana.click(card, "Go")
     await slack.drop_sockets("refresh_requested")
     await slack.until(lambda: len(slack.calls("apps.connections.open")) > 1 and slack.connections)
     await ana.click(card, "Go")

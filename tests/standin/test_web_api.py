@@ -24,7 +24,7 @@ async def test_a_message_is_posted_by_name_and_edited_by_id(slack, client, deplo
     card = await slack.message(deploys, "One")
     assert await error(client.chat_update(channel="#deploys", ts=card.ts, text="x")) == "channel_not_found"
     await client.chat_update(channel=posted["channel"], ts=posted["ts"], text="Two")
-    assert (card.text, card.blocks, card.edits) == ("Two", [], 1)
+    assert (card.text, card.blocks) == ("Two", [])
 
 
 async def test_history_pages_and_hides_threads_and_ephemerals(slack, client, deploys, ana):

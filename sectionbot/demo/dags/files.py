@@ -1,4 +1,4 @@
-"""The folder that stands in for the examples' servers, ledgers and warehouse."""
+"""One folder stands in for the examples' servers, ledgers and warehouse."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""One order file for each region, loaded through a mapped task group."""
+"""A mapped task group loads one order file for each region."""
 
 import random
 from typing import Any
@@ -24,7 +24,7 @@ with DAG("load_regional_orders", doc_md=__doc__, params={"day": Param("2026-10-0
             chance = random.Random(f"{day} {region}")
             orders = [{"order": f"{region}-{number}", "euros": chance.randint(10, 900)} for number in range(25)]
             files.write_csv(f"orders/{day}/incoming/{region}.csv", orders)
-        # Makes one region fail once, to have something to retry.
+        # One region fails once, so that there is something to retry.
         files.write(f"orders/{day}/loaded/apac.lock", "left behind by a loader that crashed\n")
         return REGIONS
 

@@ -52,10 +52,6 @@ class Faults:
         """Send the app the next click, submission, command or event twice."""
         return self._order(Fault("deliver twice", times))
 
-    def go_silent(self, *, times: float = FOREVER) -> Fault:
-        """Keep the socket open but deliver nothing."""
-        return self._order(Fault("go silent", times))
-
     def clear(self) -> None:
         for fault in self._ordered:
             fault.times = 0

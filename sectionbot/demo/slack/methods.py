@@ -24,7 +24,6 @@ def check_content(content: Json) -> None:
 def edit(message: Message, content: Json) -> None:
     message.summary = content.get("text") or ""
     message.set_blocks(content.get("blocks") or [])
-    message.edits += 1
 
 
 class Methods:

@@ -138,7 +138,6 @@ class Message(Surface):
         self.is_tombstone = False
         self.only_for: str | None = None
         self.replies: list[Message] = []
-        self.edits = 0
 
     def shown(self) -> list[Json]:
         return self.blocks or [{"type": "section", "text": {"type": "mrkdwn", "text": self.summary, "verbatim": True}}]
