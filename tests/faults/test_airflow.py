@@ -178,9 +178,10 @@ async def test_a_stop_that_waits_for_an_unanswered_clear_does_not_hold_back_anot
 async def test_a_refused_clear_locks_the_section_again_though_other_reads_fail(world, dag):
     run, card = await offered(world, dag)
     refused = world.airflow.fail(422, on=CLEAR)
-    world.airflow.fail(lambda: world.airflow.fail(500, on="GET /dagSources"), on=UNLOCK, times=1)
+    reads = []
+    world.airflow.fail(lambda: reads.append(world.airflow.fail(500, on="GET /dags/release$")), on=UNLOCK, times=1)
     await world.vote(world.ana, card)
-    await world.slack.until(lambda: refused.hits and not run.is_unlocked())
+    await world.slack.until(lambda: refused.hits and reads[0].hits and not run.is_unlocked())
     assert run.executed == LOCKED
 
 
@@ -228,7 +229,8 @@ async def test_an_airflow_that_hangs_does_not_hold_up_another(world, dag):
         world.approvers.members.append(world.mo)
         await asyncio.gather(*map(world.vote, (world.ana, world.ben, world.cy, world.mo), cards))
         await world.slack.until(lambda: hang.hits >= 4)
-        other.fail("hang")
+        everything = other.fail("hang")
+        await world.slack.until(lambda: everything.hits)
         run = dag.run()
         await world.vote(world.ana, card := await world.card(run.run_id))
         await world.slack.shows(card, "Succeeded")

@@ -58,7 +58,7 @@ async def test_break_glass_on_the_host_needs_no_slack_and_is_announced_later(wor
     if not bot_is_up:
         await world.stop()
     for method in ("users.info", "usergroups.list"):
-        world.slack.faults.server_error(method, times=1000)
+        world.slack.faults.server_error(method, times=1000).need_not_fire()
 
     status, output = await break_glass_on_host(world, "--break-glass", typed="y\nship it\n")
 

@@ -22,7 +22,7 @@ async def test_the_card_of_a_run_that_was_seen_done_waits_for_its_end_and_for_no
     await world.settle()
     assert (run.state, world.channel.messages) == ("running", [])
 
-    world.airflow.fail(503, on="GET .*/taskInstances", times=10**6)
+    world.airflow.fail(503, on="GET .*/taskInstances", times=10**6).need_not_fire()
     run.settle()
 
     assert (await world.card("Deploy")).buttons == ["Run section", "Reject"]

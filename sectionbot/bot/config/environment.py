@@ -48,7 +48,7 @@ def airflow_variable(name: str, key: str) -> str:
 
 def airflow_environment(name: str) -> dict[str, str]:
     """Returns the keys of `[airflow.NAME]` that the environment sets."""
-    return _AirflowOverrides(_env_prefix=airflow_variable(name, "")).given()  # type: ignore[call-arg]
+    return _AirflowOverrides(_env_prefix=airflow_variable(name, "")).given()
 
 
 class SlackSettings(_Variables, env_prefix="SLACK_"):

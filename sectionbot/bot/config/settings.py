@@ -113,7 +113,7 @@ def load_settings(path: Path, *, offline: bool = False) -> Settings:
 
 
 def _parse(path: Path, text: str, *, offline: bool) -> Settings:
-    data = parse_toml(path, text) | Overrides().given()
+    data: dict[str, Any] = parse_toml(path, text) | Overrides().given()
     database = data.get("database", _DEFAULT_DATABASE)
     # Started from another folder, the bot must not begin a second database and forget what it has released.
     if isinstance(database, str) and database.startswith(_SQLITE) and database != _SQLITE:
