@@ -10,7 +10,7 @@ from tests.shapes.graphs import HELPERS, RandomDag
 from tests.shapes.scenarios import Scenarios
 from tests.shapes.trial import Offer
 
-FIRST_SEED = int(os.environ.get("SECTIONBOT_TEST_SEED", "0"))
+FIRST_SEED = int(os.environ.get("SECTIONBOT_TEST_SEED", "8"))  # The graphs from 8 to 15 include loops in a section.
 COUNT = int(os.environ.get("SECTIONBOT_TEST_GRAPHS", "8"))
 
 

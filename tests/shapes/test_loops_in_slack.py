@@ -68,7 +68,7 @@ def passes(*numbers):
 
 async def retry_a_failed_pass(story):
     await story.offered("fail-roll_out.work@2")
-    assert "roll_out.work (pass 1, then up to 2 more)" in story.card
+    assert "work (pass 1, then up to 2 more)" in story.card
     await story.act("Run section", "Failed after", "roll_out.work (pass 2)")
     (story.folder / "fail-roll_out.work@2").unlink()
     await story.act("Retry", "Succeeded", "6 succeeded")

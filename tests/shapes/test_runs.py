@@ -6,6 +6,7 @@ import pytest
 
 from sectionbot.sections.obstacles import AncestorRanAgain, MarkerNotSuccessful, RunDeleted
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.reading import checked_preview
 from sectionbot.sections.warnings import ActiveRunsFull, BackfillCancelled, CodeChanged, DagPaused
 from tests.shapes.scenarios import Scenarios, dag_source, play, unique
 from tests.shapes.trial import PRELUDE, Trial
@@ -159,13 +160,14 @@ async def ancestor_of_one_index_outdates_that_index(trial):
 @shape(SIMPLE)
 async def marker_fails_after_the_release_and_the_run_is_deleted(trial):
     await trial.run()
+    before = await trial.snapshot()
     offer = await trial.offer()
     assert await offer.release() == "a b"
     await trial.mark("gate", "failed")
     assert await offer.preview() == MarkerNotSuccessful("failed")
     assert await trial.clear("b") == ""
     await trial.api("DELETE", trial.run_path)
-    assert await offer.preview() == RunDeleted()
+    assert await checked_preview(trial.client, before, offer.address, offer.manifest.id) == RunDeleted()
 
 
 test_shape = shape.as_test()
