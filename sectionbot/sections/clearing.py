@@ -88,7 +88,12 @@ class Clearing(Value):
 
 
 async def send_clear(
-    client: AirflowClient, clearing: Clearing, *, protect_running: bool = True, note: str | None = None
+    client: AirflowClient,
+    clearing: Clearing,
+    *,
+    protect_running: bool = True,
+    note: str | None = None,
+    dry_run: bool = False,
 ) -> list[ClearedInstance]:
     """Raises Conflict and changes nothing if `protect_running` is set and an instance is running."""
     if clearing.tag:
@@ -97,7 +102,7 @@ async def send_clear(
         clearing.dag_id,
         clearing.run_id,
         clearing.keys,
-        dry_run=False,
+        dry_run=dry_run,
         # Only ids can name one pass of a loop.
         ids=clearing.ids if any(instance.loop_pass for instance in clearing.instances) else (),
         prevent_running_task=protect_running,

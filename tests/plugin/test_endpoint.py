@@ -14,9 +14,18 @@ from sectionbot.sections.release import lock, unlock
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Verdict
 from tests.plugin.site import endpoint
+from tests.support.real_runs import PRELUDE
 
 SECTION = [("load", 0), ("load", 1), ("smoke", -1)]
 ONCE = ["build", "load[0]", "load[1]", "smoke"]
+LOOP = f"""{PRELUDE}
+with DAG("plugin_loop"):
+    @task_group
+    def roll_out():
+        step("deploy")
+
+    OnDemandSectionOperator(task_id="gate") >> roll_out.loop(max_iterations=2)
+"""
 
 
 def listed(response):
@@ -173,6 +182,18 @@ def test_409_for_a_running_task_for_rerun_for_an_outdated_offer_and_for_a_failed
 
 
 @pytest.mark.own_airflow
+def test_the_dry_run_of_a_loop_lists_what_the_real_run_clears(fab_site):
+    fab_site.airflow.add_dags("plugin_loop", LOOP, ["plugin_loop"])
+    run = fab_site.run("plugin_loop").settle()
+    for release in (1, 2):
+        assert "pass 1, then up to 1 more" in fab_site.sections(run)[0]["rows"][0]["remarks"]
+        assert listed(fab_site.call(run)) == listed(fab_site.call(run, dry_run=False))
+        assert run.settle().executed == ["roll_out.deploy"] * 2 * release
+        assert fab_site.sections(run)[0]["state"] == "released"
+        run.rerun("gate")
+
+
+@pytest.mark.own_airflow
 async def test_the_documented_fab_role_is_enough_for_the_bot(fab_site):
     run = fab_site.run("slack_only").settle()
     gate = MarkerAddress(run.dag_id, run.run_id, "gate")
@@ -201,7 +222,7 @@ async def test_doctor_passes_the_documented_fab_role_and_names_a_source_that_it_
     assert await problems("bot") == await problems("one_dag") == []
     for user, dag_id in [("no_code", "plugin_main"), ("shared_file", "slack_only")]:
         (problem,) = await problems(user)
-        assert problem.startswith(f"FAIL  The account may not read the source of {dag_id}")
+        assert problem.startswith("FAIL  The account may not read the source of") and dag_id in problem
         assert "can_read on DAG Code, and on every Dag in the same file" in problem
     assert_refused(fab_site.call(fab_site.slack_only, user="no_code"), 403, "/dagSources")
     assert_refused(fab_site.call(fab_site.slack_only, user="shared_file"), 403, "hides the source")

@@ -12,7 +12,7 @@ from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller
 from sectionbot.provider.plugin.checks import Refusal
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.clearing import took_effect
+from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
@@ -60,7 +60,7 @@ async def run_section(
         if isinstance(instances, Refusal):
             return instances
     else:
-        instances = await client.clear(address.dag_id, address.run_id, preview.clearing.keys, dry_run=True)
+        instances = await send_clear(client, preview.clearing, dry_run=True)
     answer = [instance.as_sent for instance in instances]
     return {"task_instances": answer, "total_entries": len(answer), "fingerprint": preview.fingerprint}
 
