@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
+from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
 
@@ -29,6 +30,7 @@ from sectionbot.airflow_client.models import (
     EventLog,
     InstanceRef,
     Provider,
+    Region,
     Task,
     TaskInstance,
     XComEntry,
@@ -38,6 +40,8 @@ from sectionbot.airflow_client.settings import AirflowSettings
 
 OLDEST_VERSION = (3, 2)
 CLEAR_TAKES_NOTE = (3, 3)
+HAS_REGIONS = (3, 4)
+NO_REGION = str(UUID(int=0))  # Airflow stores this for an instance that is neither mapped nor looped.
 NOTE_LIMIT = 1000
 # Airflow sends a text that starts like this in place of a file that the account may not read.
 REDACTED = "REDACTED - "
@@ -244,10 +248,16 @@ class AirflowClient:
         if errors := (answer.get("update") or {}).get("errors"):
             raise AirflowError(f"Airflow did not set the note: {errors[0].get('error')}")
 
-    async def set_state(self, instance: TaskInstance, state: str) -> None:
-        """Airflow also clears the failed tasks downstream. Raises Conflict if the instance has that state already."""
+    async def set_state(self, instance: TaskInstance, state: str, *, by_region: bool = False) -> None:
+        """Airflow also clears the failed tasks downstream. Raises Conflict if the instance has that state already.
+
+        A looped instance is always named by its region. With `by_region` any other is too, if Airflow has regions.
+        """
+        region = _region_of(instance)
+        if by_region and not region and await self._at_least(HAS_REGIONS):
+            region = Region(instance.region_id or NO_REGION, instance.map_index)._asdict()
         target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key)
-        await self._api.send("PATCH", target, body={"new_state": state, **_region_of(instance)})
+        await self._api.send("PATCH", target, body={"new_state": state, **region})
 
     async def _at_least(self, version: tuple[int, int]) -> bool:
         if self._version is None:

@@ -24,6 +24,8 @@ class Clearing(Value):
     """The states, by id, of the instances that had not finished. The clear may leave them their ids."""
     tag: str | None = None
     """The text in the clear's note that proves it. It is set only when no instance had finished."""
+    by_ids: bool = False
+    """The request names the instances by their ids, which needs Airflow 3.4. Airflow then adds nothing to them."""
     run_ended: AwareDatetime | None = None
     """This is when the run ended before the clear. A reading that shows another end is from after the clear."""
     waiting: tuple[str, ...] = ()
@@ -32,13 +34,21 @@ class Clearing(Value):
     """The clear moves the whole run to the newest commit of its Dag."""
 
     @classmethod
-    def of(cls, run: DagRun, instances: Sequence[TaskInstance], waiting: Iterable[Position] = ()) -> "Clearing":
+    def of(
+        cls,
+        run: DagRun,
+        instances: Sequence[TaskInstance],
+        waiting: Iterable[Position] = (),
+        *,
+        graph: Graph | None = None,
+    ) -> "Clearing":
         return cls(
             dag_id=run.dag_id,
             run_id=run.dag_run_id,
             instances=tuple(Instance.of(instance) for instance in instances),
             unfinished={each.id: each.state for each in instances if each.state not in states.FINISHED},
             tag=tag_for(instances),
+            by_ids=any(_needs_id(each, graph) for each in instances),
             run_ended=run.end_date,
             waiting=tuple(sorted({task_id for task_id, _, _ in waiting})),
         )
@@ -87,6 +97,12 @@ class Clearing(Value):
         return self.ids <= {each.id for each in present} and not (self.tag and self.shows_in(present))
 
 
+def _needs_id(instance: TaskInstance, graph: Graph | None) -> bool:
+    """Only an id can name one pass of a loop. A mapped instance has a region only from Airflow 3.4."""
+    in_inner_group = graph is not None and instance.task_id in graph and graph[instance.task_id].is_in_inner_group
+    return bool(instance.loop_pass or (instance.region_id and in_inner_group))
+
+
 async def send_clear(
     client: AirflowClient,
     clearing: Clearing,
@@ -103,8 +119,7 @@ async def send_clear(
         clearing.run_id,
         clearing.keys,
         dry_run=dry_run,
-        # Only ids can name one pass of a loop.
-        ids=clearing.ids if any(instance.loop_pass for instance in clearing.instances) else (),
+        ids=clearing.ids if clearing.by_ids else (),
         prevent_running_task=protect_running,
         note=note,
         run_on_latest_version=clearing.on_newest_code,

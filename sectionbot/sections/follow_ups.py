@@ -36,13 +36,13 @@ def retry_clearing(
         if instance.state == states.FAILED
         and (picked is None or not picked.isdisjoint((instance.key, instance.position)))
     ]
-    return Clearing.of(snapshot.run, snapshot.plan(address, manifest, failed).instances)
+    return Clearing.of(snapshot.run, snapshot.plan(address, manifest, failed).instances, graph=manifest.graph)
 
 
 def rerun_clearing(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest) -> Clearing | None:
     """Plans to clear the marker's `rerun` tasks with what they held up. Send it once the section has succeeded."""
     instances = snapshot.rerun_plan(address, manifest).instances
-    return Clearing.of(snapshot.run, instances) if instances else None
+    return Clearing.of(snapshot.run, instances, graph=manifest.graph) if instances else None
 
 
 def again_clearing(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest | None = None) -> Clearing:
@@ -51,7 +51,7 @@ def again_clearing(snapshot: RunSnapshot, address: MarkerAddress, manifest: Mani
     manifest = snapshot.offers.get(address, manifest)
     if marker is None or manifest is None:
         return Clearing.of(snapshot.run, [marker] if marker else [])
-    return Clearing.of(snapshot.run, snapshot.with_setups(address, manifest, marker))
+    return Clearing.of(snapshot.run, snapshot.with_setups(address, manifest, marker), graph=manifest.graph)
 
 
 def clearing_lines(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, clearing: Clearing) -> list[Line]:

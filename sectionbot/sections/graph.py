@@ -55,6 +55,15 @@ class Node:
     loop: str | None = None  # the id of the loop around it
     max_passes: int | None = None  # set only on a loop's gate, the task with which Airflow ends each pass
 
+    @property
+    def is_in_inner_group(self) -> bool:
+        """Whether the task's group lies inside a mapped group or a loop.
+
+        Airflow 3.4.1 damages its cached copy of the Dag when a write reaches such a task by task id, even in a dry
+        run. It then answers 500 for that Dag, so these writes must go by an instance's id or region.
+        """
+        return not {self.mapped_group, self.loop}.isdisjoint(self.groups[:-1])
+
 
 @dataclass(frozen=True)
 class Graph:

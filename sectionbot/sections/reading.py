@@ -10,6 +10,7 @@ from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.holds import read_holds
 from sectionbot.sections.manifest import MARKER_OPERATOR, Manifest
 from sectionbot.sections.obstacles import Obstacle, RunDeleted
@@ -81,16 +82,17 @@ async def checked_preview(
     """Returns the preview after a dry run in Airflow, which adds any setups that newer code has brought."""
     if obstacle := snapshot.obstacle(address, manifest_id, owner=owner):
         return obstacle
-    # A dry run by task id would cover every pass of a loop. Clears with a loop go by ids, and Airflow adds nothing.
-    instances = snapshot.section_plan(address, snapshot.offers[address]).instances
-    planned = [instance.key for instance in instances if not instance.loop_pass]
+    manifest = snapshot.offers[address]
+    planned = Clearing.of(snapshot.run, snapshot.section_plan(address, manifest).instances, graph=manifest.graph)
+    if planned.by_ids:
+        return snapshot.preview(address)
     try:
-        answered = await client.clear(address.dag_id, address.run_id, planned, dry_run=True)
+        answered = await send_clear(client, planned, dry_run=True)
     except NotFound:
         return RunDeleted()
-    asked = set(planned)
+    asked = set(planned.positions)
     fresh = {instance.position: instance for instance in (*snapshot.instances, *answered)}
-    added = [instance for instance in answered if instance.key not in asked and not instance.loop_pass]
+    added = [instance for instance in answered if instance.position not in asked]
     return replace(snapshot, instances=list(fresh.values())).preview(address, also=added)
 
 

@@ -137,7 +137,7 @@ class RunSnapshot:
             source_hash=self.code.source_hash,
             other_commit=self.newer_commit,
             lines=lines,
-            clearing=Clearing.of(self.run, plan.instances, plan.waiting),
+            clearing=Clearing.of(self.run, plan.instances, plan.waiting, graph=manifest.graph),
             admitted=tuple(sorted(manifest.section)),
             warnings=tuple(self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),

@@ -27,6 +27,7 @@ async def stop(
     With `cleared`, it also stops the tasks beyond the section, which no guard holds.
     """
     await lock(client, address)
+    by_region = any(node.is_in_inner_group for node in manifest.graph.nodes)
 
     # The scheduler can start tasks meanwhile, so each round reads the instances again.
     for _ in range(STOP_ROUNDS):
@@ -34,14 +35,14 @@ async def stop(
         if not (steps := _stop_steps(index, address, manifest, reach(manifest, cleared))):
             return
         for step in steps:
-            await overlap(lambda change: mark(client, *change), step)
+            await overlap(lambda change: mark(client, *change, by_region=by_region), step)
         if never_started := [instance for step in steps for instance, _ in step if instance.state is None]:
             await client.set_note(address.dag_id, address.run_id, never_started, STOPPED_NOTE)
 
 
-async def mark(client: AirflowClient, instance: TaskInstance, state: str) -> None:
+async def mark(client: AirflowClient, instance: TaskInstance, state: str, *, by_region: bool = True) -> None:
     with suppress(Conflict, NotFound):  # The instance has that state already, or has expanded.
-        await client.set_state(instance, state)
+        await client.set_state(instance, state, by_region=by_region)
 
 
 def _stop_steps(

@@ -167,4 +167,29 @@ async def many_markers_after_a_loop(trial):
     assert [at.map_index for at in (await trial.snapshot()).releases] == [2]
 
 
+@shape("""
+    @task_group
+    def region(x):
+        with TaskGroup("inner"):
+            step("load", x)
+    def body():
+        with TaskGroup("g"):
+            step("a")
+    marker() >> step("first") >> region.expand(x=[1, 2]) >> loop(body, passes=2)
+""")
+async def inner_groups_survive_stop_and_release(trial):
+    await trial.run()
+    for held in ("first", "region.inner.load[1]"):
+        offer = await trial.offer()
+        trial.tell("hold", held)
+        await offer.start()
+        await trial.until_executed(held)
+        await offer.stop()
+        trial.untell("hold", held)
+        await trial.settle()
+        assert await offer.outcome() == "failed"
+        assert await offer.offer_again() == ""
+    assert await trial.release() == "first g.a@1 g.a@2 region.inner.load[0] region.inner.load[1]"
+
+
 test_shape = shape.as_test()
