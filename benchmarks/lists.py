@@ -24,7 +24,7 @@ from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.preview import Line, Preview
 from sectionbot.store.database import Database
 from sectionbot.store.states import State
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Offer, Proposal
 from tests.support.fake_airflow import FakeAirflow
 from tests.support.world import World, policy
 
@@ -54,6 +54,7 @@ def offer(number: int, now: datetime) -> Offer:
     team, at = number % TEAMS, now - timedelta(minutes=4 * number)
     dag_id, run_id = f"team{team}_dag{number % DAGS}", f"scheduled__{at.isoformat()}"
     clearing = Clearing(dag_id=dag_id, run_id=run_id, instances=())
+    preview = Preview(fingerprint=stable_id(number), dag_version=1, lines=LINES, clearing=clearing)
     return Offer(
         id=stable_id(number),
         airflow="test",
@@ -67,7 +68,8 @@ def offer(number: int, now: datetime) -> Offer:
         subject=f"region-{number}",
         details={"Rows": str(number), "Report": f"https://reports.example.com/{number}"},
         requested_by=(f"author{number % 50}@example.com",),
-        preview=Preview(fingerprint=stable_id(number), dag_version=1, lines=LINES, clearing=clearing),
+        proposals=[Proposal(preview=preview, created_at=at, votes=[])],
+        attempts=[],
         offered_at=at,
         changed_at=at,
         announced_at=at,

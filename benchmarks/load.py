@@ -12,7 +12,7 @@ from benchmarks.figures import megabytes, percentile, row, spread
 from benchmarks.rig import PATIENCE, Rig
 from sectionbot.demo.slack.person import Person
 from sectionbot.store.database import Database
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Offer, Proposal
 
 AT_REST_SECONDS = 60
 CLICKS = 200
@@ -83,4 +83,7 @@ async def _copy_an_offer(url: str, copies: int) -> None:
         original = (await session.execute(select(Offer.__table__).limit(1))).mappings().one()
         quiet = {**original, "card_id": None, "quiet": True}
         await session.execute(insert(Offer), [{**quiet, "id": f"z{n}", "run_id": f"copy{n}"} for n in range(copies)])
+        offer = await session.get_one(Offer, original["id"])
+        same = {"preview": offer.preview, "created_at": offer.offered_at}
+        await session.execute(insert(Proposal), [{"offer_id": f"z{n}", **same} for n in range(copies)])
     await database.aclose()

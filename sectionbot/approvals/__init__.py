@@ -1,1 +1,1 @@
-"""An offer's life: the one checked path for votes and releases."""
+"""An offer's life, from being found in Airflow to its outcome. CONTRIBUTING.md describes the folders."""

@@ -1,9 +1,11 @@
-"""Refusals that come from an offer's state, beside those that come from the policy."""
+"""These refusals come from an offer's state. Those that come from the policy are in `policies`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.states import Cause, State
+from sectionbot.store.tables import Offer
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,21 @@ class WrongState(Refusal):
 
 
 @dataclass(frozen=True)
-class Obstructed(Refusal):
+class Obstacle(Refusal):
+    """Something in Airflow means that this can never start."""
+
     cause: Cause
-    detail: str | None
+    detail: str | None = None
 
 
 @dataclass(frozen=True)
 class StaleDialog(Refusal):
     """What would run is no longer what the dialog showed."""
+
+
+@dataclass(frozen=True)
+class NewerRelease(Refusal):
+    """A newer run was released while the dialog was open."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class NothingToRetry(Refusal):
 
 @dataclass(frozen=True)
 class CodeNotApproved(Refusal):
-    """A retry would run a newer Dag version, which this person could not release alone."""
+    """The code changed while the dialog of a retry was open."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +64,11 @@ class NothingToReview(Refusal):
 @dataclass(frozen=True)
 class AlreadyOfferedAgain(Refusal):
     pass
+
+
+def unless_in(offer: Offer, states: Collection[State]) -> WrongState | None:
+    if offer.state in states:
+        return None
+    return WrongState(
+        offer.shown_state, offer.decided_by.name if offer.decided_by else None, offer.cause, offer.cause_detail
+    )

@@ -1,4 +1,4 @@
-"""One transaction: a change of state commits together with its audit entry and the work that it leaves to do."""
+"""In one transaction, a change of state commits together with its audit entry and the work that it leaves to do."""
 
 import hashlib
 import json
@@ -12,20 +12,16 @@ from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.lifecycle import Change, advance
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.rules import qualification
-from sectionbot.store.states import UNDER_WAY, Cause, Job, Stage, State, Topic
+from sectionbot.store.states import BUSY, Cause, Job, Stage, State, Topic
 from sectionbot.store.tables import Card, Intent, Notice, Offer
 
-_CLOSING_EVENTS = {
-    State.REJECTED: Event.REJECTION,
-    State.EXPIRED: Event.EXPIRY,
-    State.SUPERSEDED: Event.SUPERSEDED,
-    State.OUTDATED: Event.OUTDATED,
-    State.BYPASSED: Event.IRREGULARITY,
-}
+# An offer is soon past these states, so its card is edited only if it stays in one.
+_PASSING_STATES = (State.APPROVED, State.RELEASING, State.RUNNING)
 
 
 def stable_id(*parts: object) -> str:
@@ -42,7 +38,7 @@ class Transaction:
         return await self.session.get_one(Offer, offer_id)
 
     async def touch(self, offer: Offer, *, urgent: bool = True) -> None:
-        """Note that the offer has changed, so that its card is drawn again."""
+        """Notes that the offer has changed, so that its card is drawn again."""
         offer.revision += 1
         if offer.card_id:
             card = await self.session.get_one(Card, offer.card_id)
@@ -50,43 +46,18 @@ class Transaction:
             card.due_at = min(card.due_at or self.now, self.now)
             card.revision += 1
 
-    async def move(self, offer: Offer, state: State, cause: Cause | None = None, detail: str | None = None) -> None:
-        if (offer.state, offer.cause, offer.cause_detail) == (state, cause, detail):
+    async def apply(self, offer: Offer, change: Change, cause: Cause | None = None, detail: str | None = None) -> None:
+        """Every change of state goes through here."""
+        before = offer.state
+        advance(offer, change)
+        if (offer.state, offer.cause, offer.cause_detail) == (before, cause, detail):
             return
-        if offer.state in UNDER_WAY and state not in UNDER_WAY:
-            await self._pass_turn(offer)
-        offer.state, offer.cause, offer.cause_detail, offer.changed_at = state, cause, detail, self.now
-        await self.touch(offer, urgent=state not in (State.APPROVED, *UNDER_WAY) or cause is not None)
-
-    async def wound_down(self, offer: Offer) -> None:
-        if offer.winding_down:
-            offer.winding_down = False
-            await self._pass_turn(offer)
-
-    async def _pass_turn(self, offer: Offer) -> None:
-        await self.nudge(Offer.cause == Cause.ANOTHER_RUNNING, Offer.dag_id == offer.dag_id)
-
-    async def close(
-        self,
-        offer: Offer,
-        state: State,
-        cause: Cause | None = None,
-        detail: str | None = None,
-        *,
-        person: Person | None = None,
-        reason: str | None = None,
-    ) -> None:
-        await self.drop_intents(offer)
-        await self.move(offer, state, cause, detail)
-        offer.decided_by, offer.reason = person, reason
-        note = self.context.words.cause(cause, detail) if cause else None
-        await self.record(_CLOSING_EVENTS[state], offer, person, reason=reason, note=note)
-
-    async def reopen(self, offer: Offer, cause: Cause | None = None, detail: str | None = None) -> None:
-        """Call off a release that has not begun."""
-        await self.drop_intents(offer)
-        await self.move(offer, State.WAITING, cause, detail)
-        offer.decided_by = offer.reason = None
+        offer.cause, offer.cause_detail = cause, detail
+        if before is not State.WINDING_DOWN:
+            offer.changed_at = self.now
+        if before in BUSY and offer.state not in BUSY:
+            await self.wake(Offer.cause == Cause.ANOTHER_RUNNING, Offer.dag_id == offer.dag_id)
+        await self.touch(offer, urgent=offer.state not in _PASSING_STATES or cause is not None)
 
     def intend(self, offer: Offer, job: Job, person: Person | None = None, reason: str | None = None) -> Intent:
         intent = Intent(
@@ -105,11 +76,10 @@ class Transaction:
         return list(await self.session.scalars(select(Intent).where(Intent.offer_id == offer.id)))
 
     async def drop_intents(self, offer: Offer) -> None:
-        offer.stop_by = None
         await self.session.execute(delete(Intent).where(Intent.offer_id == offer.id))
 
-    async def nudge(self, *offers: ColumnElement[bool]) -> None:
-        """Have the waiting releases of these offers look again now."""
+    async def wake(self, *offers: ColumnElement[bool]) -> None:
+        """Makes the held releases of these offers due now, so that they ask the gate again."""
         waiting = Intent.offer_id.in_(select(Offer.id).where(Offer.state == State.APPROVED, *offers))
         await self.session.execute(update(Intent).where(waiting, Intent.stage == Stage.NEW).values(due_at=self.now))
 
@@ -118,7 +88,7 @@ class Transaction:
         return Actor.of(person, qualification(policy, person) if policy else "")
 
     async def record(self, event: Event, offer: Offer, person: Person | None = None, **fields: Any) -> str:
-        """Add an audit entry about the offer as it stands, and return the chain's head."""
+        """Adds an audit entry about the offer as it stands, and returns the chain's head."""
         policy = self.context.policy_of(offer)
         entry = Entry(
             event=event,
@@ -138,7 +108,8 @@ class Transaction:
             source_hash=offer.preview.source_hash,
             policy=policy and policy.name,
             policy_text=policy and policy.text,
-            **{"preview": tuple(map(self.context.words.line, offer.preview.lines)), **fields},
+            preview=tuple(map(self.context.words.line, offer.preview.lines)),
+            **fields,
         )
         return await append(self.session, entry)
 
@@ -152,8 +123,19 @@ class Transaction:
         mentions: Iterable[str] = (),
         **facts: str,
     ) -> bool:
-        """Queue a notice for `channel`, or else under the offer's card. Returns whether its `key` was new."""
+        """Queues a notice for `channel`, or else under the offer's card. Returns whether its `key` was new."""
         notice_id = stable_id(topic, key, offer and offer.id, channel)
+        return await self.notify_once(notice_id, topic, offer, mentions, facts, channel)
+
+    async def notify_once(
+        self,
+        notice_id: str,
+        topic: Topic,
+        offer: Offer | None,
+        mentions: Iterable[str],
+        facts: dict[str, str],
+        channel: str | None = None,
+    ) -> bool:
         if await self.session.get(Notice, notice_id):
             return False
         deliverable = channel or (offer and offer.card_id)

@@ -3,17 +3,13 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
-
-from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.notify import reminders
 from sectionbot.approvals.transaction import begin
-from sectionbot.approvals.upkeep import expiry, policy_changes, receipts
+from sectionbot.approvals.upkeep import expiry, policy_changes, receipts, redrawing
 from sectionbot.bot.config.settings import Settings, SettingsFile
 from sectionbot.bot.pace import Pace
-from sectionbot.policies.timing import hold
-from sectionbot.store.states import State, Topic
-from sectionbot.store.tables import IncidentFreeze, Offer
+from sectionbot.store.states import Topic
 
 ELAPSED_TIME_REDRAWN = timedelta(minutes=1)
 STEPS_BETWEEN_REMINDERS = 10
@@ -27,17 +23,17 @@ class Timers:
         self._adopted: Settings | None = None
         self._told_of_config: object = None
         self._next_reminders = 0.0
-        self._holds: dict[str, object] = {}
+        self._holds = redrawing.HoldWatch(context)
         self._redrawn_at = datetime.now(UTC)
 
     async def step(self) -> float:
         await self._adopt_config()
         await expiry.expire_and_announce(self._context)
-        await self._follow_holds()
+        await self._holds.step()
         await self._remind()
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
             self._redrawn_at = datetime.now(UTC)
-            await self._redraw_running()
+            await redrawing.redraw_running(self._context)
             await receipts.forget_receipts(self._context)
         return self._pace.timers
 
@@ -50,28 +46,6 @@ class Timers:
             async with begin(self._context) as tx:
                 await tx.tell_operators(Topic.BROKEN_CONFIG, tx.now, error=str(error))
             self._told_of_config = error
-
-    async def _follow_holds(self) -> None:
-        """A card's button and its line about windows and freezes change when those open or close."""
-        now = datetime.now(UTC)
-        async with self._context.database.read() as session:
-            incidents = (
-                await session.execute(
-                    select(IncidentFreeze.policy, IncidentFreeze.id).where(IncidentFreeze.ends_at > now)
-                )
-            ).all()
-        for policy in self._config.current.policy:
-            held = hold(policy, now), {freeze_id for name, freeze_id in incidents if name == policy.name}
-            if self._holds.get(policy.name) != held:
-                async with begin(self._context) as tx:
-                    await expiry.redraw_open_cards(tx, Offer.policy == policy.name)
-                    await tx.nudge(Offer.policy == policy.name)
-                self._holds[policy.name] = held
-
-    async def _redraw_running(self) -> None:
-        async with begin(self._context) as tx:
-            for offer in await offers_where(tx.session, Offer.state == State.RUNNING):
-                await tx.touch(offer, urgent=False)
 
     async def _remind(self) -> None:
         if (clock := asyncio.get_running_loop().time()) >= self._next_reminders:

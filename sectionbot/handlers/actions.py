@@ -1,10 +1,14 @@
 """Reject, Stop, Offer again, Review override and Retry."""
 
+import re
+
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import actions
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.voting import Approval
+from sectionbot.approvals.kinds.interface import RetryChoice
 from sectionbot.handlers.interaction import Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
@@ -13,13 +17,15 @@ from sectionbot.views.dialogs import action_dialog, retry_dialog
 
 
 async def action_form(responder: Responder, action: Action, offer_id: str, user_id: str) -> Block | Refusal:
-    access = await actions.prepare(responder.context, action, offer_id, user_id)
-    return access if isinstance(access, Refusal) else action_dialog(action, access, responder.links)
+    form = await actions.prepare(responder.context, action, offer_id, user_id)
+    return form if isinstance(form, Refusal) else action_dialog(form, responder.links)
 
 
-async def retry_form(responder: Responder, offer_id: str, user_id: str) -> Block | Refusal:
-    plan = await retries.plan_retry(responder.context, offer_id, user_id)
-    return plan if isinstance(plan, Refusal) else retry_dialog(plan, responder.links)
+async def retry_form(
+    responder: Responder, offer_id: str, user_id: str, *, newest_code: bool = False
+) -> Block | Refusal:
+    form = await retries.prepare(responder.context, offer_id, user_id, RetryChoice(newest_code=newest_code))
+    return form if isinstance(form, Refusal) else retry_dialog(form, responder.links)
 
 
 def register(app: AsyncApp, responder: Responder) -> None:
@@ -31,15 +37,21 @@ def register(app: AsyncApp, responder: Responder) -> None:
         await ack()
         await responder.open_dialog(body, retry_form(responder, *clicked(body)))
 
+    @app.action(re.compile(f"^({ids.NEWEST_CODE}|{ids.OWN_CODE})$"))
+    async def switch_code(ack: AsyncAck, body: Payload, action: Payload) -> None:
+        await ack()
+        newest_code = action["action_id"] == ids.NEWEST_CODE
+        await responder.redraw_dialog(body, retry_form(responder, *clicked(body), newest_code=newest_code))
+
     @app.view(ids.RETRY)
     async def submit_retry(ack: AsyncAck, body: Payload) -> None:
         await responder.answer(ack, body, retry)
 
     async def retry(submission: Submission) -> Result:
-        key, chosen, note = submission.key, submission.chosen(ids.INSTANCES), submission.text(ids.REASON)
-        result = await retries.retry(
-            responder.context, key.offer_id, submission.user_id, key.fingerprint, chosen or None, note
-        )
+        key, texts = submission.key, (submission.text(ids.REASON), submission.text(ids.CONFIRMATION))
+        approval = Approval(key.offer_id, key.fingerprint, *texts, shown_at=key.shown_at)
+        choice = RetryChoice(submission.chosen(ids.INSTANCES) or None, key.newest_code)
+        result = await retries.retry(responder.context, submission.user_id, approval, choice)
         return result if isinstance(result, Refusal) else None
 
 
@@ -55,5 +67,12 @@ def _register_action(app: AsyncApp, responder: Responder, action: Action) -> Non
 
     async def perform(submission: Submission) -> Result:
         reason = submission.text(ids.REASON)
-        result = await actions.perform(responder.context, action, submission.key.offer_id, submission.user_id, reason)
+        result = await actions.perform(
+            responder.context,
+            action,
+            submission.key.offer_id,
+            submission.user_id,
+            reason,
+            newest_code=bool(submission.chosen(ids.NEWEST)),
+        )
         return result if isinstance(result, Refusal) else None

@@ -4,7 +4,7 @@ import re
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions import ballots, voting
 from sectionbot.approvals.decisions.waiting import verdict_on
 from sectionbot.approvals.refusals import StaleDialog
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
@@ -20,7 +20,7 @@ VERDICT_WITHIN = 10
 
 
 async def ballot(responder: Responder, offer_id: str, user_id: str, *, breaks_glass: bool = False) -> Block | Refusal:
-    opened = await voting.open_ballot(responder.context, offer_id, user_id, breaks_glass=breaks_glass)
+    opened = await ballots.open_ballot(responder.context, offer_id, user_id, breaks_glass=breaks_glass)
     return opened if isinstance(opened, Refusal) else ballot_dialog(opened, responder.links)
 
 
@@ -40,7 +40,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
         await responder.redraw_dialog(body, turned(Submission.of(body).key, user_id, int(page)))
 
     async def turned(key: ids.DialogKey, user_id: str, page: int) -> Block | Refusal:
-        opened = await voting.open_ballot(context, key.offer_id, user_id, breaks_glass=key.breaks_glass)
+        opened = await ballots.open_ballot(context, key.offer_id, user_id, breaks_glass=key.breaks_glass)
         if isinstance(opened, Refusal):
             return opened
         # The pages already read must be pages of the same preview.
@@ -60,11 +60,13 @@ def register(app: AsyncApp, responder: Responder) -> None:
             submission.text(ids.CONFIRMATION),
             protect_running=bool(submission.chosen(ids.PROTECT)),
             breaks_glass=key.breaks_glass,
+            shown_at=key.shown_at,
         )
         if isinstance(offer := await voting.approve(context, submission.user_id, approval), Refusal):
             return offer
+        attempts = len(offer.attempts)
         offer = await verdict_on(context, offer, VERDICT_WITHIN)
-        went_well = offer.released_at or (offer.state is State.WAITING and offer.cause is None)
+        went_well = len(offer.attempts) > attempts or (offer.state is State.WAITING and offer.cause is None)
         return None if went_well else message_dialog(state_line(offer))
 
     @app.action(ids.WITHDRAW)

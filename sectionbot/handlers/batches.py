@@ -35,7 +35,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
             return Mistakes({ids.ALL_OFFERS: NONE_PICKED})
         reason = submission.text(ids.REASON)
         approvals = []
-        # Typing is checked for all before the first vote, so that a slip can be mended in the open dialog.
+        # Typing is checked for all before the first vote, so that a slip can be corrected in the open dialog.
         for offer, policy in await batches.picked_offers(context, list(shown)):
             if policy and (refusal := check_reason(policy, reason)):
                 return refusal

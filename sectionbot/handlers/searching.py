@@ -1,19 +1,18 @@
-"""The commands that are about offers: find them, then open the same dialog as the card's button would."""
+"""The commands about offers. Each finds its offers, then opens the same dialog as the card's button would."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
 
-from sqlalchemy import true
-
-from sectionbot.approvals.decisions import voting
 from sectionbot.approvals.decisions.actions import Action
-from sectionbot.approvals.search import listing, naming
-from sectionbot.approvals.search.finding import Found, find
-from sectionbot.approvals.search.listing import Condition, Page, page_of
+from sectionbot.approvals.decisions.ballots import fresh
+from sectionbot.approvals.judging.status import Status, decider_names, status_of
+from sectionbot.approvals.judging.voters import authors_of
+from sectionbot.approvals.search import naming
+from sectionbot.approvals.search.finding import Found
+from sectionbot.approvals.search.listing import Page
+from sectionbot.approvals.search.searches import OfferSearch, Scope
 from sectionbot.approvals.search.visibility import Viewer
-from sectionbot.approvals.status import Status, decider_names, status_of
-from sectionbot.approvals.tally import authors_of
 from sectionbot.audit.reading import entries_of_offers
 from sectionbot.handlers.actions import action_form, retry_form
 from sectionbot.handlers.approving import ballot
@@ -21,26 +20,23 @@ from sectionbot.handlers.command_text import Command, retyped
 from sectionbot.handlers.interaction import Responder
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve, may_decide
-from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, State
-from sectionbot.store.tables import Offer
+from sectionbot.store.states import OPEN
 from sectionbot.views import answers, commands, ids, lists
 from sectionbot.views.blocks import Block
 from sectionbot.views.card import CardExtras
 from sectionbot.views.commands import Verb
 
-OPTIONS = 25
-OTHER_STATES_SHOWN = 5
 POLICIES_SHOWN = 3
-_WANTED: dict[Verb, Condition] = {
-    Verb.LIST: Offer.state.in_(OPEN),
-    Verb.RUN: Offer.state == State.WAITING,
-    Verb.PREVIEW: Offer.state.in_(OPEN),
-    Verb.WHO: Offer.state.in_(OPEN),
-    Verb.STATUS: ~Offer.has_successor,
-    Verb.HISTORY: true(),
-    Verb.RETRY: (Offer.state == State.FAILED) & ~Offer.has_successor,
-    Verb.STOP: Offer.state.in_(UNDER_WAY),
-    Verb.AGAIN: Offer.state.not_in(LIVE) & ~Offer.has_successor,
+_SCOPES = {
+    Verb.LIST: Scope.OPEN,
+    Verb.RUN: Scope.WAITING,
+    Verb.PREVIEW: Scope.OPEN,
+    Verb.WHO: Scope.OPEN,
+    Verb.STATUS: Scope.CURRENT,
+    Verb.HISTORY: Scope.ANY,
+    Verb.RETRY: Scope.FAILED,
+    Verb.STOP: Scope.UNDER_WAY,
+    Verb.AGAIN: Scope.CLOSED,
 }
 _ASK_AIRFLOW = (Verb.RUN, Verb.PREVIEW, Verb.WHO)
 
@@ -57,65 +53,39 @@ class Search:
         return self.command.verb or Verb.LIST
 
     @property
-    def _wanted(self) -> Condition:
-        return true() if self.request.card_id else _WANTED[self.verb]
+    def _search(self) -> OfferSearch:
+        request = self.request
+        scope = Scope.ANY if request.card_id else _SCOPES[self.verb]
+        return OfferSearch(
+            self.responder.context, self.viewer, scope, self.command.words, request.card_id, request.search
+        )
 
     async def answer(self) -> Block | Refusal:
+        search, links = self._search, self.responder.links
         if self.request.picked:
-            # By id alone: `latest` may have moved on since the picker was drawn.
-            page = await self._page(Offer.id == self.request.picked)
-            return await self._about(page.rows[0]) if page.rows else await self._no_match([], complete=True)
-        found = await self._find(asks_airflow=self.verb in _ASK_AIRFLOW)
+            # Only the id is used, because `latest` may have moved on since the picker was drawn.
+            page = await search.by_id(self.request.picked)
+            return await self._about(page.rows[0]) if page.rows else self._no_match(None, complete=True)
+        found = await search.find(asks_airflow=self.verb in _ASK_AIRFLOW)
         if found.selection.problems:
             return await self._question(found)
-        named, mine = self._named(found), await listing.awaiting(self.responder.context, self.viewer)
-        page = await self._matches(named, mine)
-        context, links = self.responder.context, self.responder.links
+        page = await search.matches(found, self.request.page)
         if not page.rows:
-            return await self._no_match(named, complete=found.complete)
+            return self._no_match(await search.in_any_state(found), complete=found.complete)
         if self.verb is Verb.LIST:
-            return lists.list_dialog(
-                self.request, page, await listing.count_of(context, self.viewer, *named, mine), links
-            )
+            return lists.list_dialog(self.request, page, await search.count_awaiting(found), links)
         if page.total == 1 and found.complete:
             return await self._about(page.rows[0])
         preface = self._policies(page) if self.verb is Verb.WHO else []
         return lists.picker_dialog(self.verb, self.request, page, links, complete=found.complete, preface=preface)
 
     async def options(self, typed: str) -> list[Block]:
-        found = await self._find(asks_airflow=False)
-        if found.selection.problems:
-            return []
-        conditions = self._wanted, *self._named(found), listing.containing(typed)
-        offers = await listing.newest(self.responder.context, self.viewer, *conditions, most=OPTIONS)
-        return [lists.offer_option(offer, offer.id) for offer in offers]
+        return [lists.offer_option(offer, offer.id) for offer in await self._search.options(typed)]
 
-    async def _find(self, *, asks_airflow: bool) -> Found:
-        context, words = self.responder.context, self.command.words
-        return await find(context, self.viewer, words, self._wanted, asks_airflow=asks_airflow)
-
-    def _named(self, found: Found) -> list[Condition]:
-        of_card = [Offer.card_id == self.request.card_id] if self.request.card_id else []
-        search = [listing.containing(self.request.search)] if self.request.search else []
-        return [*found.selection.conditions(self.viewer), *of_card, *search]
-
-    async def _matches(self, named: list[Condition], mine: Condition) -> Page:
-        if self.request.card_id:
-            order = listing.TROUBLE_THEN_OLDEST
-        elif self.verb in (Verb.LIST, *_ASK_AIRFLOW):
-            order = listing.matching_first(mine)
-        else:
-            order = listing.RUNNING_THEN_LAST_CHANGED
-        return await page_of(
-            self.responder.context, self.viewer, self._wanted, *named, order=order, number=self.request.page
+    def _no_match(self, others: Page | None, *, complete: bool) -> Block:
+        return lists.no_match_dialog(
+            self.verb, others, self.responder.links, named=others is not None, complete=complete
         )
-
-    async def _page(self, *conditions: Condition) -> Page:
-        return await page_of(self.responder.context, self.viewer, *conditions, size=OTHER_STATES_SHOWN)
-
-    async def _no_match(self, named: list[Condition], *, complete: bool) -> Block:
-        others = await self._page(*named, ~Offer.has_successor) if named else None
-        return lists.no_match_dialog(self.verb, others, self.responder.links, named=bool(named), complete=complete)
 
     async def _question(self, found: Found) -> Block:
         problem, words = found.selection.problems[0], self.command.words
@@ -134,7 +104,7 @@ class Search:
         suggestions = [(name, instead(name)) for name in names]
         if problem.position == 0 and self.command.verb is None:
             # A button must not freeze anything: nobody confirms that in a dialog.
-            for verb in get_close_matches(problem.word.lower(), list(_WANTED), 1):
+            for verb in get_close_matches(problem.word.lower(), list(_SCOPES), 1):
                 suggestions.insert(0, (f"/section {verb}", ids.Request(text=retyped(Verb(verb), words[1:]))))
         return commands.unknown_name_dialog(problem.word, suggestions, complete=found.complete)
 
@@ -164,7 +134,7 @@ class Search:
                 refusal = may_approve(policy, person, await authors_of(context, offer, policy))
                 return answers.who_dialog(status, policy, person, refusal, links)
             case Verb.PREVIEW:
-                offer = await voting.fresh(context, offer)
+                offer = await fresh(context, offer)
                 async with context.database.read() as session:
                     status = await status_of(context, session, offer)
                 if offer.state in OPEN:

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from sectionbot.policies import rules
+from sectionbot.policies import gate, rules
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.fields import OneOrMany, Table, Text
 from sectionbot.policies.moments import Moment, first_instant
+from sectionbot.policies.ordering import Peer
 from sectionbot.policies.people import Person, Principal, Standing, is_email, is_group
 from sectionbot.policies.policy import Policy, Target, deciding_policy
-from sectionbot.policies.quorum import Quorum, quorum
+from sectionbot.policies.quorum import Quorum
 from sectionbot.policies.refusals import Refusal
-from sectionbot.policies.timing import Hold, hold
+from sectionbot.policies.timing import Hold
 
 
 def _one_person(principal: str) -> str:
@@ -92,6 +93,7 @@ class Explanation:
     verdicts: dict[str, Refusal | None]
     """By the config key of each rule that was asked."""
     quorum: Quorum | None = None
+    step: gate.Step | None = None
 
     @property
     def result(self) -> Result:
@@ -100,7 +102,7 @@ class Explanation:
             return Result.REFUSED
         if refusals:
             return Result.HELD
-        return Result.RELEASED if self.quorum.met else Result.COUNTED
+        return Result.RELEASED if self.step is gate.Step.START else Result.COUNTED
 
     def bears_out(self, case: Case) -> bool:
         expected = (Result.COUNTED, Result.RELEASED) if case.expect == "allowed" else (Result(case.expect),)
@@ -134,12 +136,20 @@ class Workspace:
             verdicts["reason"] = rules.check_reason(policy, question.reason)
         if policy.confirmation and question.confirmation is not None:
             verdicts["confirmation"] = rules.check_confirmation(policy, target, question.confirmation)
-        if (policy.windows or policy.freezes) and (at := question.at or now):
-            verdicts["time"] = hold(policy, first_instant(at, policy.zone))
+        at = question.at or now
+        instant = first_instant(at, policy.zone) if at else datetime.now(UTC)
         voters = [self._person(voter) for voter in question.approved_by]
-        if all(refusal is None or isinstance(refusal, Hold) for refusal in verdicts.values()):
+        if not any(verdicts.values()):
             voters.append(person)
-        return Explanation(passed_over, policy, person, verdicts, quorum(policy, voters, authors))
+        # A question without a time leaves out windows and freezes.
+        asked = policy.model_copy(update={} if at else {"windows": (), "freezes": ()})
+        votes = [gate.Vote(voter, instant, typed=False) for voter in voters]
+        verdict = gate.judge(
+            gate.Facts(asked, target, Peer("", "", instant, instant), instant, instant, votes, authors)
+        )
+        if asked.windows or asked.freezes:
+            verdicts["time"] = verdict.timed_hold
+        return Explanation(passed_over, policy, person, verdicts, verdict.quorum, verdict.step)
 
     def _person(self, principal: str, groups: Sequence[str] = (), standing: Standing = Standing.MEMBER) -> Person:
         listed = (group for group, members in self.members.items() if principal in members)

@@ -1,4 +1,4 @@
-"""Rules among the offers of one section of one Dag. `peers` may include other subjects, and `offer` itself."""
+"""These rules compare the offers of one section. `peers` may include other subjects, and `offer` itself."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class Peer:
     offered_at: datetime
     subject: str | None = None
     released_at: datetime | None = None
+    """When its latest release or retry began."""
     running: bool = False
     """Its release or retry has begun and has no outcome yet."""
     offered_again: bool = False
@@ -23,7 +24,7 @@ class Peer:
 
 @dataclass(frozen=True)
 class Precedents:
-    """Other runs' releases that a voter should hear of, under any policy."""
+    """A voter is told of these releases of other runs, whatever the policy says."""
 
     same_subject: Peer | None
     newer: Peer | None
@@ -47,6 +48,12 @@ def check_superseded(policy: Policy, offer: Peer, peers: Iterable[Peer]) -> Supe
 def check_exclusive(policy: Policy, offer: Peer, peers: Iterable[Peer]) -> AnotherRunning | None:
     running = _newest(peer for peer in _rivals(offer, peers) if peer.running) if policy.exclusive else None
     return AnotherRunning(running.run_id) if running else None
+
+
+def newer_release(offer: Peer, peers: Iterable[Peer]) -> Peer | None:
+    """Finds the newer run of the same subject that was released last."""
+    released = [peer for peer in _rivals(offer, peers) if peer.released_at and peer.run_after > offer.run_after]
+    return max(released, key=lambda peer: peer.released_at or peer.offered_at, default=None)
 
 
 def precedents(offer: Peer, peers: Iterable[Peer]) -> Precedents:

@@ -14,6 +14,7 @@ from sectionbot.text import normalised
 _SLACK_ID = re.compile(r"[UWS](?:(?=.*\d)[A-Z0-9]{2,}|[A-Z]{8})")
 _HANDLE = re.compile(r"@[^@\s,;]+")
 _EMAIL = re.compile(r"[^@\s<>,;:*]+@[^@\s<>,;:*.]+(\.[^@\s<>,;:*.]+)+")
+HOST_PREFIX = "host:"
 
 
 class Standing(StrEnum):
@@ -45,6 +46,11 @@ def lowered(name: str) -> str:
 
 def is_email(text: str) -> bool:
     return _EMAIL.fullmatch(text) is not None
+
+
+def is_host(person_id: str) -> bool:
+    """Whether this is an operator on the bot's host, whom Slack does not know."""
+    return person_id.startswith(HOST_PREFIX)
 
 
 def is_group(principal: str) -> bool:

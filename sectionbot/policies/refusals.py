@@ -1,4 +1,4 @@
-"""Why a rule says no. Each holds what is needed to say what would help."""
+"""A refusal says why a rule says no, and holds the facts that its message needs."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -87,3 +87,18 @@ class Superseded(Refusal):
 @dataclass(frozen=True)
 class AnotherRunning(Refusal):
     run_id: str
+
+
+@dataclass(frozen=True)
+class TasksActive(Refusal):
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Expired(Refusal):
+    pass
+
+
+@dataclass(frozen=True)
+class CodeChanged(Refusal):
+    pass

@@ -2,7 +2,7 @@
 
 from sectionbot.policies import reason_patterns, refusals
 from sectionbot.policies.authors import Authors
-from sectionbot.policies.people import Person, Standing, is_email, lowered
+from sectionbot.policies.people import Person, Standing, is_email, is_host, lowered
 from sectionbot.policies.policy import PLACEHOLDER, Policy, Target
 from sectionbot.policies.refusals import Refusal
 from sectionbot.text import folded
@@ -36,6 +36,12 @@ def may_break_glass_from_host(policy: Policy | None) -> Refusal | None:
     if policy is None:
         return refusals.NoPolicy()
     return None if policy.break_glass_from_host else refusals.HostNotAllowed(policy.name)
+
+
+def may_vote(policy: Policy, person: Person, authors: Authors, *, breaks_glass: bool) -> Refusal | None:
+    if is_host(person.id):
+        return may_break_glass_from_host(policy) or check_self_approval(policy, person, authors)
+    return (may_break_glass if breaks_glass else may_approve)(policy, person, authors)
 
 
 def may_review(policy: Policy | None, person: Person, overrider: str | None) -> Refusal | None:

@@ -31,6 +31,8 @@ class Line(Value):
     """The task runs only once these other markers are released too."""
     on_failure: bool = False
     """Its trigger rule runs it only if something fails."""
+    is_new: bool = False
+    """The run gets this task only because it moves to the newest code."""
     after_section: bool = False
     """It belongs to the marker's `rerun`, and runs once the section has succeeded."""
 

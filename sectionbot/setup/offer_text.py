@@ -27,6 +27,7 @@ def offer_page(offer: OfferWithHistory) -> str:
         "Run": offer.run_id,
         "Section": _section(offer),
         "Subject": offer.subject,
+        "Commit": offer.commit,
         "Policy": offer.policy or "none, so nobody may release it",
         "Expires": _time(offer.expires_at) if offer.expires_at and not offer.released_at else None,
         "Approved by": ", ".join(approval.person.name for approval in offer.approvals),

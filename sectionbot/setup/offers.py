@@ -7,14 +7,14 @@ from itertools import islice
 from pydantic import AwareDatetime, BaseModel
 from sqlalchemy import select
 
-from sectionbot.approvals.context import offers_where
 from sectionbot.audit.entry import Actor, Entry
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.wording import word_line
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
-from sectionbot.store.states import State
+from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.states import OPEN, State, shown
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import word_cause
 
@@ -59,6 +59,7 @@ class OfferRecord(BaseModel):
     released_at: AwareDatetime | None
     approvals: list[Approval]
     dag_version: int | None
+    commit: str | None
     preview: list[str]
     progress: dict[str, int] | None
     """Task instances by Airflow's state."""
@@ -70,7 +71,9 @@ class OfferWithHistory(OfferRecord):
 
 async def list_offers(database: Database, filters: OfferFilters, limit: int) -> tuple[list[OfferRecord], int]:
     """The newest that match, and how many more there are."""
-    candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(Offer.state.in_(filters.states))
+    candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(
+        Offer.state.in_([state for state in State if {state, shown(state)} & {*filters.states}])
+    )
     records: dict[str, OfferRecord] = {}
     async with database.read() as session:
         rows = await session.execute(candidates.order_by(Offer.offered_at.desc(), Offer.id))
@@ -101,7 +104,7 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
 def _record(offer: Offer) -> OfferRecord:
     return OfferRecord(
         id=offer.id,
-        state=offer.state,
+        state=offer.shown_state,
         why=word_cause(offer.cause, offer.cause_detail) if offer.cause else None,
         airflow=offer.airflow,
         dag_id=offer.dag_id,
@@ -117,9 +120,10 @@ def _record(offer: Offer) -> OfferRecord:
         released_at=offer.released_at,
         approvals=[
             Approval(person=Actor.of(vote.person), at=vote.cast_at, reason=vote.reason, breaks_glass=vote.breaks_glass)
-            for vote in offer.votes
+            for vote in (offer.proposal if offer.state in OPEN else offer.proposals[0]).votes
         ],
         dag_version=offer.preview.dag_version,
+        commit=offer.preview.bundle_version,
         preview=[word_line(line) for line in offer.preview.lines],
         progress=offer.progress.counts if offer.progress else None,
     )

@@ -84,9 +84,8 @@ class LeaseClaim:
         upsert = insert(Lease).values(id=1, **mine).on_conflict_do_update(index_elements=["id"], set_=mine, where=free)
         # Work that was begun before a pause must not go on just because the one who took over has ended since.
         renewal = update(Lease).where(Lease.holder == self._holder).values(mine)
-        async with self._database.read() as session:
-            # A replica paused in mid-transaction would keep the row locked.
-            await session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+        # A replica paused in mid-transaction would keep the row locked.
+        async with self._database.autocommit() as session:
             await self._database.evict_stalled_writer(session)
             self._held = await session.scalar((renewal if self._held else upsert).returning(Lease.id)) is not None
         return self._held
@@ -97,6 +96,5 @@ class LeaseClaim:
 
     async def give_up(self) -> None:
         self._held = False
-        async with self._database.read() as session:
-            await session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+        async with self._database.autocommit() as session:
             await session.execute(delete(Lease).where(Lease.holder == self._holder))

@@ -73,6 +73,24 @@ class Database:
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncSession]:
+        """All queries of the session see the database as it was at the first one."""
+        async with self.query() as session:
+            if self.is_sqlite:
+                await session.execute(text("BEGIN"))
+            else:
+                await session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            yield session
+
+    @asynccontextmanager
+    async def autocommit(self) -> AsyncIterator[AsyncSession]:
+        """Each statement commits by itself, and holds no lock afterwards. PostgreSQL only."""
+        async with self.query() as session:
+            await session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+            yield session
+
+    @asynccontextmanager
+    async def query(self) -> AsyncIterator[AsyncSession]:
+        """Opens a session for one statement, which needs no snapshot. The loops ask many of those each second."""
         try:
             async with self._sessions() as session:
                 yield session
@@ -82,8 +100,8 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncSession]:
-        """One writer at a time, across processes: what it reads holds until it commits. Do no other I/O inside."""
-        async with self._writer, self.read() as session, session.begin():
+        """Admits one writer at a time across processes, so what it reads holds. Do no other I/O inside."""
+        async with self._writer, self.query() as session, session.begin():
             if self.is_sqlite:
                 await session.execute(text("BEGIN IMMEDIATE"))
             else:
@@ -98,8 +116,12 @@ class Database:
             yield session
         self._committed()
 
+    async def ping(self) -> None:
+        async with self.query() as session:
+            await session.execute(select(1))
+
     async def now(self, session: AsyncSession) -> datetime:
-        """The time by a clock that all replicas share."""
+        """Reads a clock that all replicas share."""
         if self.is_sqlite:
             return datetime.now(UTC)
         moment: datetime = (await session.execute(select(func.clock_timestamp()))).scalar_one()
@@ -111,8 +133,8 @@ class Database:
 
     async def hear_other_replicas(self) -> None:
         """Call `on_commit` for the commits of other processes too, until the connection is lost. PostgreSQL only."""
-        async with self.read() as session:
-            connection = await session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+        async with self.autocommit() as session:
+            connection = await session.connection()
             driver: Any = (await connection.get_raw_connection()).driver_connection
             lost = asyncio.Event()
             driver.add_termination_listener(lambda _: lost.set())

@@ -1,16 +1,20 @@
-"""The fixed words that the tables hold. They are stored by value, so a value never changes."""
+"""The tables hold these words. They are stored by value, so a value never changes."""
 
 from enum import StrEnum
 
 
 class State(StrEnum):
-    """Where an offer stands."""
+    """Where an offer stands. `approvals.lifecycle` says which state may follow which."""
 
     WAITING = "waiting"
     APPROVED = "approved"
     """The votes are in, and the release waits for its turn."""
     RELEASING = "releasing"
     RUNNING = "running"
+    STOPPING = "stopping"
+    """Somebody has asked for a stop, which Airflow has not been given yet."""
+    WINDING_DOWN = "winding_down"
+    """The work was stopped, and teardowns or skips are still to come."""
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     NOT_RUN = "not_run"
@@ -24,9 +28,20 @@ class State(StrEnum):
 
 
 OPEN = (State.WAITING, State.APPROVED)
-UNDER_WAY = (State.RELEASING, State.RUNNING)
+UNDER_WAY = (State.RELEASING, State.RUNNING, State.STOPPING)
 LIVE = (*OPEN, *UNDER_WAY)
 CLOSED = tuple(state for state in State if state not in LIVE)
+BUSY = (*UNDER_WAY, State.WINDING_DOWN)
+"""In these states an offer counts as running for `exclusive`."""
+
+
+def shown(state: State) -> State:
+    """People and scripts see the two steps of a stop as the states on either side of them."""
+    return {State.STOPPING: State.RUNNING, State.WINDING_DOWN: State.STOPPED}.get(state, state)
+
+
+class KindName(StrEnum):
+    SECTION = "section"
 
 
 class Cause(StrEnum):
@@ -57,6 +72,15 @@ class Cause(StrEnum):
     FORBIDDEN = "forbidden"
     LATE_CLEAR = "late_clear"
     RESTORED = "restored"
+    SOURCE_CHANGED = "source_changed"
+    COMMIT_CHANGED = "commit_changed"
+    OTHER_COMMIT_RAN = "other_commit_ran"
+    NEWER_RELEASE = "newer_release"
+    OVERRIDE_LAPSED = "override_lapsed"
+    RETRY_REJECTED = "retry_rejected"
+    EXPIRED = "expired"
+    RUN_NOT_ENDED = "run_not_ended"
+    FAILURE_OVERRULED = "failure_overruled"
 
 
 class Job(StrEnum):
@@ -69,6 +93,10 @@ class Job(StrEnum):
     AGAIN = "again"
     LOCK = "lock"
     """Removes a release record whose write landed after the bot had given up on it."""
+
+
+STARTS = (Job.RELEASE, Job.RETRY, Job.RERUN)
+"""Each of these jobs begins an attempt."""
 
 
 class Stage(StrEnum):
@@ -85,6 +113,7 @@ class Topic(StrEnum):
     FAILED = "failed"
     NOT_RUN = "not_run"
     NOT_DONE = "not_done"
+    VOTES_VOIDED = "votes_voided"
     IRREGULARITY = "irregularity"
     OVERRIDE = "override"
     REMINDER = "reminder"

@@ -3,23 +3,27 @@
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, Double, ForeignKey, Index
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Target
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Key
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress
 from sectionbot.store.base import Base
 from sectionbot.store.columns import Json, words
-from sectionbot.store.states import Cause, Job, Stage, State, Topic
+from sectionbot.store.states import Cause, Job, KindName, Stage, State, Topic, shown
 
 Tries = tuple[tuple[Key, int], ...]
 
 
 class Offer(Base):
+    """Something in Airflow that awaits a decision, or once did."""
+
     __tablename__ = "offers"
     __table_args__ = (
         Index(None, "airflow", "dag_id", "run_id"),
@@ -34,10 +38,11 @@ class Offer(Base):
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    """Derived from the manifest, so a button means the same offer even after a backup is restored."""
+    """The id is derived from the manifest, so a button means the same offer even after a backup is restored."""
     revision: Mapped[int] = mapped_column(default=0)
-    """Counts changes, so that an older reading of Airflow cannot overwrite a newer one."""
+    """This counts changes, so that an older reading of Airflow cannot overwrite a newer one."""
 
+    kind: Mapped[KindName] = mapped_column(words(KindName), default=KindName.SECTION)
     airflow: Mapped[str]
     dag_id: Mapped[str]
     run_id: Mapped[str]
@@ -51,7 +56,6 @@ class Offer(Base):
     subject: Mapped[str | None]
     details: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
     requested_by: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
-    preview: Mapped[Preview] = mapped_column(Json(Preview))
 
     offered_at: Mapped[datetime]
     offered_again: Mapped[bool] = mapped_column(default=False)
@@ -59,7 +63,7 @@ class Offer(Base):
     """The name of the policy now in force, for look-up. Decisions read the config."""
     expires_at: Mapped[datetime | None]
     announced_at: Mapped[datetime | None] = mapped_column(index=True)
-    """When its time for a card came. It has none all the same if it is quiet or has no policy."""
+    """When the offer became due for a card. An offer that is quiet or has no policy still gets none."""
     quiet: Mapped[bool] = mapped_column(default=False)
     batch: Mapped[str | None]
     """Offers with the same batch share a card."""
@@ -75,41 +79,97 @@ class Offer(Base):
     """Who released, rejected, retried or stopped it last."""
     reason: Mapped[str | None]
     stop_by: Mapped[Person | None] = mapped_column(Json(Person))
-    """Set while a stop is still to be carried out."""
-    winding_down: Mapped[bool] = mapped_column(default=False)
-    """It was stopped, and teardowns or skips are still to come."""
     again_by: Mapped[Person | None] = mapped_column(Json(Person))
-    has_successor: Mapped[bool] = mapped_column(default=False)
-
+    successor_id: Mapped[str | None]
+    """The offer that the same marker made next."""
     released_at: Mapped[datetime | None]
-    chain_head: Mapped[str | None]
-    cleared: Mapped[Clearing | None] = mapped_column(Json(Clearing))
-    """What the card follows: the section, and then the tasks of `rerun`."""
-    rerunning: Mapped[bool] = mapped_column(default=False)
-    progress: Mapped[Progress | None] = mapped_column(Json(Progress))
-    attempt_started_at: Mapped[datetime | None]
+    """When the first attempt began. It is repeated here for look-up."""
+
     override_by: Mapped[Person | None] = mapped_column(Json(Person))
+    override_reason: Mapped[str | None]
     reviewed_by: Mapped[Person | None] = mapped_column(Json(Person))
     irregularity: Mapped[tuple[Cause, str] | None] = mapped_column(Json(tuple[Cause, str]))
-    """The latest one, with its detail."""
+    """The latest irregularity, with its detail."""
     reported: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]), default=())
     """The Airflow ids of the instances that were reported as irregular."""
     expected_tries: Mapped[Tries] = mapped_column(Json(Tries), default=())
-    """Kept once a clear has gone unanswered: the try numbers that the known clears explain."""
+    """The try numbers that the known clears explain. They are kept once a clear has gone unanswered."""
 
-    votes: Mapped[list["Vote"]] = relationship(lazy="joined", cascade="all, delete-orphan", order_by="Vote.cast_at")
+    proposals: Mapped[list["Proposal"]] = relationship(
+        lazy="joined", cascade="all, delete-orphan", order_by="Proposal.id"
+    )
+    """Those that were carried out, and last the one that awaits votes, if any."""
+    attempts: Mapped[list["Attempt"]] = relationship(
+        lazy="selectin", cascade="all, delete-orphan", order_by="Attempt.id"
+    )
+
+    @hybrid_property
+    def has_successor(self) -> bool:
+        return self.successor_id is not None
+
+    @has_successor.inplace.expression
+    @classmethod
+    def _has_successor(cls) -> ColumnElement[bool]:
+        return cls.successor_id.is_not(None)
+
+    @property
+    def proposal(self) -> "Proposal":
+        return self.proposals[-1]
+
+    @property
+    def preview(self) -> Preview:
+        return self.proposal.preview
+
+    @property
+    def votes(self) -> list["Vote"]:
+        return self.proposal.votes
+
+    @property
+    def attempt(self) -> "Attempt | None":
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def progress(self) -> Progress | None:
+        return self.attempt.progress if self.attempt else None
+
+    @property
+    def has_rerun(self) -> bool:
+        return any(attempt.job is Job.RERUN for attempt in self.attempts)
+
+    @property
+    def shown_state(self) -> State:
+        nothing_runs = self.attempt is None or self.attempt.proposal_id != self.proposal.id
+        return State.RELEASING if self.state is State.STOPPING and nothing_runs else shown(self.state)
 
     @property
     def address(self) -> MarkerAddress:
         return MarkerAddress(self.dag_id, self.run_id, self.task_id, self.map_index)
 
     @property
-    def released_by(self) -> list[Person]:
-        return [vote.person for vote in self.votes if vote.counted]
-
-    @property
     def target(self) -> Target:
         return Target(self.airflow, self.dag_id, self.task_id, self.subject)
+
+
+class Proposal(Base):
+    """Exactly what an offer would do. When that changes, a new proposal without votes takes this one's place."""
+
+    __tablename__ = "proposals"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
+    job: Mapped[Job] = mapped_column(words(Job), default=Job.RELEASE)
+    preview: Mapped[Preview] = mapped_column(Json(Preview))
+    earlier_code: Mapped[Code | None] = mapped_column(Json(Code))
+    """The other code that people saw or approved before, so that they can be shown what changed."""
+    created_at: Mapped[datetime]
+    """The policy's `expires` counts from here. A proposal that replaces another keeps its time."""
+
+    votes: Mapped[list["Vote"]] = relationship(lazy="joined", cascade="all, delete-orphan", order_by="Vote.cast_at")
+
+    @property
+    def approvers(self) -> list[Person]:
+        """Those whose votes satisfied the policy. A retry by one approver has none."""
+        return [vote.person for vote in self.votes if vote.counted]
 
 
 class Vote(Base):
@@ -117,18 +177,46 @@ class Vote(Base):
 
     __tablename__ = "votes"
 
-    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), primary_key=True)
+    proposal_id: Mapped[int] = mapped_column(ForeignKey("proposals.id"), primary_key=True)
     person_id: Mapped[str] = mapped_column(primary_key=True)
     person: Mapped[Person] = mapped_column(Json(Person))
-    """As Slack last described them."""
-    fingerprint: Mapped[str]
+    """The voter as Slack last described them."""
     reason: Mapped[str | None]
     confirmation: Mapped[str | None]
     protect_running: Mapped[bool]
     breaks_glass: Mapped[bool] = mapped_column(default=False)
     cast_at: Mapped[datetime]
     counted: Mapped[bool] = mapped_column(default=False)
-    """It counted when the release began."""
+    """The vote counted when the attempt began."""
+    restored: Mapped[bool] = mapped_column(default=False)
+    """The vote came back from a backup while its attempt was starting. It names the releaser, and starts nothing."""
+
+
+class Attempt(Base):
+    """One carrying out of a proposal. It is stored once its write has taken effect in Airflow."""
+
+    __tablename__ = "attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
+    proposal_id: Mapped[int] = mapped_column(ForeignKey("proposals.id"), index=True)
+    job: Mapped[Job] = mapped_column(words(Job))
+    person: Mapped[Person | None] = mapped_column(Json(Person))
+    """None when somebody cleared the failed tasks in Airflow."""
+    started_at: Mapped[datetime]
+    chain_head: Mapped[str | None]
+    cleared: Mapped[Clearing] = mapped_column(Json(Clearing))
+    """The card follows these instances, which include those of the earlier attempts."""
+    progress: Mapped[Progress | None] = mapped_column(Json(Progress))
+
+
+class Source(Base):
+    """A Dag's file as a proposal had it, kept to show voters what has changed."""
+
+    __tablename__ = "sources"
+
+    hash: Mapped[str] = mapped_column(primary_key=True)
+    text: Mapped[str]
 
 
 class Intent(Base):
@@ -142,16 +230,16 @@ class Intent(Base):
     person: Mapped[Person | None] = mapped_column(Json(Person))
     reason: Mapped[str | None]
     paced: Mapped[bool] = mapped_column(default=False)
-    """One of many from a summary card."""
+    """The vote came from a summary card, whose releases start one by one."""
     created_at: Mapped[datetime]
     due_at: Mapped[datetime] = mapped_column(index=True)
     stage: Mapped[Stage] = mapped_column(words(Stage), default=Stage.NEW)
     clearing: Mapped[Clearing | None] = mapped_column(Json(Clearing))
-    dag_version: Mapped[int | None]
-    """For a retry or a rerun: the version that was approved."""
+    on_newest_code: Mapped[bool] = mapped_column(default=False)
+    """Offer again moves the run to the newest commit."""
     clear_sent_at: Mapped[datetime | None]
     failures: Mapped[int] = mapped_column(default=0)
-    """Writes that Airflow refused or did not answer."""
+    """How many writes Airflow refused or did not answer."""
     last_failure: Mapped[str | None]
 
 
@@ -188,7 +276,7 @@ class Card(Post):
     revision: Mapped[int] = mapped_column(default=0)
     urgent: Mapped[bool] = mapped_column(default=True)
     digest: Mapped[str | None]
-    """Of what Slack shows, to skip an edit that changes nothing."""
+    """A hash of what Slack shows, so that an edit that changes nothing is skipped."""
 
 
 class Notice(Post):
@@ -242,7 +330,7 @@ class Receipt(Base):
 
 
 class ToldTrouble(Base):
-    """Trouble that the operators were told of, until they are told that it is over."""
+    """A trouble that the operators were told of. The row is deleted when they are told that it is over."""
 
     __tablename__ = "troubles"
 

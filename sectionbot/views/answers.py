@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sectionbot.approvals.status import Status
+from sectionbot.approvals.judging.status import Status
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
@@ -68,21 +68,21 @@ def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry
 
 
 def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal | None, links: AirflowLinks) -> Block:
-    tally, rows = status.tally, []
-    voted = tally is not None and any(vote.person_id == person.id for vote in tally.votes)
-    if tally and tally.votes:
-        rows.append(f"Approved by {people([vote.person for vote in tally.votes])}.")
-        if tally.quorum.missing:
-            rows.append(with_mentions(lambda name: f"Still needed: {word_missing(tally.quorum, name)}."))
+    verdict, rows = status.verdict, []
+    voted = verdict is not None and any(vote.person.id == person.id for vote in verdict.votes)
+    if verdict and verdict.votes:
+        rows.append(f"Approved by {people([vote.person for vote in verdict.votes])}.")
+        if verdict.quorum.missing:
+            rows.append(with_mentions(lambda name: f"Still needed: {word_missing(verdict.quorum, name)}."))
     if status.hold:
         rows.append(hold_text(status.hold))
-    verdict = ":white_check_mark: You have approved." if voted else _verdict(policy, person, refusal)
+    answer = ":white_check_mark: You have approved." if voted else _verdict(policy, person, refusal)
     blocks = [
         section(heading(status.offer, links)),
         section(_rule(policy)),
         *([section("\n".join(rows))] if rows else []),
     ]
-    return modal("Who can approve", [*blocks, section(verdict), *([] if refusal else actions(offer_buttons(status)))])
+    return modal("Who can approve", [*blocks, section(answer), *([] if refusal else actions(offer_buttons(status)))])
 
 
 def policy_blocks(policy: Policy, person: Person, refusal: Refusal | None) -> list[Block]:

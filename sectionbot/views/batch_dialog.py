@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sectionbot.approvals.decisions.batches import BatchBallot, BatchResult
-from sectionbot.approvals.status import Status
+from sectionbot.approvals.judging.status import Status
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
@@ -24,6 +24,7 @@ from sectionbot.views.blocks import (
     plain,
     section,
 )
+from sectionbot.views.code import commit_note
 from sectionbot.views.dialogs import MOST_OPTIONS, confirmation_field, message_dialog, reason_field
 from sectionbot.views.lists import offer_option
 from sectionbot.views.offer import title
@@ -40,7 +41,7 @@ MOST_BYTES = 200_000
 
 
 @dataclass
-class _Kind:
+class _Group:
     """Offers whose previews are the same."""
 
     preview: list[Block]
@@ -93,23 +94,26 @@ def batch_outcome_dialog(result: BatchResult, picked: int) -> Block:
     return modal("Approve offers", [section("\n".join(rows)), *details])
 
 
-def _fitting(statuses: Sequence[Status]) -> tuple[list[_Kind], list[Status], list[str]]:
+def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], list[str]]:
     """The oldest offers, for as long as their whole previews and their confirmations fit in one dialog."""
-    kinds: dict[tuple[object, ...], _Kind] = {}
+    kinds: dict[tuple[object, ...], _Group] = {}
     shown: list[Status] = []
     phrases: dict[str, None] = {}
     used_blocks = used_bytes = 0
     for status in statuses:
         offer, lines = status.offer, _shared_lines(status.offer)
         failed = tuple(each.label for each in offer.preview.failed_tasks)
-        key = offer.task_id, offer.preview.dag_version, lines, failed
+        key = offer.task_id, offer.preview.code, lines, failed
         choice = offer_option(offer, f"{offer.id}:{offer.preview.fingerprint}")
         if offer.details:
             details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
             choice["description"] = plain(details, OPTION_TEXT)
         if (kind := kinds.get(key)) is None:
-            kind = _Kind(
-                [section(f"The section {code(offer.task_id)}"), *(b for page in preview_pages(lines) for b in page)]
+            kind = _Group(
+                [
+                    section(" · ".join([f"The section {code(offer.task_id)}", *commit_note(offer.preview)])),
+                    *(b for page in preview_pages(lines) for b in page),
+                ]
             )
             used_blocks += len(kind.preview) + 2
             used_bytes += len(json.dumps(kind.preview)) + 3000
@@ -134,7 +138,7 @@ def _shared_lines(offer: Offer) -> tuple[Line, ...]:
     )
 
 
-def _kind_blocks(number: int, kind: _Kind) -> list[Block]:
+def _kind_blocks(number: int, kind: _Group) -> list[Block]:
     cautions = listed(list(kind.cautions), ":warning: {}".format, room=2500, joint="\n")
     result = [*kind.preview[:MOST_BLOCKS], *([section(cautions)] if cautions else [])]
     for start in range(0, len(kind.options), MOST_OPTIONS):

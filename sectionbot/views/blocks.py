@@ -1,7 +1,7 @@
 """Block Kit's pieces, within Slack's limits. Anything from Airflow or a person goes through `escape` or `plain`."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -87,6 +87,23 @@ def header(text: str) -> Block:
 
 def section(text: str, accessory: Block | None = None) -> Block:
     return {"type": "section", "text": mrkdwn(text), **({"accessory": accessory} if accessory else {})}
+
+
+def preformatted(lines: Sequence[str]) -> list[Block]:
+    """Shows lines as they are, with their indentation."""
+    inert = (_INVISIBLE.sub(" ", line).replace("`", "ˋ").translate(_ENTITIES) for line in lines)
+    return [section(f"```\n{text}\n```") for text in packed(inert)]
+
+
+def packed(rows: Iterable[str]) -> list[str]:
+    """Joins rows into as few texts as possible, each of which fits in a section."""
+    texts: list[str] = []
+    for row in rows:
+        if texts and len(texts[-1]) + len(row) < SECTION_LIMIT - 100:
+            texts[-1] += f"\n{row}"
+        else:
+            texts.append(row)
+    return texts
 
 
 def context(*texts: str) -> Block:

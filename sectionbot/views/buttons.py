@@ -1,7 +1,7 @@
 """The buttons that an offer's state calls for, on its card and in lists."""
 
 from sectionbot.approvals.decisions.actions import Action
-from sectionbot.approvals.status import Status
+from sectionbot.approvals.judging.status import Status
 from sectionbot.store.states import OPEN, State
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button

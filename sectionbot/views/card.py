@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sectionbot.approvals.status import Status
+from sectionbot.approvals.judging.status import Status
 from sectionbot.policies.refusals import NoPolicy
-from sectionbot.store.states import OPEN, UNDER_WAY, State
+from sectionbot.store.states import OPEN, UNDER_WAY, Job, State
 from sectionbot.store.tables import Offer, Vote
 from sectionbot.text import listed
 from sectionbot.views.blocks import (
@@ -23,7 +23,8 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.buttons import offer_buttons
-from sectionbot.views.causes import NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
+from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
+from sectionbot.views.code import commit_note
 from sectionbot.views.offer import AirflowLinks, detail_blocks, title
 from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
@@ -32,6 +33,7 @@ from sectionbot.views.progress import elapsed, progress_rows
 from sectionbot.views.refusals import hold_text
 
 LARGEST_CARD = 9500
+_BY_A_PERSON = (State.REJECTED, State.STOPPED)
 SHRUNK = (State.REJECTED, State.EXPIRED, State.SUPERSEDED, State.OUTDATED, State.BYPASSED)
 
 
@@ -50,7 +52,7 @@ class CardExtras:
 
 def card(status: Status, extras: CardExtras) -> Message:
     offer = status.offer
-    summary = escape(f"{STATE_NAMES[offer.state]}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
+    summary = escape(f"{STATE_NAMES[offer.shown_state]}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
     buttons = offer_buttons(status)
     trail = [context(*notes)] if (notes := _trail(offer)) else []
     if offer.state in SHRUNK:
@@ -58,7 +60,7 @@ def card(status: Status, extras: CardExtras) -> Message:
         if len(buttons) == 1:
             return Message(summary, [section(line, buttons[0]), *trail])
         return Message(summary, [section(line), *actions(buttons), *trail])
-    head = [header(title(offer)), context(extras.links.origin(offer))]
+    head = [header(title(offer)), context(" · ".join([extras.links.origin(offer), *commit_note(offer.preview)]))]
     details = detail_blocks(offer.details, value_limit=200, room=2500, most=10)
     body = _preview(offer) if offer.state in OPEN else []
     foot = [section("\n".join(_status_rows(status, extras))), *actions(buttons), *trail]
@@ -79,8 +81,8 @@ def _preview(offer: Offer) -> list[Block]:
 
 
 def _state(offer: Offer) -> str:
-    by = offer.decided_by if offer.state in (State.REJECTED, State.STOPPED) else None
-    return f"{STATE_ICONS[offer.state]} *{STATE_NAMES[offer.state]}*" + (f" by {who(by)}" if by else "")
+    by = offer.decided_by if offer.shown_state in _BY_A_PERSON else None
+    return f"{STATE_ICONS[offer.shown_state]} *{STATE_NAMES[offer.shown_state]}*" + (f" by {who(by)}" if by else "")
 
 
 def _why(offer: Offer, joint: str) -> str:
@@ -88,35 +90,36 @@ def _why(offer: Offer, joint: str) -> str:
         return joint + escape(word_cause(offer.cause, offer.cause_detail), 700)
     if offer.state is State.NOT_RUN:
         return joint + NOT_RUN
-    return f"{joint}“{escape(offer.reason)}”" if offer.reason and offer.state in (State.REJECTED, State.STOPPED) else ""
+    return f"{joint}“{escape(offer.reason)}”" if offer.reason and offer.shown_state in _BY_A_PERSON else ""
 
 
 def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     offer = status.offer
     if offer.state in OPEN:
-        return [state_line(offer), *_approval_rows(status, extras)]
-    took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.state)
+        return [state_line(offer), *([IS_A_RETRY] if offer.attempts else []), *_approval_rows(status, extras)]
+    took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.shown_state)
     first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
-    if offer.rerunning and offer.state in UNDER_WAY:
+    if offer.has_rerun and offer.state in UNDER_WAY:
         first += "\nThe section has succeeded, and the tasks that it repairs are running again."
-    if offer.stop_by:
-        first += f"\n{STATE_ICONS[State.STOPPED]} Stopping, as {who(offer.stop_by)} asked."
+    if offer.state is State.STOPPING:
+        asker = f", as {who(offer.stop_by)} asked" if offer.stop_by else ""
+        first += f"\n{STATE_ICONS[State.STOPPED]} Stopping{asker}."
     if offer.progress is None:
-        return [first, "Queued in Airflow."] if offer.state is State.RUNNING else [first]
+        return [first, "Queued in Airflow."] if offer.shown_state is State.RUNNING else [first]
     return [first, *progress_rows(offer, offer.progress, extras.links)]
 
 
 def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
-    offer, policy, tally = status.offer, status.policy, status.tally
-    if policy is None or tally is None:
+    offer, policy, verdict = status.offer, status.policy, status.verdict
+    if policy is None or verdict is None:
         return [escape(word_refusal(NoPolicy()))]
-    rows = [f"Approved by {people([vote.person for vote in tally.votes])}."] if tally.votes else []
+    rows = [f"Approved by {people([vote.person for vote in verdict.votes])}."] if verdict.votes else []
     if offer.state is State.APPROVED:
         return rows
-    if not tally.votes:
+    if not verdict.votes:
         rows.append(escape(f"Who may approve: {word_requirement(policy, extras.name)}", 700))
-    elif tally.quorum.missing:
-        rows.append(escape(f"Still needed: {word_missing(tally.quorum, extras.name)}", 700))
+    elif verdict.quorum.missing:
+        rows.append(escape(f"Still needed: {word_missing(verdict.quorum, extras.name)}", 700))
     else:
         rows.append("The approvals are in. It runs once any approver confirms again.")
     if status.hold:
@@ -125,16 +128,17 @@ def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
 
 
 def _trail(offer: Offer) -> list[str]:
-    """The small print: who did what, and what an auditor looks for."""
+    """Words the small print, which says who did what and gives an auditor the head of the log."""
     notes = []
     if offer.state is State.WAITING and offer.expires_at:
         notes.append(f"Expires {moment(offer.expires_at)}")
     if offer.released_at:
-        notes.append(f"Released by {people(offer.released_by)} · {moment(offer.released_at)}")
-        if reasons := [vote for vote in offer.votes if vote.counted and vote.reason]:
+        release = offer.proposals[0]
+        notes.append(f"Released by {people(release.approvers)} · {moment(offer.released_at)}")
+        if reasons := [vote for vote in release.votes if vote.counted and vote.reason]:
             notes.append(listed(reasons, _said, most=3, joint="\n"))
-    if offer.attempt_started_at != offer.released_at and offer.decided_by and offer.state is not State.STOPPED:
-        notes.append(f"Retried by {who(offer.decided_by)}")
+    if retried := _retried(offer):
+        notes.append(retried)
     if offer.override_by:
         review = f"reviewed by {who(offer.reviewed_by)}" if offer.reviewed_by else "*another approver must review it*"
         notes.append(f":rotating_light: {who(offer.override_by)} broke glass; {review}")
@@ -142,9 +146,18 @@ def _trail(offer: Offer) -> list[str]:
         notes.append(f":warning: {escape(word_cause(*offer.irregularity), 500)}")
     if offer.again_by:
         notes.append(f"Offered again by {who(offer.again_by)}")
-    if offer.chain_head:
-        notes.append(f"Audit {code(offer.chain_head)}")
+    if head := next((attempt.chain_head for attempt in reversed(offer.attempts) if attempt.chain_head), None):
+        notes.append(f"Audit {code(head)}")
     return notes
+
+
+def _retried(offer: Offer) -> str | None:
+    """Names those behind the latest retry."""
+    retry = next((attempt for attempt in reversed(offer.attempts) if attempt.job is Job.RETRY), None)
+    if retry is None or retry.person is None:
+        return "Cleared in Airflow after it failed" if retry else None
+    proposal = next(each for each in offer.proposals if each.id == retry.proposal_id)
+    return f"Retried by {people((proposal.job is Job.RETRY and proposal.approvers) or [retry.person])}"
 
 
 def _said(vote: Vote) -> str:

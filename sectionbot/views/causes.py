@@ -4,6 +4,7 @@ from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.store.states import Cause, State
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
+IS_A_RETRY = "This is a retry. The section has run and failed, and only the tasks listed here would run again."
 _CAUSES = {
     Cause.RUN_DELETED: "The run was deleted in Airflow. Start a new run for a new offer.",
     Cause.MARKER_RAN_AGAIN: "The marker ran again, so this offer is replaced by a newer one.",
@@ -33,6 +34,18 @@ _CAUSES = {
     ),
     Cause.RESTORED: "The bot's database was restored from a backup, so the approvals are void. Approve again.",
     Cause.FORBIDDEN: "{}",
+    Cause.SOURCE_CHANGED: "The Dag's file was edited, so the approvals are void. The dialog shows what changed.",
+    Cause.COMMIT_CHANGED: "The run was moved to the commit {}, so the approvals are void. Check it and approve again.",
+    Cause.OTHER_COMMIT_RAN: "The run moved to the commit {}, which was not approved. Check which tasks ran on it.",
+    Cause.NEWER_RELEASE: (
+        "The newer run {} was released while this waited, so the approvals are void. "
+        "This would replace a newer release: approve again only if you mean to go back."
+    ),
+    Cause.OVERRIDE_LAPSED: "The section did not start within an hour of the override, so the override has lapsed.",
+    Cause.RETRY_REJECTED: "{} rejected the retry.",
+    Cause.EXPIRED: "It expired before it could start.",
+    Cause.RUN_NOT_ENDED: "A run can move to the newest code only once it has ended. Try again then.",
+    Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }
 STATE_NAMES = {
     State.WAITING: "Waiting for approval",
@@ -73,7 +86,7 @@ def word_cause(cause: Cause, detail: str | None) -> str:
             return "The marker is no longer successful: it was cleared. It makes a fresh offer when it succeeds again."
         if detail == "removed":
             return "The marker is no longer successful: it was removed from the Dag. Start a new run."
-        return f"The marker is no longer successful: its state is {detail}. Mend the run, then use Offer again."
+        return f"The marker is no longer successful: its state is {detail}. Fix the run, then use Offer again."
     if cause is Cause.RELEASED_ELSEWHERE:
         return _released_elsewhere(detail or "")
     return _CAUSES[cause].format(detail or "A task")

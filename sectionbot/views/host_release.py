@@ -17,6 +17,7 @@ def offer_text(offer: Offer) -> str:
         *(f"{name}: {value}" for name, value in offer.details.items()),
         *(f"Failed in this run: {instance.label}" for instance in offer.preview.failed_tasks),
         *map(word_warning, offer.preview.warnings),
+        *([f"Commit: {offer.preview.bundle_version}"] if offer.preview.bundle_version else []),
         "Will run:",
         *(f"- {word_line(line)}" for line in offer.preview.lines),
     ]
@@ -26,4 +27,4 @@ def offer_text(offer: Offer) -> str:
 def state_text(offer: Offer) -> str:
     why = f" {word_cause(offer.cause, offer.cause_detail)}" if offer.cause else ""
     pending = f" {STILL_PENDING}" if offer.state in (State.APPROVED, State.RELEASING) else ""
-    return printable(f"{STATE_NAMES[offer.state]}.{why}{pending}")
+    return printable(f"{STATE_NAMES[offer.shown_state]}.{why}{pending}")

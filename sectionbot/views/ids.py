@@ -1,11 +1,13 @@
 """The names by which Slack hands buttons, dialogs and inputs back to the handlers."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 APPROVE = "approve"
 BREAK_GLASS = "break_glass"
 WITHDRAW = "withdraw"
 RETRY = "retry"
+NEWEST_CODE = "newest_code"
+OWN_CODE = "own_code"
 PREVIOUS_PAGE = "previous_page"
 NEXT_PAGE = "next_page"
 COMMAND = "command"
@@ -14,12 +16,13 @@ PICK = "pick"
 APPROVE_MANY = "approve_many"
 HOME_FILTER = "home_filter"
 HOME_REFRESH = "home_refresh"
-# Reject, stop, offer again and review go by the values of `approvals.actions.Action`.
+# Reject, stop, offer again and review go by the values of `decisions.actions.Action`.
 
 REASON = "reason"
 CONFIRMATION = "confirmation"
 PROTECT = "protect"
 INSTANCES = "instances"
+NEWEST = "newest"
 OFFERS = "offers"
 ALL_OFFERS = "all_offers"
 
@@ -32,6 +35,8 @@ class DialogKey(BaseModel):
     offer_id: str
     fingerprint: str = ""
     breaks_glass: bool = False
+    newest_code: bool = False
+    shown_at: AwareDatetime | None = None
 
 
 class Request(BaseModel):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import Page
-from sectionbot.approvals.status import Status
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views import ids
@@ -53,10 +53,10 @@ def offer_rows(page: Page, links: AirflowLinks) -> list[Block]:
 
 
 def row_text(status: Status, links: AirflowLinks) -> str:
-    offer, tally = status.offer, status.tally
-    facts = [f"{STATE_ICONS[offer.state]} {STATE_NAMES[offer.state]}"]
-    if offer.state is State.WAITING and tally and tally.quorum.required > 1:
-        facts.append(f"{tally.quorum.filled} of {tally.quorum.required}")
+    offer, verdict = status.offer, status.verdict
+    facts = [f"{STATE_ICONS[offer.shown_state]} {STATE_NAMES[offer.shown_state]}"]
+    if offer.state is State.WAITING and verdict and verdict.quorum.required > 1:
+        facts.append(f"{verdict.quorum.filled} of {verdict.quorum.required}")
     if status.hold:
         facts.append(f"{'frozen' if status.hold.freeze else 'held'} until {moment(status.hold.opens_at)}")
     elif offer.state is not State.WAITING:

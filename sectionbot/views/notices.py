@@ -18,6 +18,7 @@ _TEXTS = {
     Topic.FAILED: ":x: The section failed{failed}. {remedy}",
     Topic.NOT_RUN: f":warning: The section did not run. {NOT_RUN}",
     Topic.NOT_DONE: ":warning: {job} did not go through. {cause}",
+    Topic.VOTES_VOIDED: ":warning: Your approval no longer counts{where}. {cause}",
     Topic.IRREGULARITY: ":warning: {cause}",
     Topic.OVERRIDE: ":rotating_light: {name} broke glass: “{reason}”. Another approver must review this, on its card.",
     Topic.REMINDER: ":bell: {waiting} for your approval since {waiting_since}.",
@@ -62,7 +63,7 @@ def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], li
 def _facts(notice: Notice, offer: Offer | None) -> dict[str, str]:
     raw = notice.facts
     facts = defaultdict(str, {name: escape(value, 700) for name, value in raw.items()})
-    if notice.topic in (Topic.NOT_DONE, Topic.IRREGULARITY):
+    if notice.topic in (Topic.NOT_DONE, Topic.IRREGULARITY, Topic.VOTES_VOIDED):
         facts["cause"] = escape(word_cause(Cause(raw["cause"]), raw["detail"]), 1000)
     if "job" in raw:
         facts["job"] = _JOBS[Job(raw["job"])]
@@ -75,6 +76,7 @@ def _facts(notice: Notice, offer: Offer | None) -> dict[str, str]:
     if raw.get("reason"):
         facts["because"] = f": “{facts['reason']}”"
     shares_card = offer is not None and offer.batch is not None
+    facts["where"] = " for this offer, and perhaps for others on this card" if shares_card else ""
     facts["remedy"] = "Retry is on its card, and `/section status` links to the logs." if shares_card else _SEE_CARD
     if raw.get("tasks"):
         facts["failed"] = f" at {facts['tasks']}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from sectionbot.airflow_client.links import Links
+from sectionbot.sections.instances import Instance
 from sectionbot.store.tables import Offer
 from sectionbot.views.blocks import URL_LIMIT, Block, code, context, counted, escape, link, mrkdwn
 
@@ -25,10 +26,10 @@ class AirflowLinks:
         links = self.links.get(offer.airflow)
         return link(links.run(offer.dag_id, offer.run_id), label) if links else label
 
-    def task(self, offer: Offer, task_id: str, map_index: int, label: str) -> str:
+    def task(self, offer: Offer, instance: Instance) -> str:
         links = self.links.get(offer.airflow)
-        text = escape(label, 100)
-        return link(links.task(offer.dag_id, offer.run_id, task_id, map_index), text) if links else text
+        text = escape(instance.label, 100)
+        return link(links.task(offer.dag_id, offer.run_id, *instance.key, instance.region), text) if links else text
 
     def origin(self, offer: Offer) -> str:
         airflow = [escape(offer.airflow, 60)] if len(self.links) > 1 else []

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from sectionbot.approvals.tally import is_host
 from sectionbot.audit.entry import Actor
-from sectionbot.policies.people import Person, is_email
+from sectionbot.policies.people import Person, is_email, is_host
 from sectionbot.text import listed
 from sectionbot.views.blocks import escape, mention
 from sectionbot.views.policy_wording import Namer
 
 
 def who(person: Person | Actor) -> str:
-    return f"{escape(person.name, 80)} on the bot's host" if is_host(person) else mention(person.id)
+    return f"{escape(person.name, 80)} on the bot's host" if is_host(person.id) else mention(person.id)
 
 
 def people(persons: Sequence[Person | Actor]) -> str:

@@ -11,6 +11,7 @@ from sectionbot.policies.people import Standing
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.quorum import Quorum, quorum
 from sectionbot.policies.timing import Hold
+from sectionbot.text import listed
 
 Namer = Callable[[str], str]
 
@@ -75,6 +76,10 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
             )
         case refusals.AnotherRunning(run_id):
             return f"This section is running for {run_id}, and the policy allows one release at a time."
+        case refusals.TasksActive(labels):
+            return f"{listed(labels)} is still running."
+        case refusals.Expired():
+            return "The offer has expired."
         case Hold():
             return word_hold(refusal)
     raise TypeError(f"{type(refusal).__name__} has no wording")

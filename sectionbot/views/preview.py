@@ -6,13 +6,12 @@ from sectionbot.sections.preview import Line, Preview
 from sectionbot.sections.wording import word_remarks, word_task, word_warning, word_width
 from sectionbot.store.chunks import chunks
 from sectionbot.text import listed
-from sectionbot.views.blocks import Block, code, counted, escape, section
+from sectionbot.views.blocks import Block, code, counted, escape, packed, section
 
 INDENT = "\u2003"
 DEEPEST_INDENT = 4
 ROWS_ON_A_CARD = 8
 ROWS_A_PAGE = 40
-CHARACTERS_A_BLOCK = 2900
 
 
 def preview_rows(lines: Sequence[Line]) -> list[str]:
@@ -48,7 +47,7 @@ def short_preview(lines: Sequence[Line]) -> Block:
 
 def preview_pages(lines: Sequence[Line]) -> list[list[Block]]:
     pages = list(chunks(preview_rows(lines), ROWS_A_PAGE)) or [[]]
-    return [[section(text) for text in _packed([preview_title(lines), *page])] for page in pages]
+    return [[section(text) for text in packed([preview_title(lines), *page])] for page in pages]
 
 
 def preview_cautions(preview: Preview) -> list[str]:
@@ -58,16 +57,6 @@ def preview_cautions(preview: Preview) -> list[str]:
         names = listed(preview.failed_tasks, lambda instance: code(instance.label, 100), room=600)
         cautions.insert(0, f"*Failed in this run:* {names}")
     return cautions
-
-
-def _packed(rows: list[str]) -> list[str]:
-    texts = [rows[0]]
-    for row in rows[1:]:
-        if len(texts[-1]) + len(row) < CHARACTERS_A_BLOCK:
-            texts[-1] += f"\n{row}"
-        else:
-            texts.append(row)
-    return texts
 
 
 def _indent(depth: int) -> str:

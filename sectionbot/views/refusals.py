@@ -27,11 +27,12 @@ _MOVED_ON = {
 _FIXED: dict[type[Refusal], str] = {
     refusals.UnknownOffer: "The bot has no record of this offer. Look for it with /section list.",
     refusals.StaleDialog: "What would run has changed since this dialog opened, so nothing was done. Open it again.",
+    refusals.NewerRelease: "A newer run was released since this dialog opened, so nothing was done. Open it again.",
     refusals.NoVote: "You have no approval on this offer to withdraw.",
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
     refusals.CodeNotApproved: (
-        "The Dag's code has changed since this was approved, and your approval alone does not release it. "
-        "Use Offer again to have the new code approved. That runs the whole section afresh."
+        "The Dag's code has changed since this dialog opened, so nothing was done. Open Retry again to have the new "
+        "code approved, or use Offer again to run the whole section afresh."
     ),
     refusals.NothingToReview: "There is no override here for you to review.",
     refusals.AlreadyOfferedAgain: "This section has already been offered again. Use the newer card.",
@@ -40,7 +41,7 @@ _FIXED: dict[type[Refusal], str] = {
 
 def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
     match refusal:
-        case refusals.Obstructed(cause, detail):
+        case refusals.Obstacle(cause, detail):
             return word_cause(cause, detail)
         case refusals.WrongState(state, by, _, _) if state in _MOVED_ON:
             return _MOVED_ON[state].format(by or "Somebody")

@@ -4,7 +4,7 @@ import json
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.decisions.batches import Batch
-from sectionbot.approvals.status import Status
+from sectionbot.approvals.judging.status import Status
 from sectionbot.store.states import State
 from sectionbot.text import listed
 from sectionbot.views import ids
@@ -39,7 +39,7 @@ def summary_card(batch: Batch, extras: CardExtras) -> Message:
     runs = extras.links.origin(first) + ("" if first.run_id == last.run_id else f" to {extras.links.run(last)}")
     rows = [f"{STATE_ICONS[state]} {STATE_NAMES[state]}: {counts[state]:,}" for state in State if state in counts]
     show = command_button(SHOW, ids.Request(text=Verb.LIST, card_id=batch.card_id))
-    if not (batch.troubled or oldest.tally or State.RUNNING in counts or len(rows) > 1):
+    if not (batch.troubled or oldest.verdict or State.RUNNING in counts or len(rows) > 1):
         return Message(escape(offers), [section(f"{rows[0]} · {runs}", show)])
     buttons = [show]
     if State.WAITING in counts and oldest.policy:

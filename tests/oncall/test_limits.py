@@ -8,8 +8,8 @@ import pytest
 from benchmarks.lists import offer
 from sectionbot.airflow_client.links import Links
 from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, Batch, BatchBallot
+from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import PAGE, Overview, Page
-from sectionbot.approvals.status import Status
 from sectionbot.demo.slack import block_kit
 from sectionbot.policies.policy import Policy
 from sectionbot.sections.preview import Line
@@ -33,7 +33,7 @@ def statuses(count, policy=POLICY, lines=lambda number: 2, **fields):
     for number in range(count):
         each = offer(number, NOW)
         tasks = tuple(Line(task_id=f"task_{task}") for task in range(lines(number)))
-        each.preview = each.preview.model_copy(update={"lines": tasks})
+        each.proposal.preview = each.preview.model_copy(update={"lines": tasks})
         for name, value in {"state": State.WAITING, **fields}.items():
             setattr(each, name, value)
         yield Status(each, policy)

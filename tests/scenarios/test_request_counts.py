@@ -139,19 +139,18 @@ async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
     await world.slack.shows(left, "paused")
 
 
-async def test_a_release_reads_airflow_while_its_vote_is_checked_and_again_if_that_took_long(world, dag):
+async def test_a_release_reads_airflow_only_once_its_vote_is_stored(world, dag):
     await world.start(slow_checks=3600)
     run = dag.run()
     await world.ana.click(card := await world.card("Deploy"), "Run section")
     await world.ana.sees_dialog("Will run")
-    world.airflow.requests.clear()
-    world.slack.faults.delay("users.info", 2)
+    reading = asyncio.Event()
+    world.airflow.fail(reading.wait, on="GET /dagSources")
 
     submitting = asyncio.create_task(world.ana.submit())
-    await world.slack.until(lambda: world.airflow.received("DRY ") and world.airflow.received("GET /dagSources"))
-    assert await world.audit("approval") == []
-    await world.settle(polls=2)
+    await world.slack.until(lambda: world.audit("approval"))
     dag.bump_version()
+    reading.set()
     await submitting
 
     await world.slack.until(lambda: world.audit("votes_voided"))

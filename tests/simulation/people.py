@@ -1,13 +1,13 @@
 """What people do in Slack, through the same calls as the handlers."""
 
-from sectionbot.approvals.decisions import actions, voting
+from sectionbot.approvals.decisions import actions, ballots, voting
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.policies.refusals import Refusal
 
 
 async def vote(context, witness, offer, person):
-    ballot = await voting.open_ballot(context, offer.id, person.id)
+    ballot = await ballots.open_ballot(context, offer.id, person.id)
     if not isinstance(ballot, Refusal):
         return await submit(context, witness, ballot.offer, person)
     return None
@@ -50,6 +50,6 @@ async def offer_again(context, witness, offer, person):
 
 
 async def retry(context, witness, offer, person):
-    if not isinstance(plan := await retries.plan_retry(context, offer.id, person.id), Refusal):
+    if not isinstance(form := await retries.prepare(context, offer.id, person.id), Refusal):
         witness.facts[offer.manifest_id].retries += 1
-        await retries.retry(context, offer.id, person.id, plan.fingerprint, None, None)
+        await retries.retry(context, person.id, voting.Approval(offer.id, form.ballot.proposal.preview.fingerprint))

@@ -9,11 +9,11 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from sectionbot.approvals.context import offers_where
 from sectionbot.approvals.upkeep.restores import void_what_was_pending
 from sectionbot.bot.config.settings import Settings
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.errors import SectionbotError
+from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Card, Intent, Notice
 from tests.simulation import people

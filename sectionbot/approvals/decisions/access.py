@@ -1,18 +1,17 @@
-"""Who is asking, and whether the policy now in force lets them."""
+"""Finding out who is asking, and whether the policy now in force lets them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.refusals import UnknownOffer, WrongState
+from sectionbot.approvals.refusals import UnknownOffer
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
 from sectionbot.policies.rules import may_decide
-from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 
 Rule = Callable[[Offer, Policy, Person], Refusal | None]
@@ -52,9 +51,3 @@ async def refuse(context: Context, offer: Offer, person: Person, refusal: Refusa
 async def record_refusal(tx: Transaction, offer: Offer, person: Person, refusal: Refusal) -> Refusal:
     await tx.record(Event.REFUSAL, offer, person, note=tx.context.words.refusal(refusal))
     return refusal
-
-
-def unless_in(offer: Offer, states: Collection[State]) -> WrongState | None:
-    if offer.state in states:
-        return None
-    return WrongState(offer.state, offer.decided_by.name if offer.decided_by else None, offer.cause, offer.cause_detail)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
+from sectionbot.approvals.closing import reject
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions.access import Access, Rule, authorize, is_approver, unless_in
+from sectionbot.approvals.decisions.access import Access, Rule, authorize, is_approver
 from sectionbot.approvals.directory import FRESH, RECENT, SlackError
+from sectionbot.approvals.kinds.interface import Commits
+from sectionbot.approvals.kinds.registry import kind_of
+from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
-from sectionbot.approvals.refusals import AlreadyOfferedAgain, NothingToReview, Obstructed
+from sectionbot.approvals.refusals import AlreadyOfferedAgain, NothingToReview, Obstacle, unless_in
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
@@ -33,29 +37,53 @@ class Action(StrEnum):
         return self is not Action.STOP
 
     def check(self, offer: Offer) -> Refusal | None:
-        """Whether the offer's state allows it, whoever asks."""
-        return _KINDS[self].check(offer)
+        """Whether the offer's state allows the action, whoever asks."""
+        return _STEPS[self].check(offer)
 
 
-async def prepare(context: Context, action: Action, offer_id: str, user_id: str) -> Access | Refusal:
-    access = await _authorize(context, action, offer_id, user_id, RECENT)
-    return access if isinstance(access, Refusal) else action.check(access.offer) or access
+@dataclass(frozen=True)
+class ActionForm:
+    """What the dialog of an action shows."""
+
+    action: Action
+    offer: Offer
+    commits: Commits | None = None
 
 
-async def perform(context: Context, action: Action, offer_id: str, user_id: str, reason: str | None) -> Offer | Refusal:
+@dataclass(frozen=True)
+class _Request:
+    person: Person
+    reason: str | None
+    newest_code: bool
+
+
+async def prepare(context: Context, action: Action, offer_id: str, user_id: str) -> ActionForm | Refusal:
+    if isinstance(access := await _authorize(context, action, offer_id, user_id, RECENT), Refusal):
+        return access
+    offer = access.offer
+    if refusal := action.check(offer):
+        return refusal
+    return ActionForm(
+        action, offer, await kind_of(offer).newer_code(context, offer) if action is Action.AGAIN else None
+    )
+
+
+async def perform(
+    context: Context, action: Action, offer_id: str, user_id: str, reason: str | None, *, newest_code: bool = False
+) -> Offer | Refusal:
     if isinstance(access := await _authorize(context, action, offer_id, user_id, FRESH), Refusal):
         return access
-    reason = (reason or "").strip() or None
-    if action.needs_reason and not reason:
+    request = _Request(access.person, (reason or "").strip() or None, newest_code)
+    if action.needs_reason and not request.reason:
         return ReasonRequired()
     async with begin(context) as tx:
         offer = await tx.offer(offer_id)
-        return action.check(offer) or await _KINDS[action].apply(tx, offer, access.person, reason) or offer
+        return action.check(offer) or await _STEPS[action].apply(tx, offer, request) or offer
 
 
 async def _authorize(context: Context, action: Action, offer_id: str, user_id: str, age: timedelta) -> Access | Refusal:
     try:
-        return await authorize(context, offer_id, user_id, age, _KINDS[action].rule)
+        return await authorize(context, offer_id, user_id, age, _STEPS[action].rule)
     except SlackError:
         # Stopping is the safe direction, so a rate limit must not stand in its way.
         if action is not Action.STOP:
@@ -63,34 +91,35 @@ async def _authorize(context: Context, action: Action, offer_id: str, user_id: s
         return await authorize(context, offer_id, user_id, LAST_KNOWN)
 
 
-async def _reject(tx: Transaction, offer: Offer, person: Person, reason: str | None) -> None:
+async def _reject(tx: Transaction, offer: Offer, request: _Request) -> None:
     await announce(tx, offer, even_if_quiet=True)
-    await tx.close(offer, State.REJECTED, person=person, reason=reason)
+    await reject(tx, offer, request.person, request.reason)
 
 
-async def _stop(tx: Transaction, offer: Offer, person: Person, reason: str | None) -> None:
-    if offer.stop_by is None:
-        offer.stop_by = person
-        await tx.touch(offer)
-        tx.intend(offer, Job.STOP, person, reason)
-        await tx.record(Event.STOP, offer, person, reason=reason)
+async def _stop(tx: Transaction, offer: Offer, request: _Request) -> None:
+    if offer.state is not State.STOPPING:
+        await tx.apply(offer, Change.ASK_STOP, offer.cause, offer.cause_detail)
+        offer.stop_by = request.person
+        tx.intend(offer, Job.STOP, request.person, request.reason)
+        await tx.record(Event.STOP, offer, request.person, reason=request.reason)
 
 
 def _check_again(offer: Offer) -> Refusal | None:
     if offer.has_successor:
         return AlreadyOfferedAgain()
     if offer.cause is Cause.RUN_DELETED:
-        return Obstructed(Cause.RUN_DELETED, None)
+        return Obstacle(Cause.RUN_DELETED)
     return unless_in(offer, CLOSED)
 
 
-async def _again(tx: Transaction, offer: Offer, person: Person, reason: str | None) -> Refusal | None:
+async def _again(tx: Transaction, offer: Offer, request: _Request) -> Refusal | None:
     if any(intent.job is Job.AGAIN for intent in await tx.intents(offer)):
         return AlreadyOfferedAgain()
-    offer.again_by = person
-    tx.intend(offer, Job.AGAIN, person, reason)
+    offer.again_by = request.person
+    tx.intend(offer, Job.AGAIN, request.person, request.reason).on_newest_code = request.newest_code
     await tx.touch(offer)
-    await tx.record(Event.OFFER_AGAIN, offer, person, reason=reason)
+    note = "On the newest code." if request.newest_code else None
+    await tx.record(Event.OFFER_AGAIN, offer, request.person, reason=request.reason, note=note)
     return None
 
 
@@ -103,25 +132,25 @@ def _may_review(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
     return may_review(policy, person, (overrider.email or overrider.id) if overrider else None)
 
 
-async def _review(tx: Transaction, offer: Offer, person: Person, reason: str | None) -> Refusal | None:
-    if offer.override_by and offer.override_by.id == person.id:
+async def _review(tx: Transaction, offer: Offer, request: _Request) -> Refusal | None:
+    if offer.override_by and offer.override_by.id == request.person.id:
         return NothingToReview()
-    offer.reviewed_by = person
+    offer.reviewed_by = request.person
     await tx.touch(offer)
-    await tx.record(Event.REVIEW, offer, person, reason=reason)
+    await tx.record(Event.REVIEW, offer, request.person, reason=request.reason)
     return None
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _Steps:
     check: Callable[[Offer], Refusal | None]
-    apply: Callable[[Transaction, Offer, Person, str | None], Awaitable[Refusal | None]]
+    apply: Callable[[Transaction, Offer, _Request], Awaitable[Refusal | None]]
     rule: Rule = is_approver
 
 
-_KINDS = {
-    Action.REJECT: _Kind(lambda offer: unless_in(offer, OPEN), _reject),
-    Action.STOP: _Kind(lambda offer: unless_in(offer, UNDER_WAY), _stop),
-    Action.AGAIN: _Kind(_check_again, _again),
-    Action.REVIEW: _Kind(_check_review, _review, _may_review),
+_STEPS = {
+    Action.REJECT: _Steps(lambda offer: unless_in(offer, OPEN), _reject),
+    Action.STOP: _Steps(lambda offer: unless_in(offer, UNDER_WAY), _stop),
+    Action.AGAIN: _Steps(_check_again, _again),
+    Action.REVIEW: _Steps(_check_review, _review, _may_review),
 }

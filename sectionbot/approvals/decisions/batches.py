@@ -8,20 +8,23 @@ from dataclasses import dataclass, field
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
 from sectionbot.approvals.decisions.access import authorize
+from sectionbot.approvals.decisions.ballots import fresh
 from sectionbot.approvals.directory import RECENT
-from sectionbot.approvals.peers import precedents_of
+from sectionbot.approvals.judging.peers import precedents_of
+from sectionbot.approvals.judging.status import Status, status_of, statuses_of
+from sectionbot.approvals.judging.voters import linked_authors
 from sectionbot.approvals.search.listing import NEEDS_ATTENTION, awaiting, count_of
 from sectionbot.approvals.search.visibility import viewer_of
-from sectionbot.approvals.status import Status, statuses_of
-from sectionbot.approvals.tally import linked_authors
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve
+from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.queries.statistics import count_states
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 
@@ -35,18 +38,18 @@ class Batch:
     card_id: str
     counts: Mapping[State, int]
     oldest: Status
-    """The oldest that waits, or else the oldest."""
+    """The oldest offer that waits, or else the oldest of all."""
     first_run: Offer
     last_run: Offer
     troubled: list[Status]
-    """The first few that failed or await a review."""
+    """The first few offers that failed or await a review."""
     troubled_total: int
 
 
 @dataclass(frozen=True)
 class BatchBallot:
     offers: list[Status]
-    """Those that the person can approve, oldest first."""
+    """The offers that the person can approve, oldest first."""
     total: int
     precedents: Sequence[Precedents] = ()
 
@@ -59,12 +62,18 @@ class BatchResult:
     """What cut the voting short."""
 
 
-async def state_counts(session: AsyncSession, card_id: str) -> dict[State, int]:
-    by_state = select(Offer.state, func.count()).where(Offer.card_id == card_id).group_by(Offer.state)
-    return dict((await session.execute(by_state)).all())
+async def content_of_card(context: Context, card_id: str) -> Status | Batch:
+    """Loads the one offer of a card, or the batch of a summary card."""
+    members = Offer.card_id == card_id
+    async with context.database.read() as session:
+        counts = await count_states(session, members)
+        waiting = [Offer.state == State.WAITING] if State.WAITING in counts else []
+        (oldest,) = await offers_where(session, members, *waiting, limit=1)
+        status = await status_of(context, session, oldest)
+        return await _batch(context, session, card_id, counts, status) if counts.total() > 1 else status
 
 
-async def batch_of_card(
+async def _batch(
     context: Context, session: AsyncSession, card_id: str, counts: Mapping[State, int], oldest: Status
 ) -> Batch:
     members = Offer.card_id == card_id
@@ -98,7 +107,7 @@ async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> Bat
 
 
 async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tuple[Offer, Policy | None]]:
-    """Oldest first."""
+    """Returns the oldest first."""
     async with context.database.read() as session:
         return [(offer, context.policy_of(offer)) for offer in await offers_where(session, Offer.id.in_(offer_ids))]
 
@@ -106,7 +115,7 @@ async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tupl
 async def approve_each(
     context: Context, user_id: str, approvals: Sequence[tuple[Offer, voting.Approval]]
 ) -> BatchResult:
-    """Ordinary votes, one after the other. Those that are stored stand if a later one fails."""
+    """Casts ordinary votes, one after the other. Those that are stored stand if a later one fails."""
     result = BatchResult()
     for offer, approval in approvals:
         try:
@@ -122,16 +131,16 @@ async def approve_each(
 
 
 async def _freshen(context: Context, offers: list[Offer]) -> None:
-    """Reading every run would take minutes. One shows whether the Dag has changed, and then the others are read.
+    """Reading every run would take minutes. So one is read, and the others only if its code differs from theirs.
 
     A preview that stays stale is caught before its release, which voids the vote.
     """
-    version = (await voting.fresh(context, offers[0])).preview.dag_version
+    code = (await fresh(context, offers[0])).preview.code
     with suppress(TimeoutError):
         async with asyncio.timeout(FRESHEN_WITHIN):
             for offer in offers[1:]:
-                if offer.preview.dag_version != version:
-                    await voting.fresh(context, offer)
+                if offer.preview.code.commit is None and offer.preview.code != code:
+                    await fresh(context, offer)
 
 
 async def _why_none(context: Context, card_id: str, user_id: str) -> Refusal | None:

@@ -21,6 +21,7 @@ from sectionbot.policies.people import Person, is_group
 from sectionbot.policies.policy import Policy, matches_any
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_freeze, qualification
+from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.states import Topic
 from sectionbot.store.tables import IncidentFreeze, Offer
 
@@ -82,8 +83,7 @@ async def unfreeze(
     lifted: list[str] = []
     barred = []
     async with begin(context) as tx:
-        standing = await tx.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > tx.now))
-        for each in standing.all():
+        for each in await active_freezes(tx.session, tx.now):
             covered = [dag for dag in each.dags if any(_covers(pattern, dag) for pattern in patterns)]
             if not covered or only not in (None, each.id):
                 continue
@@ -103,9 +103,8 @@ async def unfreeze(
 
 async def current_freezes(context: Context, viewer: Viewer) -> list[IncidentFreeze]:
     known = viewer.visible | {policy.name for policy in viewer.policies if not may_freeze(policy, viewer.person)}
-    query = select(IncidentFreeze).where(IncidentFreeze.ends_at > datetime.now(UTC), IncidentFreeze.policy.in_(known))
     async with context.database.read() as session:
-        return list(await session.scalars(query.order_by(IncidentFreeze.id.desc())))
+        return [each for each in reversed(await active_freezes(session, datetime.now(UTC))) if each.policy in known]
 
 
 async def _rights(context: Context, viewer: Viewer) -> tuple[Person, dict[str, Policy]]:

@@ -1,131 +1,100 @@
-"""Retrying the failed instances of a released section."""
+"""A retry is a new proposal of a failed offer. The gate says whether one approver may start it, or it needs votes."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from sectionbot.approvals.context import Context, release_owner
-from sectionbot.approvals.decisions.access import Access, authorize, record_refusal, refuse, unless_in
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions.access import Access, authorize, record_refusal, refuse
+from sectionbot.approvals.decisions.ballots import Ballot, ballot_for
+from sectionbot.approvals.decisions.voting import Approval, check_not_overtaken, store_vote
 from sectionbot.approvals.directory import FRESH, RECENT
-from sectionbot.approvals.obstruction import closure_of
-from sectionbot.approvals.peers import blocker, precedents_of
-from sectionbot.approvals.refreshing import refresh_offer
-from sectionbot.approvals.refusals import CodeNotApproved, NothingToRetry, Obstructed, StaleDialog
-from sectionbot.approvals.tally import authors_of
-from sectionbot.approvals.transaction import begin, stable_id
-from sectionbot.audit.entry import Event
-from sectionbot.policies.ordering import Precedents
-from sectionbot.policies.quorum import quorum
+from sectionbot.approvals.judging.facts import approved_release, as_gate_vote, load_facts
+from sectionbot.approvals.judging.voters import authors_of
+from sectionbot.approvals.kinds.interface import RetryChoice, RetryOption
+from sectionbot.approvals.kinds.registry import kind_of
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.proposals import keep_source
+from sectionbot.approvals.refusals import CodeNotApproved, StaleDialog, unless_in
+from sectionbot.approvals.transaction import begin
+from sectionbot.policies import gate
 from sectionbot.policies.refusals import Refusal
-from sectionbot.sections import obstacles, states
-from sectionbot.sections.clearing import Clearing
-from sectionbot.sections.follow_ups import clearing_lines, rerun_clearing, retry_clearing
+from sectionbot.policies.timing import expires_at
 from sectionbot.sections.instances import Instance
-from sectionbot.sections.preview import Line
-from sectionbot.sections.progress import Outcome
-from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.store.states import Job, State
-from sectionbot.store.tables import Offer
+from sectionbot.store.states import State
+from sectionbot.store.tables import Offer, Proposal
+
+ALL_FAILURES = RetryChoice()
 
 
 @dataclass(frozen=True)
-class RetryPlan:
-    access: Access
-    failed: list[Instance]
-    lines: list[Line]
-    clearing: Clearing
-    job: Job
-    dag_version: int | None
-    new_code: str | None
-    """The version that would run, when it is not the one that was approved."""
-    precedents: Precedents
-    fingerprint: str
+class RetryForm:
+    ballot: Ballot
+    failed: Sequence[Instance]
 
 
-async def plan_retry(
-    context: Context, offer_id: str, user_id: str, chosen: Collection[str] | None = None, max_age: timedelta = RECENT
-) -> RetryPlan | Refusal:
-    """`chosen` holds the Airflow ids of failed instances. Without it, all of them."""
-    if isinstance(access := await authorize(context, offer_id, user_id, max_age), Refusal):
-        return access
-    offer, snapshot = await refresh_offer(context, access.offer)
-    if refusal := unless_in(offer, [State.FAILED]) or retry_obstruction(offer, snapshot):
-        return refusal
-    assert snapshot
-    async with context.database.read() as session:
-        blocked = await blocker(session, access.policy, offer, datetime.now(UTC))
-        precedents = await precedents_of(session, offer)
-    if blocked:
-        return await refuse(context, offer, access.person, blocked)
-    manifest = snapshot.offers[offer.address]
-    everything = retry_clearing(snapshot, offer.address, manifest, cleared=offer.cleared)
-    failed_ids = {each.id for each in snapshot.instances if each.state == states.FAILED}
-    failed = [each for each in everything.instances if each.id in failed_ids]
-    keys = None if chosen is None else [each.key for each in failed if each.id in chosen]
-    clearing = retry_clearing(snapshot, offer.address, manifest, keys, cleared=offer.cleared)
-    job = Job.RETRY
-    if offer.progress and offer.progress.outcome is Outcome.SUCCEEDED and not offer.rerunning:
-        # The section succeeded, and it is its rerun that did not start.
-        job = Job.RERUN
-        everything = clearing = rerun_clearing(snapshot, offer.address, manifest) or clearing
-    if not clearing.instances:
-        return NothingToRetry()
-    if new_code := _new_code(offer, snapshot):
-        alone = quorum(access.policy, [access.person], await authors_of(context, offer, access.policy))
-        if not alone.met:
-            return await refuse(context, offer, access.person, CodeNotApproved())
-    return RetryPlan(
-        Access(offer, access.policy, access.person),
-        failed,
-        clearing_lines(snapshot, offer.address, manifest, clearing),
-        clearing,
-        job,
-        snapshot.dag_version,
-        new_code,
-        precedents,
-        stable_id(sorted(each.id for each in everything.instances), snapshot.dag_version, new_code),
-    )
+async def prepare(
+    context: Context, offer_id: str, user_id: str, choice: RetryChoice = ALL_FAILURES
+) -> RetryForm | Refusal:
+    if isinstance(planned := await _plan(context, offer_id, user_id, choice, RECENT), Refusal):
+        return planned
+    access, option = planned
+    ballot = await ballot_for(context, access, _proposal(option, datetime.now(UTC)), source=option.source)
+    if isinstance(ballot, Refusal):
+        return ballot
+    if refusal := _cannot_start(ballot.verdict):
+        return await refuse(context, access.offer, access.person, refusal)
+    return RetryForm(ballot, option.failed)
 
 
 async def retry(
-    context: Context, offer_id: str, user_id: str, fingerprint: str, chosen: Collection[str] | None, reason: str | None
+    context: Context, user_id: str, approval: Approval, choice: RetryChoice = ALL_FAILURES
 ) -> Offer | Refusal:
-    if isinstance(plan := await plan_retry(context, offer_id, user_id, chosen, FRESH), Refusal):
-        return plan
-    if plan.fingerprint != fingerprint:
-        return StaleDialog()
-    person = plan.access.person
+    if isinstance(planned := await _plan(context, approval.offer_id, user_id, choice, FRESH), Refusal):
+        return planned
+    access, option = planned
+    authors = await authors_of(context, access.offer, access.policy)
     async with begin(context) as tx:
-        offer = await tx.offer(offer_id)
+        offer, proposal = await tx.offer(approval.offer_id), _proposal(option, tx.now)
         if refusal := unless_in(offer, [State.FAILED]):
             return refusal
-        if offer.attempt_started_at != plan.access.offer.attempt_started_at or await tx.intents(offer):
+        if option.preview.fingerprint != approval.fingerprint and proposal.earlier_code:
+            return await record_refusal(tx, offer, access.person, CodeNotApproved())
+        moved_on = len(offer.attempts) != len(access.offer.attempts) or await tx.intents(offer)
+        if moved_on or option.preview.fingerprint != approval.fingerprint:
             return StaleDialog()
-        if blocked := await blocker(tx.session, plan.access.policy, offer, tx.now):
-            return await record_refusal(tx, offer, person, blocked)
-        await tx.move(offer, State.RELEASING)
-        intent = tx.intend(offer, plan.job, person, reason)
-        intent.clearing, intent.dag_version = plan.clearing, plan.dag_version
-        note = plan.new_code and f"Dag {plan.new_code}"
-        preview = tuple(map(context.words.line, plan.lines))
-        await tx.record(Event.RETRY, offer, person, reason=reason, preview=preview, note=note)
+        facts = await load_facts(tx.session, access.policy, offer, authors, tx.now, proposal)
+        vote = approval.vote_of(access.person, tx.now)
+        if refused := (
+            gate.check_vote(facts, as_gate_vote(vote))
+            or check_not_overtaken(facts, approval)
+            or _cannot_start(gate.predict(facts, access.person))
+        ):
+            return await record_refusal(tx, offer, access.person, refused)
+        await keep_source(tx, option.source)
+        offer.proposals.append(proposal)
+        offer.expires_at = expires_at(access.policy, tx.now)
+        await tx.apply(offer, Change.ASK_RETRY)
+        await store_vote(tx, offer, facts, vote)
         return offer
 
 
-def _new_code(offer: Offer, snapshot: RunSnapshot) -> str | None:
-    if snapshot.run.bundle_version != offer.preview.bundle_version:
-        return f"bundle version {snapshot.run.bundle_version}"
-    return f"version {snapshot.dag_version}" if snapshot.dag_version != offer.preview.dag_version else None
+async def _plan(
+    context: Context, offer_id: str, user_id: str, choice: RetryChoice, max_age: timedelta
+) -> tuple[Access, RetryOption] | Refusal:
+    if isinstance(access := await authorize(context, offer_id, user_id, max_age), Refusal):
+        return access
+    option = await kind_of(access.offer).plan_retry(context, access.offer, choice)
+    return option if isinstance(option, Refusal) else (replace(access, offer=option.offer), option)
 
 
-def retry_obstruction(offer: Offer, snapshot: RunSnapshot | None) -> Obstructed | None:
-    obstacle = (
-        snapshot.obstacle(offer.address, offer.manifest_id, owner=release_owner(offer))
-        if snapshot
-        else obstacles.RunDeleted()
-    )
-    # The tasks of `rerun` are ancestors, and it was the bot that ran them again.
-    if obstacle is None or (offer.rerunning and isinstance(obstacle, obstacles.AncestorRanAgain)):
-        return None
-    closure = closure_of(obstacle)
-    return Obstructed(closure.cause, closure.detail)
+def _proposal(option: RetryOption, now: datetime) -> Proposal:
+    approved = approved_release(option.offer)
+    changed = approved and not option.preview.code.is_still(approved[1])
+    earlier = approved[1] if approved and changed else None
+    return Proposal(job=option.job, preview=option.preview, earlier_code=earlier, created_at=now, votes=[])
+
+
+def _cannot_start(verdict: gate.Verdict) -> Refusal | None:
+    """A retry by one approver starts at once or not at all. One that has the whole policy behind it can wait."""
+    return verdict.closure or (verdict.hold if verdict.one_is_enough else None)

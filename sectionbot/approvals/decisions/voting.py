@@ -1,49 +1,32 @@
 """Approving, breaking glass, and taking an approval back."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import structlog
 
+from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions.access import authorize, record_refusal, refuse, unless_in
+from sectionbot.approvals.decisions.access import record_refusal, refuse
+from sectionbot.approvals.decisions.ballots import fresh, votable
 from sectionbot.approvals.directory import FRESH, RECENT
-from sectionbot.approvals.head_start import HeadStart
+from sectionbot.approvals.judging.consequences import enforce, stored_verdict
+from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
+from sectionbot.approvals.judging.voters import linked_authors, read_voters
+from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
-from sectionbot.approvals.peers import Blocker, blocker, precedents_of
-from sectionbot.approvals.refreshing import refresh_offer
-from sectionbot.approvals.refusals import NoVote, StaleDialog, UnknownOffer
-from sectionbot.approvals.tally import Voters, check_vote, is_host, linked_authors, may_vote, read_voters, tally
+from sectionbot.approvals.refusals import NewerRelease, NoVote, StaleDialog, UnknownOffer, unless_in
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
-from sectionbot.policies.ordering import Precedents
-from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Policy
-from sectionbot.policies.quorum import Quorum, quorum
-from sectionbot.policies.refusals import NoPolicy, Refusal, Superseded
-from sectionbot.store.states import OPEN, Job, State, Topic
+from sectionbot.policies import gate
+from sectionbot.policies.people import Person, is_host
+from sectionbot.policies.refusals import NoPolicy, Refusal
+from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Offer, Vote
 
 FROM_A_SUMMARY = "Given on a summary card, whose dialog shows only the start of the details."
+FOR_A_RETRY = "For a retry, which needs the whole policy."
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True)
-class Ballot:
-    """What a person is asked to confirm."""
-
-    offer: Offer
-    policy: Policy
-    person: Person
-    quorum_after: Quorum
-    """As it would be with this person's approval."""
-    blocker: Blocker | None
-    precedents: Precedents
-    breaks_glass: bool
-
-    @property
-    def decides(self) -> bool:
-        return self.breaks_glass or self.quorum_after.met
 
 
 @dataclass(frozen=True)
@@ -57,75 +40,53 @@ class Approval:
     protect_running: bool = True
     breaks_glass: bool = False
     paced: bool = False
+    shown_at: datetime | None = None
+    """When the dialog was drawn."""
 
-
-async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_glass: bool = False) -> Ballot | Refusal:
-    def rule(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
-        return may_vote(policy, person, linked_authors(context, offer), breaks_glass=breaks_glass)
-
-    if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule), Refusal):
-        return access
-    policy, person = access.policy, access.person
-    offer = await fresh(context, access.offer)
-    if moved_on := unless_in(offer, _votable(breaks_glass)):
-        return moved_on
-    voters = await read_voters(context, offer, policy, RECENT)
-    if refusal := may_vote(policy, person, voters.authors, breaks_glass=breaks_glass):
-        return await refuse(context, offer, person, refusal)
-    voters.update(offer)
-    counted = tally(policy, offer, voters.authors)
-    async with context.database.read() as session:
-        blocked = await blocker(session, policy, offer, datetime.now(UTC), breaks_glass=breaks_glass)
-        earlier = await precedents_of(session, offer)
-    if isinstance(blocked, Superseded):
-        return blocked
-    after = quorum(policy, (*counted.quorum.counted, person), voters.authors)
-    return Ballot(offer, policy, person, after, blocked, earlier, breaks_glass)
-
-
-async def fresh(context: Context, offer: Offer) -> Offer:
-    """An open offer with its preview read afresh. Simultaneous clicks share the reading."""
-    if offer.state in OPEN:
-        offer, _ = await context.readings.share(offer.id, lambda: refresh_offer(context, offer))
-    return offer
+    def vote_of(self, person: Person, now: datetime) -> Vote:
+        return Vote(
+            person_id=person.id,
+            person=person,
+            reason=(self.reason or "").strip() or None,
+            confirmation=self.confirmation,
+            protect_running=self.protect_running,
+            breaks_glass=self.breaks_glass,
+            cast_at=now,
+        )
 
 
 async def approve(context: Context, user_id: str, approval: Approval) -> Offer | Refusal:
-    """Store the vote. It is the release that waits for Airflow to be read afresh."""
+    """Stores the vote without waiting for Airflow, which is read afresh before anything starts."""
     while True:
         if (offer := await _as_shown(context, approval)) is None:
             return UnknownOffer()
         if (policy := context.policy_of(offer)) is None:
-            return await refuse(
-                context, offer, await context.directory.person(user_id, frozenset(), RECENT), NoPolicy()
-            )
-        head_start = HeadStart(context, offer) if _may_release_now(context, offer, policy, approval) else None
+            person = await context.directory.person(user_id, frozenset(), RECENT)
+            return await refuse(context, offer, person, NoPolicy())
         # Votes from a summary card come by the hundred, and each is checked afresh before its release.
         voters = await read_voters(context, offer, policy, RECENT if approval.paced else FRESH, user_id)
         async with begin(context) as tx:
             offer = await tx.offer(offer.id)
             if context.policy_of(offer) is policy and voters.update(offer):
-                revision = offer.revision
-                result = await _cast(tx, offer, policy, voters, voters.people[user_id], approval)
-                if head_start:
-                    head_start.note_vote(revision, offer.revision)
-                return result
+                facts = await load_facts(tx.session, policy, offer, voters.authors, tx.now)
+                return await _cast(tx, offer, facts, voters.people[user_id], approval)
 
 
 async def approve_from_host(context: Context, operator: Person, approval: Approval) -> Offer | Refusal:
-    """Break glass without asking Slack anything."""
-    assert is_host(operator) and approval.breaks_glass
+    """Breaks glass without asking Slack anything."""
+    assert is_host(operator.id) and approval.breaks_glass
     if (offer := await _as_shown(context, approval)) is None:
         return UnknownOffer()
     async with begin(context) as tx:
         offer = await tx.offer(offer.id)
         if (policy := context.policy_of(offer)) is None:
             return await record_refusal(tx, offer, operator, NoPolicy())
-        return await _cast(tx, offer, policy, Voters({}, linked_authors(context, offer)), operator, approval)
+        facts = await load_facts(tx.session, policy, offer, linked_authors(context, offer), tx.now)
+        return await _cast(tx, offer, facts, operator, approval)
 
 
 async def withdraw(context: Context, offer_id: str, user_id: str) -> Offer | Refusal:
-    """Needs no right but having voted, and no answer from Slack."""
+    """Anybody who has voted may withdraw, so Slack is not asked."""
     async with begin(context) as tx:
         if (offer := await tx.session.get(Offer, offer_id)) is None:
             return UnknownOffer()
@@ -134,67 +95,63 @@ async def withdraw(context: Context, offer_id: str, user_id: str) -> Offer | Ref
         if (vote := next((vote for vote in offer.votes if vote.person_id == user_id), None)) is None:
             return NoVote()
         offer.votes.remove(vote)
-        policy = context.policy_of(offer)
-        if not (policy and tally(policy, offer, linked_authors(context, offer)).deciding):
-            await tx.reopen(offer)
-        await tx.touch(offer)
         await tx.record(Event.WITHDRAWAL, offer, vote.person)
+        policy = context.policy_of(offer)
+        if not (policy and (await stored_verdict(tx, policy, offer)).deciding):
+            await reopen(tx, offer)
+        await tx.touch(offer)
         return offer
 
 
-def _may_release_now(context: Context, offer: Offer, policy: Policy, approval: Approval) -> bool:
-    enough = approval.breaks_glass or len(offer.votes) + 1 >= policy.approvals
-    return enough and offer.state is State.WAITING and not approval.paced and offer.airflow in context.airflows
+def check_not_overtaken(facts: gate.Facts, approval: Approval) -> NewerRelease | None:
+    overtaken = approval.shown_at and not gate.one_is_enough(facts) and gate.is_overtaken(facts, approval.shown_at)
+    return NewerRelease() if overtaken else None
 
 
-def _votable(breaks_glass: bool) -> tuple[State, ...]:
-    return OPEN if breaks_glass else (State.WAITING,)
+async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vote, *, paced: bool = False) -> None:
+    """Stores a vote that was checked. If it is the deciding one, the intent to start commits with it."""
+    offer.votes[:] = [each for each in offer.votes if each.person_id != vote.person_id]
+    await tx.session.flush()
+    offer.votes.append(vote)
+    await announce(tx, offer, even_if_quiet=True)
+    verdict = gate.judge(facts.with_votes(as_gate_vote(each) for each in offer.votes if not each.restored))
+    event = Event.OVERRIDE if vote.breaks_glass else Event.RETRY if verdict.one_is_enough else Event.APPROVAL
+    note = FROM_A_SUMMARY if paced else FOR_A_RETRY if offer.attempts and event is Event.APPROVAL else None
+    await tx.record(event, offer, vote.person, reason=vote.reason, note=note)
+    log.info("Stored a vote", offer=offer.id, person=vote.person_id, breaks_glass=vote.breaks_glass)
+    if vote.breaks_glass:
+        offer.override_by, offer.override_reason, offer.reviewed_by = vote.person, vote.reason, None
+        told = {"name": vote.person.name, "person": vote.person_id, "reason": vote.reason or ""}
+        await tx.notify(Topic.OVERRIDE, tx.now, offer=offer, channel=facts.policy.channel, mentions=(), **told)
+    if verdict.deciding:
+        await tx.drop_intents(offer)
+        await tx.apply(offer, Change.APPROVE)
+        await tx.touch(offer, urgent=False)
+        offer.decided_by, offer.reason = vote.person, vote.reason
+        tx.intend(offer, offer.proposal.job, vote.person, vote.reason).paced = paced
+    else:
+        await tx.apply(offer, Change.REOPEN)
+        await tx.touch(offer)
 
 
 async def _as_shown(context: Context, approval: Approval) -> Offer | None:
-    """The offer, read afresh if its stored preview is not the one that the voter saw."""
+    """Loads the offer, and reads it afresh if its stored proposal is not the one that the voter saw."""
     offer = await context.offer(approval.offer_id)
     return await fresh(context, offer) if offer and offer.preview.fingerprint != approval.fingerprint else offer
 
 
 async def _cast(
-    tx: Transaction, offer: Offer, policy: Policy, voters: Voters, person: Person, approval: Approval
+    tx: Transaction, offer: Offer, facts: gate.Facts, person: Person, approval: Approval
 ) -> Offer | Refusal:
-    vote = Vote(
-        person_id=person.id,
-        person=person,
-        fingerprint=approval.fingerprint,
-        reason=(approval.reason or "").strip() or None,
-        confirmation=approval.confirmation,
-        protect_running=approval.protect_running,
-        breaks_glass=approval.breaks_glass,
-        cast_at=tx.now,
-    )
-    if offer.state in OPEN and offer.expires_at and offer.expires_at <= tx.now:
-        await tx.close(offer, State.EXPIRED)
+    vote = approval.vote_of(person, tx.now)
+    if offer.state in OPEN and (verdict := gate.judge(facts)).closure:
+        await enforce(tx, offer, verdict)
     if refusal := (
-        check_vote(policy, offer, vote, voters.authors)
-        or unless_in(offer, _votable(vote.breaks_glass))
-        or (StaleDialog() if vote.fingerprint != offer.preview.fingerprint else None)
+        gate.check_vote(facts, as_gate_vote(vote))
+        or unless_in(offer, votable(vote.breaks_glass))
+        or check_not_overtaken(facts, approval)
+        or (StaleDialog() if approval.fingerprint != offer.preview.fingerprint else None)
     ):
         return await record_refusal(tx, offer, person, refusal)
-    offer.votes[:] = [each for each in offer.votes if each.person_id != person.id]
-    await tx.session.flush()
-    offer.votes.append(vote)
-    await announce(tx, offer, even_if_quiet=True)
-    event = Event.OVERRIDE if vote.breaks_glass else Event.APPROVAL
-    await tx.record(event, offer, person, reason=vote.reason, note=FROM_A_SUMMARY if approval.paced else None)
-    log.info("Stored a vote", offer=offer.id, person=person.id, breaks_glass=vote.breaks_glass)
-    if vote.breaks_glass:
-        offer.override_by, offer.reviewed_by = person, None
-        facts = {"name": person.name, "person": person.id, "reason": vote.reason or ""}
-        await tx.notify(Topic.OVERRIDE, tx.now, offer=offer, channel=policy.channel, mentions=(), **facts)
-    if tally(policy, offer, voters.authors).deciding:
-        await tx.drop_intents(offer)
-        await tx.move(offer, State.APPROVED)
-        offer.decided_by, offer.reason = person, vote.reason
-        tx.intend(offer, Job.RELEASE, person, vote.reason).paced = approval.paced
-    else:
-        await tx.move(offer, State.WAITING)
-    await tx.touch(offer, urgent=offer.state is State.WAITING)
+    await store_vote(tx, offer, facts, vote, paced=approval.paced)
     return offer

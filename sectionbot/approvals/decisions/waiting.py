@@ -12,7 +12,7 @@ LOOK_EVERY = 0.1
 
 
 async def verdict_on(context: Context, offer: Offer, seconds: float) -> Offer:
-    """The offer once its release has started, is held up or is called off, or else as it is after `seconds`."""
+    """Returns the offer once its attempt has started, is held or is called off, and after `seconds` at the latest."""
     deadline = asyncio.get_running_loop().time() + seconds
     while offer.state in (State.APPROVED, State.RELEASING) and offer.cause is None:
         if asyncio.get_running_loop().time() >= deadline:

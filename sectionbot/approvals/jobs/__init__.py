@@ -1,1 +1,1 @@
-"""Carrying out intents: the only code that writes to a run in Airflow."""
+"""Running an intent, and resuming one that was cut off."""

@@ -6,12 +6,16 @@ import structlog
 from sqlalchemy import exists, or_, select
 
 from sectionbot.airflow_client.models import DagRun
-from sectionbot.approvals.transaction import Transaction, stable_id
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.judging.facts import bulk_batch
+from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.queries.offers import RunKey, offers_where
 from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Card, Offer
 
+CARD_WITHOUT_END_AFTER = timedelta(minutes=2)
 MOST_CARDS_OF_A_GROUP = 5
 CATCH_UP_LAG = timedelta(hours=1)
 BATCH_GAP = timedelta(hours=6)
@@ -22,14 +26,14 @@ log = structlog.get_logger()
 
 
 def is_bulk(run: DagRun) -> bool:
-    """A run of a backfill or a catch-up."""
+    """Whether the run belongs to a backfill or a catch-up."""
     late = run.queued_at is not None and run.queued_at - run.run_after > CATCH_UP_LAG
     return run.run_type == "backfill" or (run.run_type == "scheduled" and late)
 
 
 def batch_of(airflow: str, snapshot: RunSnapshot, address: MarkerAddress) -> str | None:
     if is_bulk(snapshot.run):
-        return stable_id(airflow, address.dag_id)
+        return bulk_batch(airflow, address.dag_id)
     if len(snapshot.index.of(address.task_id)) > MOST_CARDS_OF_A_GROUP:
         return stable_id(airflow, address.dag_id, address.run_id, address.task_id)
     return None
@@ -45,7 +49,7 @@ async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False
         await _report_no_policy(tx, offer)
     elif not offer.quiet:
         if offer.batch is None and await _is_catching_up(tx, offer):
-            offer.batch = stable_id(offer.airflow, offer.dag_id)
+            offer.batch = bulk_batch(offer.airflow, offer.dag_id)
         card = await _batch_card(tx, offer, policy.channel)
         if card is None:
             card = Card(id=offer.id, channel=policy.channel, batch=offer.batch, created_at=tx.now)
@@ -56,8 +60,15 @@ async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False
         await tx.touch(offer, urgent=offer.batch is None)
 
 
+async def announce_run(context: Context, key: RunKey) -> None:
+    """Call this when a run ends whose tasks were all seen finished. Its cards need not wait for another reading."""
+    async with begin(context) as tx:
+        for offer in await offers_where(tx.session, *key.offers, Offer.announced_at.is_(None)):
+            await announce(tx, offer)
+
+
 async def _is_catching_up(tx: Transaction, offer: Offer) -> bool:
-    """For runs too fresh for `is_bulk`: they come faster than their schedule, and a later one is already due."""
+    """Notices a catch-up that is too recent for `is_bulk`. Its runs come faster than their schedule."""
     if offer.offered_again or not offer.run_id.startswith(SCHEDULED):
         return False
     recent = await tx.session.execute(
@@ -75,7 +86,7 @@ async def _is_catching_up(tx: Transaction, offer: Offer) -> bool:
 
 
 async def _batch_card(tx: Transaction, offer: Offer, channel: str) -> Card | None:
-    """A summary card that people still look at."""
+    """Finds a summary card of the offer's batch that people still look at."""
     if offer.batch is None:
         return None
     undecided = exists().where(Offer.card_id == Card.id, Offer.state.in_(OPEN))

@@ -4,24 +4,26 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import delete, func, select
 
-from sectionbot.approvals.context import Context, offers_where
-from sectionbot.approvals.peers import hold_on
-from sectionbot.approvals.status import status_of
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.judging.facts import freezes_on
+from sectionbot.approvals.judging.status import status_of
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.timing import hold
+from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
 AT_ONCE = 50
-NUDGES = (Topic.REMINDER, Topic.ESCALATION)
+TOPICS = (Topic.REMINDER, Topic.ESCALATION)
 
 
 async def remind(context: Context) -> None:
-    """Once for each card, and only while a release could start."""
+    """Each card gets one reminder and one escalation, and only while a release could start."""
     now = datetime.now(UTC)
     for policy in context.config().policy:
-        for topic, after in zip(NUDGES, (policy.remind_after, policy.escalate_after), strict=True):
+        for topic, after in zip(TOPICS, (policy.remind_after, policy.escalate_after), strict=True):
             if after and not hold(policy, now) and (cards := await _due_cards(context, policy, topic, after, now)):
                 async with begin(context) as tx:
                     for card_id, count in cards:
@@ -30,16 +32,11 @@ async def remind(context: Context) -> None:
 
 async def drop_if_stale(context: Context, notice: Notice) -> bool:
     """A reminder that was still queued at the decision, or when the window closed, is not sent."""
-    if notice.topic not in NUDGES or notice.posting_since:
+    if notice.topic not in TOPICS or notice.posting_since:
         return False
     async with context.database.read() as session:
-        offer = await session.get_one(Offer, notice.offer_id)
-        policy = context.policy_of(offer)
-        if (
-            offer.state is State.WAITING
-            and policy
-            and not await hold_on(session, policy, offer.dag_id, datetime.now(UTC))
-        ):
+        status = await status_of(context, session, await session.get_one(Offer, notice.offer_id))
+        if status.offer.state is State.WAITING and status.policy and not status.hold:
             return False
     async with context.database.transaction() as session:
         await session.execute(delete(Notice).where(Notice.id == notice.id))
@@ -64,15 +61,16 @@ async def _due_cards(
     )
     async with context.database.read() as session:
         rows = (await session.execute(query)).all()
-        frozen = {dag_id for dag_id in {row[1] for row in rows} if await hold_on(session, policy, dag_id, now)}
+        freezes = await active_freezes(session, now)
+    frozen = {dag_id for dag_id in {row[1] for row in rows} if freezes_on(freezes, policy, dag_id, now)}
     return [(card_id, count) for card_id, dag_id, count in rows if dag_id not in frozen][:AT_ONCE]
 
 
 async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, count: int) -> None:
     waiting = Offer.card_id == card_id, Offer.policy == policy.name, Offer.state == State.WAITING
     for offer in await offers_where(tx.session, *waiting, limit=1):
-        tally = (await status_of(tx.context, tx.session, offer)).tally
-        needed = [principal for need in tally.quorum.missing for principal in need.principals] if tally else []
+        verdict = (await status_of(tx.context, tx.session, offer)).verdict
+        needed = [principal for need in verdict.quorum.missing for principal in need.principals] if verdict else []
         mentions = policy.escalate_to if topic is Topic.ESCALATION else dict.fromkeys(needed)
         since = (await tx.session.get_one(Card, card_id)).created_at.isoformat()
         await tx.notify(topic, policy.name, offer=offer, mentions=mentions, count=str(count), waiting_since=since)

@@ -9,10 +9,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.judging.status import Status, statuses_of
 from sectionbot.approvals.search.visibility import Viewer
-from sectionbot.approvals.status import Status, statuses_of
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.rules import check_self_approval
+from sectionbot.store.queries.offers import has_pending_vote
 from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Vote
 
@@ -84,9 +85,9 @@ async def count_of(context: Context, viewer: Viewer, *conditions: Condition) -> 
 
 async def awaiting(context: Context, viewer: Viewer) -> Condition:
     """The offers that this person can approve and has not."""
-    voted = select(Vote.offer_id).where(Vote.person_id == viewer.person.id)
+    voted = has_pending_vote(Vote.person_id == viewer.person.id)
     own = Offer.policy.in_([policy.name for policy in viewer.deciding])
-    return and_(Offer.state == State.WAITING, own, Offer.id.not_in(voted), await _not_their_change(context, viewer))
+    return and_(Offer.state == State.WAITING, own, ~voted, await _not_their_change(context, viewer))
 
 
 def matching_first(condition: Condition) -> Order:

@@ -12,11 +12,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from sqlalchemy import func, or_, select, tuple_
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.observing import RunKey
 from sectionbot.approvals.search import dates
 from sectionbot.approvals.search.listing import Condition, like_pattern, newest
 from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names, fold
 from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.tables import Offer
 
 LATEST = "latest"

@@ -8,12 +8,12 @@ from sqlalchemy import select
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.observing import RunKey
-from sectionbot.approvals.refreshing import refresh
+from sectionbot.approvals.kinds.registry import KINDS
 from sectionbot.approvals.search.dates import span_of
 from sectionbot.approvals.search.naming import Selection, UnknownName
 from sectionbot.approvals.search.spelling import fold
 from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.tables import Cursor, Offer
 
 MOST_DAGS = 3
@@ -104,8 +104,8 @@ async def _read(context: Context, airflow: str, runs: Sequence[DagRun]) -> bool:
         if run.end_date is None or (run.dag_id, run.dag_run_id) not in known:
             # A run that the watcher has yet to come to keeps its card.
             old = run.end_date is not None and (cursor is None or run.end_date < cursor.announce_from)
-            snapshot = await refresh(context, RunKey(airflow, run.dag_id, run.dag_run_id), quiet=old)
-            any_offer = any_offer or bool(snapshot and snapshot.offers)
+            for kind in KINDS.values():
+                any_offer |= await kind.find(context, RunKey(airflow, run.dag_id, run.dag_run_id), quiet=old)
     return any_offer
 
 

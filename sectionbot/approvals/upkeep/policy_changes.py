@@ -2,7 +2,7 @@
 
 from sqlalchemy import null, select, update
 
-from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.chain import append
@@ -11,12 +11,14 @@ from sectionbot.policies.policy import Target, deciding_policy, matches_any
 from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
+from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN
-from sectionbot.store.tables import Card, IncidentFreeze, Offer
+from sectionbot.store.tables import Card, Offer
 
 
 async def adopt_policies(context: Context) -> None:
-    """If the policies differ from those last recorded, apply them to the open offers and record them."""
+    """If the policies differ from those last recorded, this applies them to the open offers and records them."""
     text = context.config().policy_text
     newest = (
         select(AuditRow.body).where(AuditRow.event == Event.POLICY_CHANGE).order_by(AuditRow.number.desc()).limit(1)
@@ -32,9 +34,9 @@ async def adopt_policies(context: Context) -> None:
         async with begin(context) as tx:
             for offer in await offers_where(tx.session, Offer.id.in_(ids)):
                 await _apply_policy(tx, offer)
-    # Last, so that a crash on the way leaves the work to be done again.
+    # This comes last, so that a crash on the way leaves the work to be done again.
     async with begin(context) as tx:
-        await tx.nudge()
+        await tx.wake()
         await append(tx.session, Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
 
 
@@ -62,7 +64,7 @@ async def relabel_decided_offers(context: Context) -> None:
 
 async def _carry_freezes_over(tx: Transaction) -> None:
     """An incident freeze follows its sections to the policy that decides them now."""
-    freezes = list(await tx.session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > tx.now)))
+    freezes = await active_freezes(tx.session, tx.now)
     present = {(each.policy, each.dags, each.ends_at) for each in freezes}
     for freeze in freezes:
         sections = select(Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject).where(
@@ -82,7 +84,7 @@ async def _carry_freezes_over(tx: Transaction) -> None:
 async def _apply_policy(tx: Transaction, offer: Offer) -> None:
     policy = tx.context.policy_of(offer)
     offer.policy = policy.name if policy else None
-    offer.expires_at = expires_at(policy, offer.offered_at) if policy else None
+    offer.expires_at = expires_at(policy, offer.proposal.created_at) if policy else None
     if offer.announced_at:
         await announce(tx, offer)
     if policy and offer.card_id and (card := await tx.session.get_one(Card, offer.card_id)).posting_since is None:

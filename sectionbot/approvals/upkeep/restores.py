@@ -2,10 +2,11 @@
 
 from sqlalchemy import or_, select, update
 
-from sectionbot.approvals.context import Context, offers_where
+from sectionbot.approvals.closing import record_voided, reopen, void_votes
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.transaction import begin
-from sectionbot.audit.entry import Event
-from sectionbot.store.states import LIVE, OPEN, Cause, Job, State
+from sectionbot.store.queries.offers import has_pending_vote, offers_where
+from sectionbot.store.states import LIVE, OPEN, STARTS, Cause, State
 from sectionbot.store.tables import Card, Intent, Offer
 
 
@@ -15,16 +16,15 @@ async def void_what_was_pending(context: Context) -> int:
         # Slack may show a later state than the one that is stored.
         shown = select(Offer.card_id).where(Offer.state.in_((*LIVE, State.FAILED)))
         await tx.session.execute(update(Card).where(Card.id.in_(shown)).values(digest=None, due_at=tx.now))
-        # A release that was begun checks its votes before it goes on, so it is finished only if its clear landed.
-        begun = select(Intent.offer_id).where(Intent.job == Job.RELEASE)
-        voted = await offers_where(tx.session, or_(Offer.state.in_(OPEN), Offer.id.in_(begun)), Offer.votes.any())
+        begun = select(Intent.offer_id).where(Intent.job.in_(STARTS))
+        voted = await offers_where(tx.session, or_(Offer.state.in_(OPEN), Offer.id.in_(begun)), has_pending_vote())
         for offer in voted:
-            voters = tuple(tx.actor(offer, vote.person) for vote in offer.votes)
             if offer.state in OPEN:
-                offer.votes.clear()
-                await tx.reopen(offer, Cause.RESTORED)
+                await void_votes(tx, offer, list(offer.votes), Cause.RESTORED)
+                await reopen(tx, offer, Cause.RESTORED)
             else:
+                # Its clear may have landed. If it has not, the gate finds no votes and nothing starts.
+                await record_voided(tx, offer, offer.votes, Cause.RESTORED)
                 for vote in offer.votes:
-                    vote.fingerprint = ""
-            await tx.record(Event.VOTES_VOIDED, offer, approvers=voters, note=context.words.cause(Cause.RESTORED, None))
+                    vote.restored = True
         return len(voted)

@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
-from sectionbot.approvals.decisions.access import unless_in
+from sectionbot.approvals.decisions.ballots import fresh
 from sectionbot.approvals.decisions.waiting import verdict_on
-from sectionbot.approvals.refusals import UnknownOffer
-from sectionbot.approvals.tally import HOST_PREFIX
+from sectionbot.approvals.refusals import UnknownOffer, unless_in
 from sectionbot.bot.config.settings import Settings
 from sectionbot.bot.dispatcher import Dispatcher
 from sectionbot.bot.loops import Loop, LoopRunner
@@ -18,7 +17,7 @@ from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.wiring import WITHOUT_SLACK, open_context
 from sectionbot.errors import SectionbotError
-from sectionbot.policies.people import Person
+from sectionbot.policies.people import HOST_PREFIX, Person
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.store.claim import claim_on
@@ -44,7 +43,7 @@ async def release_from_host(
         await context.database.migrate()
         if (offer := await context.offer(offer_id)) is None:
             raise Refused(UnknownOffer())
-        offer = await voting.fresh(context, offer)
+        offer = await fresh(context, offer)
         if moved_on := unless_in(offer, OPEN):
             raise Refused(moved_on)
         policy = context.policy_of(offer)

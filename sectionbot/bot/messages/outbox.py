@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
-from sqlalchemy import ColumnElement, case, select, update
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
@@ -15,8 +14,8 @@ from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
 from sectionbot.errors import SectionbotError
-from sectionbot.store.states import OPEN
-from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.store.queries import outbox
+from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Message
 
 EDIT_BURST = 9
@@ -44,11 +43,9 @@ class Outbox:
 
     async def prepare_cards(self) -> float:
         """An offer is stored ahead of its run's end, so what its card needs from Slack is looked up meanwhile."""
-        coming = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
-        async with self._context.database.read() as session:
-            offers = (await session.execute(coming)).all()
-        names = {each.policy for each in offers if each.id not in self._prepared}
-        self._prepared = {each.id for each in offers}
+        offers = await outbox.coming_offers(self._context.database)
+        names = {policy for offer_id, policy in offers.items() if offer_id not in self._prepared}
+        self._prepared = set(offers)
         for policy in self._context.config().policy:
             if policy.name in names:
                 # Posting meets the same fault, and reports it.
@@ -59,7 +56,7 @@ class Outbox:
 
     async def post_card(self) -> float:
         busy = self._poster.busy_channels()
-        card = await self._next_card(Card.ts.is_(None), Card.channel.not_in(busy))
+        card = await outbox.card_to_post(self._context.database, busy)
         if card is None:
             return min(busy.values(), default=self._pace.timers)
         try:
@@ -78,7 +75,7 @@ class Outbox:
         if (wait := owed - EDIT_BURST * each) > 0:
             return wait
         wait = owed - (EDIT_BURST - KEPT_FOR_URGENT_EDITS) * each
-        card = await self._next_card(Card.ts.is_not(None), *([Card.urgent.is_(True)] if wait > 0 else []))
+        card = await outbox.card_to_edit(self._context.database, only_urgent=wait > 0)
         if card is None:
             return wait if wait > 0 else self._pace.timers
         assert card.due_at
@@ -104,10 +101,7 @@ class Outbox:
 
     async def check_card(self) -> float:
         """Slack says nothing when a card is deleted, and one that waits may never be edited."""
-        waiting = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN)))
-        query = select(Card).where(waiting, Card.ts.is_not(None), Card.due_at.is_(None), Card.id > self._last_checked)
-        async with self._context.database.read() as session:
-            card = await session.scalar(query.order_by(Card.id).limit(1))
+        card = await outbox.open_card_after(self._context.database, self._last_checked)
         self._last_checked = card.id if card else ""
         if card and await self._poster.is_deleted(card):
             await self._poster.post_anew(card)
@@ -119,26 +113,14 @@ class Outbox:
 
     async def post_notice(self) -> float:
         busy = self._poster.busy_channels()
-        channel = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
-        query = (
-            select(Notice, channel, Card.ts)
-            .outerjoin(Offer, Offer.id == Notice.offer_id)
-            .outerjoin(Card, Card.id == Offer.card_id)
-            .where(Notice.is_due(datetime.now(UTC)), Notice.channel.is_not(None) | Card.ts.is_not(None))
-            .where(channel.not_in(busy))
-            .order_by(Notice.created_at)
-            .limit(1)
-        )
-        async with self._context.database.read() as session:
-            found = (await session.execute(query)).first()
+        found = await outbox.notice_to_post(self._context.database, busy)
         if found is None:
             return min(busy.values(), default=self._pace.timers)
-        notice, where, card_ts = found
+        notice, where, thread = found
         if await drop_if_stale(self._context, notice):
             return 0
         try:
             if notice.ts is None:
-                thread = None if notice.channel else card_ts
                 await self._poster.post(notice, where, await self._renderer.notice(notice), thread)
             await self._poster.store(notice, due_at=None)
             self._health.worked(where)
@@ -146,17 +128,8 @@ class Outbox:
             await self._failed(notice, where, error)
         return 0
 
-    async def _next_card(self, *conditions: ColumnElement[bool]) -> Card | None:
-        due = select(Card).where(Card.is_due(datetime.now(UTC)), *conditions)
-        async with self._context.database.read() as session:
-            return await session.scalar(due.order_by(Card.urgent.desc(), Card.due_at).limit(1))
-
     async def _shown(self, card: Card, message: Message) -> None:
-        # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
-        row = update(Card).where(Card.id == card.id)
-        async with self._context.database.transaction() as session:
-            await session.execute(row.values(digest=digest(message), due_at=datetime.now(UTC), not_before=None))
-            await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
+        await outbox.mark_shown(self._context.database, card, digest(message))
         self._health.worked(card.channel)
 
     async def _failed(self, post: Card | Notice, channel: str, error: Exception) -> None:

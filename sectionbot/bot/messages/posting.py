@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import update
-
 from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
@@ -14,7 +12,8 @@ from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.store.claim import Claim
 from sectionbot.store.database import Database
-from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.store.queries import outbox
+from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Block, Message
 
 # Our clock and Slack's may differ.
@@ -109,18 +108,10 @@ class Poster:
             recent = await self._recent(card.channel_id)
             if card.id in recent and float(recent[card.id]) <= float(card.ts):
                 del recent[card.id]
-        async with self._database.transaction() as session:
-            await self._claim.confirm(session)
-            gone = update(Card).where(Card.id == card.id, Card.ts == card.ts)
-            await session.execute(gone.values(ts=None, posting_since=None, digest=None, due_at=datetime.now(UTC)))
-            await session.execute(update(Offer).where(Offer.card_id == card.id).values(links_to_card=False))
+        await outbox.forget_message(self._database, self._claim, card)
 
-    async def store(self, post: Card | Notice, **values: Any) -> None:
-        async with self._database.transaction() as session:
-            await self._claim.confirm(session)
-            await session.execute(update(type(post)).where(type(post).id == post.id).values(values))
-        for name, value in values.items():
-            setattr(post, name, value)
+    async def store(self, post: Card | Notice, **values: object) -> None:
+        await outbox.update_post(self._database, self._claim, post, **values)
 
     async def try_later(self, post: Card | Notice, error: SlackError) -> None:
         # A post whose answer was lost may need a moment to show in the channel's history.

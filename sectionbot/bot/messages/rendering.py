@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from sectionbot.approvals.context import Context, offers_where
-from sectionbot.approvals.decisions.batches import batch_of_card, state_counts
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions.batches import Batch, content_of_card
 from sectionbot.approvals.directory import RECENT, SlackError
-from sectionbot.approvals.status import NAMES_KEPT, decider_names, status_of
-from sectionbot.approvals.tally import HOST_PREFIX
+from sectionbot.approvals.judging.status import NAMES_KEPT, decider_names
 from sectionbot.bot.slack.workspace import Workspace
-from sectionbot.policies.people import is_group
+from sectionbot.policies.people import is_group, is_host
 from sectionbot.policies.policy import Policy
 from sectionbot.store.states import State, Topic
-from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Message
 from sectionbot.views.card import CardExtras, card
 from sectionbot.views.notices import notice_message
@@ -30,16 +29,10 @@ class Renderer:
         self._links = links
 
     async def card(self, card_row: Card) -> Message:
-        batch = None
-        async with self._context.database.read() as session:
-            counts = await state_counts(session, card_row.id)
-            waiting = [Offer.state == State.WAITING] if State.WAITING in counts else []
-            (oldest,) = await offers_where(session, Offer.card_id == card_row.id, *waiting, limit=1)
-            status = await status_of(self._context, session, oldest)
-            if sum(counts.values()) > 1:
-                batch = await batch_of_card(self._context, session, card_row.id, counts, status)
-        extras = await self.card_extras(status.policy if waiting else None)
-        return summary_card(batch, extras) if batch else card(status, extras)
+        content = await content_of_card(self._context, card_row.id)
+        status = content.oldest if isinstance(content, Batch) else content
+        extras = await self.card_extras(status.policy if status.offer.state is State.WAITING else None)
+        return summary_card(content, extras) if isinstance(content, Batch) else card(content, extras)
 
     async def notice(self, notice: Notice) -> Message:
         offer = await self._context.offer(notice.offer_id) if notice.offer_id else None
@@ -68,8 +61,6 @@ class Renderer:
         ids = []
         for principal in principals:
             with suppress(SlackError):
-                if not principal.startswith(HOST_PREFIX) and (
-                    found := await self._workspace.slack_id(principal, NAMES_KEPT)
-                ):
+                if not is_host(principal) and (found := await self._workspace.slack_id(principal, NAMES_KEPT)):
                     ids.append(found)
         return ids

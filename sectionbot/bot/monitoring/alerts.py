@@ -2,23 +2,19 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
-
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
-from sectionbot.approvals.transaction import begin
+from sectionbot.approvals.notify.troubles import tell_recovery, tell_trouble, told_parts
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.bot.monitoring.health import DATABASE, Health, Trouble
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.wiring import Parts
 from sectionbot.store.states import Topic
-from sectionbot.store.tables import Notice, ToldTrouble
+from sectionbot.store.tables import Notice
 from sectionbot.views.notices import notice_message
 
 
 class Alerts:
-    """What was told is stored, so that the next leader neither repeats it nor forgets the recovery."""
-
     def __init__(self, context: Context, health: Health, pace: Pace) -> None:
         self._context = context
         self._health = health
@@ -35,26 +31,14 @@ class Alerts:
             if each.about != DATABASE
         }
         self._seen |= troubles.keys()
-        async with self._context.database.read() as session:
-            told = set(await session.scalars(select(ToldTrouble.part)))
+        told = await told_parts(self._context)
         for part in troubles.keys() - told:
             if _has_lasted(troubles[part].since, self._pace):
-                await self._tell(troubles[part])
+                await tell_trouble(self._context, part, troubles[part].since, _facts(troubles[part]))
         for part in told - troubles.keys():
             if part in self._seen or has_looked_around:
-                await self._tell_recovery(part)
+                await tell_recovery(self._context, part)
         return self._pace.timers
-
-    async def _tell(self, trouble: Trouble) -> None:
-        async with begin(self._context) as tx:
-            tx.session.add(ToldTrouble(part=trouble.about, since=trouble.since))
-            await tx.tell_operators(Topic.TROUBLE, (trouble.about, trouble.since), **_facts(trouble))
-
-    async def _tell_recovery(self, part: str) -> None:
-        async with begin(self._context) as tx:
-            told = await tx.session.get_one(ToldTrouble, part)
-            await tx.session.delete(told)
-            await tx.tell_operators(Topic.RECOVERY, (part, told.since), part=part)
 
 
 class DatabaseWatch:

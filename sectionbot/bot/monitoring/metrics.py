@@ -4,19 +4,14 @@ import asyncio
 from datetime import UTC, datetime
 
 from prometheus_client import Counter, Gauge, Histogram
-from sqlalchemy import ColumnElement, func, select
-from sqlalchemy.ext.asyncio import AsyncSession
-from sqlalchemy.orm import InstrumentedAttribute
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.bot.monitoring.health import Health
-from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
-from sectionbot.store.states import LIVE, Cause, State
-from sectionbot.store.tables import Card, Intent, Notice, Offer
+from sectionbot.store.queries.statistics import read_statistics
+from sectionbot.store.states import LIVE, State, shown
 
 OUTCOMES = (State.SUCCEEDED, State.FAILED, State.NOT_RUN, State.STOPPED)
-WAITS_BY_POLICY = (Cause.HELD, Cause.ANOTHER_RUNNING, Cause.TASKS_ACTIVE)
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 LEADER = Gauge("sectionbot_leader", "1 while this process watches Airflow and carries out releases.")
@@ -58,36 +53,18 @@ class Gauges:
             POLL_LAG.labels(airflow).set(_age(polled_at()))
 
     async def read_database(self) -> None:
-        async with self._reading, self._database.read() as session:
-            live = select(Offer.state, func.count()).where(Offer.state.in_(LIVE)).group_by(Offer.state)
-            counts = dict((await session.execute(live)).all())
-            for state in LIVE:
-                OFFERS.labels(state).set(counts.get(state, 0))
-            # A release that waits for its window or its turn is not late.
-            awaited = Intent.offer_id.in_(select(Offer.id).where(Offer.cause.in_(WAITS_BY_POLICY)))
-            await _read_queue(session, "airflow", Intent.created_at, ~awaited)
-            await _read_queue(session, "cards", Card.due_at, Card.due_at.is_not(None))
-            await _read_queue(session, "notices", Notice.due_at, Notice.due_at.is_not(None))
-            await self._count_outcomes(session)
-
-    async def _count_outcomes(self, session: AsyncSession) -> None:
-        newest = await session.scalar(select(func.max(AuditRow.number))) or 0
-        if self._counted_until is None:
-            for outcome in OUTCOMES:
-                RELEASES.labels(outcome)
-        else:
-            fresh = AuditRow.number.between(self._counted_until + 1, newest)
-            for body in await session.scalars(select(AuditRow.body).where(fresh, AuditRow.event == Event.OUTCOME)):
-                RELEASES.labels(Entry.model_validate_json(body).outcome).inc()
-        self._counted_until = newest
-
-
-async def _read_queue(
-    session: AsyncSession, queue: str, since: InstrumentedAttribute[datetime | None], waiting: ColumnElement[bool]
-) -> None:
-    depth, oldest = (await session.execute(select(func.count(since), func.min(since)).where(waiting))).one()
-    QUEUE_DEPTH.labels(queue).set(depth)
-    QUEUE_AGE.labels(queue).set(_age(oldest) if oldest else 0)
+        async with self._reading:
+            found = await read_statistics(self._database, Event.OUTCOME, self._counted_until)
+            self._counted_until = found.last_entry
+        for state in {shown(state) for state in LIVE}:
+            OFFERS.labels(state).set(found.live_offers[state])
+        for queue, (depth, oldest) in found.queues.items():
+            QUEUE_DEPTH.labels(queue).set(depth)
+            QUEUE_AGE.labels(queue).set(_age(oldest) if oldest else 0)
+        for outcome in OUTCOMES:
+            RELEASES.labels(outcome)
+        for body in found.new_entries:
+            RELEASES.labels(Entry.model_validate_json(body).outcome).inc()
 
 
 def _age(moment: datetime) -> float:

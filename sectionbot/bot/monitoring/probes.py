@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy import select
 
 from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.metrics import Gauges
@@ -50,7 +49,7 @@ def _verdict(failing: list[str]) -> web.Response:
 
 async def _answers(database: Database) -> bool:
     with suppress(DatabaseUnavailable, TimeoutError):
-        async with asyncio.timeout(DATABASE_SECONDS), database.read() as session:
-            await session.execute(select(1))
+        async with asyncio.timeout(DATABASE_SECONDS):
+            await database.ping()
             return True
     return False

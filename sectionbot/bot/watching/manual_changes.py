@@ -4,16 +4,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import cycle
 
-from sqlalchemy import or_, select
-
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.observing import RunKey
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.watching.watchlist import Watchlist
-from sectionbot.store.states import LIVE, Cause
-from sectionbot.store.tables import Offer
+from sectionbot.store.queries.watching import next_to_check, runs_with_offers
 
 HAND_MADE_CHANGES = (
     "bulk_task_instances",
@@ -55,26 +51,15 @@ class ManualChanges:
         after = self._since + self._client.clock_offset - OVERLAP
         events = await self._client.event_logs(events=HAND_MADE_CHANGES, after=after)
         fresh = [each for each in events if each.event_log_id > self._last_event and each.dag_id]
-        async with self._context.database.read() as session:
-            for dag_id, run_id in {(each.dag_id, each.run_id) for each in fresh}:
-                touched = Offer.run_id == run_id if run_id else Offer.state.in_(LIVE)
-                runs = select(Offer.run_id).where(Offer.airflow == self._name, Offer.dag_id == dag_id, touched)
-                for each in await session.scalars(runs.distinct()):
-                    self._watchlist.look_into(RunKey(self._name, str(dag_id), each))
+        touched = {(str(each.dag_id), each.run_id) for each in fresh}
+        for key in await runs_with_offers(self._context.database, self._name, touched) if touched else ():
+            self._watchlist.look_into(key)
         self._last_event = max([self._last_event, *(each.event_log_id for each in events)])
         self._since = asked_at
 
     async def _visit_next_offer(self) -> None:
-        recent = Offer.changed_at > datetime.now(UTC) - DECIDED_OFFERS_ARE_CHECKED_FOR
-        query = (
-            select(Offer.id, Offer.dag_id, Offer.run_id)
-            .where(Offer.airflow == self._name, Offer.id > self._last_offer, or_(Offer.state.in_(LIVE), recent))
-            .where(Offer.cause.is_distinct_from(Cause.RUN_DELETED), Offer.has_successor.is_(False))
-            .order_by(Offer.id)
-            .limit(1)
-        )
-        async with self._context.database.read() as session:
-            found = (await session.execute(query)).first()
-        self._last_offer = found.id if found else ""
+        since = datetime.now(UTC) - DECIDED_OFFERS_ARE_CHECKED_FOR
+        found = await next_to_check(self._context.database, self._name, self._last_offer, since)
+        self._last_offer = found[0] if found else ""
         if found:
-            self._watchlist.look_into(RunKey(self._name, found.dag_id, found.run_id))
+            self._watchlist.look_into(found[1])

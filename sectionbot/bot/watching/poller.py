@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 from cachetools import LRUCache
-from sqlalchemy import update
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
@@ -13,11 +12,13 @@ from sectionbot.airflow_client.models import DagRun
 from sectionbot.airflow_client.paging import PAGE_SIZE
 from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.observing import RunKey, announce_offers
+from sectionbot.approvals.notify.cards import announce_run
 from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.watching.watchlist import REMEMBERED, Watchlist
 from sectionbot.sections import states
+from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.queries.watching import load_cursor, save_cursor
 from sectionbot.store.tables import Cursor
 
 FIRST_START_LOOKS_BACK = timedelta(hours=1)
@@ -72,7 +73,7 @@ class Poller:
         runs = await self._client.runs(states=sorted(states.EXECUTED) if ended_only else (), updated_since=since)
         crowded = sum(run.state not in states.EXECUTED for run in runs) >= PAGE_SIZE
         self._ended_only_for = POLLS_BETWEEN_CROWDED_ONES if crowded else self._ended_only_for - 1
-        # Oldest first, so that a backlog is read in order and no run waits for ever behind newer ones.
+        # The oldest go first, so that a backlog is read in order and no run waits for ever behind newer ones.
         for run in reversed(runs):
             await self._notice(run, cursor)
         cursor.read_until, self.polled_at = asked_at, datetime.now(UTC)
@@ -102,18 +103,15 @@ class Poller:
             self._unread_since.setdefault(key, cursor.read_until)
         try:
             if ended and (watched := self._watchlist.watched.get(key)) and watched.card_waits_for_the_end:
-                await announce_offers(self._context, key)
+                await announce_run(self._context, key)
         finally:
-            # Afterwards, or the announcement would overtake the reader's look and waste it.
+            # This comes afterwards, or the announcement would overtake the reader's look and waste it.
             self._watchlist.add(key, run)
 
     async def _load_cursor(self) -> Cursor:
         if notice := untested_notice(await self._client.check_version()):
             log.warning(notice, airflow=self._name)
-        async with self._context.database.transaction() as session:
-            if (cursor := await session.get(Cursor, self._name)) is None:
-                start = self._airflow_time() - FIRST_START_LOOKS_BACK
-                session.add(cursor := Cursor(airflow=self._name, announce_from=start, read_until=start))
+        cursor = await load_cursor(self._context.database, self._name, self._airflow_time() - FIRST_START_LOOKS_BACK)
         self._read_ends = set(cursor.read_ends)
         return cursor
 
@@ -121,9 +119,7 @@ class Poller:
         """A restart must poll again for the runs that were not yet read."""
         read_until = min(self._unread_since.values(), default=cursor.read_until)
         read_ends = frozenset(self._read_ends)
-        async with self._context.database.transaction() as session:
-            row = update(Cursor).where(Cursor.airflow == self._name)
-            await session.execute(row.values(read_until=read_until, read_ends=read_ends))
+        await save_cursor(self._context.database, self._name, read_until, read_ends)
         cursor.read_ends = read_ends
 
 

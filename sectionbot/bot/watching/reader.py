@@ -1,24 +1,23 @@
-"""The loop that looks into the runs on the agenda, and reads again only what can have changed."""
+"""The loop that looks into the runs on the watchlist, and reads again only what can have changed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from sqlalchemy import select
-
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable, NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.observing import RunKey, checked_previews, known_offers, observe
+from sectionbot.approvals.kinds.section.observing import known_offers, observe
+from sectionbot.approvals.run_reader import Reading, check_previews
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.watching.watchlist import Watched, Watchlist
 from sectionbot.sections import states
 from sectionbot.sections.holds import read_holds
-from sectionbot.sections.reading import is_marker, read_run
+from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.store.states import State
-from sectionbot.store.tables import Offer
+from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.queries.watching import running_since
 
 
 class Reader:
@@ -45,7 +44,7 @@ class Reader:
         if (watched := watchlist.next_due()) is None:
             return watchlist.seconds_until_due()
         run = watched.run
-        # Set first, so that a run that cannot be read goes to the back, and a poll meanwhile brings it forward.
+        # This is set first, so that a run that cannot be read goes to the back, and a poll meanwhile brings it forward.
         watched.due = watchlist.look_again_at(watched)
         try:
             finished = await self._look(watched, run)
@@ -61,11 +60,7 @@ class Reader:
         return 0
 
     async def _follow_released(self) -> None:
-        running = select(Offer.dag_id, Offer.run_id, Offer.changed_at).where(
-            Offer.airflow == self._name, Offer.state == State.RUNNING
-        )
-        async with self._context.database.read() as session:
-            starts = {(RunKey(self._name, dag, run), at) for dag, run, at in await session.execute(running)}
+        starts = await running_since(self._context.database, self._name)
         for key, _ in starts - self._starts:
             self._watchlist.add(key).snapshot = None
         self._starts = starts
@@ -79,6 +74,11 @@ class Reader:
         if run and watchlist.has_no_marker(run):
             return True
         known = await known_offers(self._context, key)
+        if known.all_releasing:
+            # A job has every live offer of the run in hand, and reading the run meanwhile would only slow it down.
+            watched.snapshot = None
+            return False
+        reading: Reading | None
         try:
             instances = await self._client.task_instances(key.dag_id, key.run_id)
             if run and instances and not known.revisions and not any(map(is_marker, instances)):
@@ -87,30 +87,25 @@ class Reader:
             moved = last is None or _states(last.instances) != _states(instances)
             partial = last is not None and (not moved or _has_only_advanced(last, instances))
             if last and partial:
-                snapshot = await self._carry_forward(watched, last, run or last.run, instances, moved=moved)
+                carried = await self._carry_forward(watched, last, run or last.run, instances, moved=moved)
+                if carried is last:
+                    return _is_at_rest(last, watched)
+                reading = Reading(carried, await check_previews(self._client, carried, known.voted_on))
             else:
                 advice = not watched.released or bool(last and last.holds)
-                snapshot = await read_run(
-                    self._client,
-                    key.dag_id,
-                    key.run_id,
-                    run=run,
-                    instances=instances,
-                    records=self._context.records,
-                    advice=advice,
+                reading = await self._context.runs.read(
+                    self._client, key, check=known.voted_on, advice=advice, run=run, instances=instances
                 )
         except NotFound:
-            snapshot, moved, partial = None, True, False
-        if last and snapshot is last:
-            return _is_at_rest(last, watched)
-        checked = await checked_previews(self._client, key, snapshot, known.voted_on) if snapshot else {}
-        if not await observe(self._context, key, known, snapshot, checked, partial=partial):
+            reading, moved, partial = None, True, False
+        if not await observe(self._context, key, known, reading, partial=partial):
             watched.due, watched.snapshot = watchlist.clock(), None
             return False
         if known.releasing:
             # The job may give the offer back, and what was read must then reach it.
             watched.snapshot = None
             return False
+        snapshot = reading.snapshot if reading else None
         watched.snapshot = snapshot
         if moved:
             watched.changed_at, watched.found_no_hold = watchlist.clock(), False
@@ -123,9 +118,9 @@ class Reader:
     async def _carry_forward(
         self, watched: Watched, last: RunSnapshot, run: DagRun, instances: Sequence[TaskInstance], *, moved: bool
     ) -> RunSnapshot:
-        """The last snapshot with what is new, and that snapshot itself when nothing is."""
+        """Adds what is new to the last snapshot. When nothing is, it returns that same object."""
         holds = last.holds
-        # What moves is not stalled, so a running section is asked about only once it stands still.
+        # What moves is not held, so a running section is asked about only once it stands still.
         if holds or (watched.released and not moved and not watched.found_no_hold):
             holds = await read_holds(self._client, run)
             watched.found_no_hold = not holds

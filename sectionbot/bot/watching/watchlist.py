@@ -8,10 +8,10 @@ from cachetools import LRUCache
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.airflow_client.paging import PAGE_SIZE
 from sectionbot.approvals.notify.cards import is_bulk
-from sectionbot.approvals.observing import RunKey
 from sectionbot.sections import states
 from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.queries.offers import RunKey
 
 REMEMBERED = 50_000
 # In poll intervals.

@@ -1,6 +1,6 @@
-"""One try at one intent, and the clear that most intents end with."""
+"""One try at one intent, in steps that each commit before the next write to Airflow."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowError, AirflowUnreachable, Conflict
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.policies.people import Person
 from sectionbot.sections.clearing import Clearing, send_clear
-from sectionbot.sections.reading import read_run
-from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.claim import Claim
-from sectionbot.store.states import LIVE, Cause, Job, Stage, Topic
+from sectionbot.store.states import LIVE, Cause, Job, Stage, State, Topic
 from sectionbot.store.tables import Intent, Offer
 
 LONGEST_PAUSE = timedelta(seconds=30)
@@ -33,19 +33,23 @@ class Work:
 
     @property
     def airflow(self) -> AirflowClient:
-        return self.context.airflow_of(self.offer)
+        return self.context.airflow(self.offer.airflow)
 
     @property
     def clearing(self) -> Clearing:
         assert self.intent.clearing is not None
         return self.intent.clearing
 
-    async def read_run(self) -> RunSnapshot:
-        offer = self.offer
-        return await read_run(self.airflow, offer.dag_id, offer.run_id, records=self.context.records, advice=False)
+    @property
+    def is_automatic(self) -> bool:
+        """Whether this is the rerun that follows a section by itself, without a proposal of its own."""
+        return self.intent.job is Job.RERUN and self.offer.proposal.job is not Job.RERUN
 
     async def clear_may_still_land(self) -> bool:
-        """Airflow can go on with a request after we have stopped waiting for it."""
+        """Airflow can go on with a request after we have stopped waiting for it.
+
+        Ask this before reading Airflow, because a reading from before the end of the wait proves nothing.
+        """
         if (sent_at := self.intent.clear_sent_at) is None:
             return False
         async with self.context.database.read() as session:
@@ -53,7 +57,7 @@ class Work:
 
     @asynccontextmanager
     async def step(self) -> AsyncIterator[Transaction]:
-        """A transaction in which `intent` and `offer` are current, and this process still holds the claim."""
+        """Opens a transaction in which `intent` and `offer` are current, and this process still holds the claim."""
         async with begin(self.context) as tx:
             await self.claim.confirm(tx.session)
             intent = await tx.session.get(Intent, self.intent.id)
@@ -71,7 +75,7 @@ class Work:
     ) -> None:
         """Without `until`, the pause grows with the time that this cause has lasted."""
         if self.offer.state in LIVE:
-            await tx.move(self.offer, self.offer.state, cause, detail)
+            await tx.apply(self.offer, Change.HOLD, cause, detail)
         elif self.intent.job is Job.AGAIN and cause is Cause.AIRFLOW_REFUSED:
             await self.tell_not_done(tx, cause, detail)
         lasted = tx.now - max(self.offer.changed_at, self.intent.created_at)
@@ -85,23 +89,34 @@ class Work:
         )
 
     def give_way_to_a_stop(self) -> None:
-        if self.offer.stop_by:
+        if self.offer.state is State.STOPPING:
             raise Overtaken
+
+    def note(self, verb: str, people: Sequence[Person]) -> str:
+        """Words the note that the cleared tasks get in Airflow."""
+        names = ", ".join(f"{person.name} ({person.email or person.id})" for person in people)
+        return f"{verb} through sectionbot by {names}" + (f": {self.intent.reason}" if self.intent.reason else ".")
 
     async def about_to_clear(self, tx: Transaction) -> None:
         self.give_way_to_a_stop()
         self.intent.stage, self.intent.clear_sent_at = Stage.CLEARING, await self.context.database.now(tx.session)
 
-    async def clear(self, note: str, *, protect_running: bool = True) -> None:
-        """Only after a committed `about_to_clear`, since the answer may be lost."""
+    async def clear(self, note: str) -> None:
+        """Call this only after `about_to_clear` has committed, because the answer may be lost."""
         await self.confirm_claim()
+        async with self.writing():
+            await send_clear(self.airflow, self.clearing, note=note)
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Counts a write that fails inside it, so that the job gives up after a few."""
         try:
-            await send_clear(self.airflow, self.clearing, protect_running=protect_running, note=note)
+            yield
         except AirflowError as error:
-            await self.write_failed(error)
+            await self._write_failed(error)
             raise
 
-    async def write_failed(self, error: AirflowError) -> None:
+    async def _write_failed(self, error: AirflowError) -> None:
         async with self.step():
             # A running task is something to wait for.
             self.intent.failures += not isinstance(error, Conflict)

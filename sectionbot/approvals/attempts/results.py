@@ -1,0 +1,86 @@
+"""Recording that an intent has taken effect or was given up, and that an attempt has ended."""
+
+import structlog
+
+from sectionbot.approvals.attempts.late_clears import expect_one_more_try
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.closing import awaits_retry, drop_retry, record_not_done, reopen
+from sectionbot.approvals.judging.consequences import review_older_offers
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.audit.entry import Event
+from sectionbot.policies.people import Person
+from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.progress import Outcome, Progress
+from sectionbot.store.states import STARTS, Cause, Job, Topic
+from sectionbot.store.tables import Attempt, Offer
+from sectionbot.text import listed
+
+UNCONFIRMED = "Airflow never confirmed the clear, and the marker was cleared meanwhile. The section may not have run."
+_ENDINGS = {
+    Outcome.SUCCEEDED: (Change.SUCCEED, None),
+    Outcome.FAILED: (Change.FAIL, Topic.FAILED),
+    Outcome.NOT_RUN: (Change.SKIP, Topic.NOT_RUN),
+}
+log = structlog.get_logger()
+
+
+async def done(work: Work, tx: Transaction, *, in_doubt: bool = False) -> None:
+    """Records that the intent's clear has taken effect. With `in_doubt`, the clear may have been somebody else's."""
+    offer, intent = work.offer, work.intent
+    await tx.session.delete(intent)
+    await tx.touch(offer, urgent=intent.job not in STARTS)
+    if intent.job not in STARTS:
+        return
+    await tx.apply(offer, Change.START)
+    attempt = await add_attempt(tx, offer, intent.job, intent.person, work.clearing)
+    if not work.is_automatic and (offer.proposal.approvers or intent.job is Job.RELEASE):
+        attempt.chain_head = await tx.record(
+            Event.RELEASE if intent.job is Job.RELEASE else Event.RETRY,
+            offer,
+            intent.person,
+            reason=intent.reason,
+            approvers=tuple(tx.actor(offer, person) for person in offer.proposal.approvers),
+            note=UNCONFIRMED if in_doubt else None,
+        )
+    log.info("Released a section" if intent.job is Job.RELEASE else "Cleared tasks again", offer=offer.id)
+
+
+async def add_attempt(tx: Transaction, offer: Offer, job: Job, person: Person | None, clearing: Clearing) -> Attempt:
+    cleared = offer.attempt.cleared.then(clearing) if offer.attempt else clearing
+    attempt = Attempt(proposal_id=offer.proposal.id, job=job, person=person, started_at=tx.now, cleared=cleared)
+    offer.attempts.append(attempt)
+    offer.released_at = offer.released_at or tx.now
+    expect_one_more_try(offer, clearing)
+    await review_older_offers(tx, offer)
+    return attempt
+
+
+async def give_up(work: Work, tx: Transaction, cause: Cause, detail: str | None = None) -> None:
+    """Drops the intent, and tells whoever asked for it why."""
+    offer, job = work.offer, work.intent.job
+    await work.tell_not_done(tx, cause, detail)
+    if job in STARTS and awaits_retry(offer):
+        await drop_retry(tx, offer, cause, detail)
+        return
+    await tx.session.delete(work.intent)
+    await record_not_done(tx, offer, job, cause, detail)
+    if job is Job.RELEASE:
+        await reopen(tx, offer, cause, detail)
+    elif job is Job.AGAIN:
+        offer.again_by = None
+        await tx.touch(offer)
+
+
+async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
+    assert end.outcome and offer.attempt
+    change, topic = _ENDINGS[end.outcome]
+    failed = listed([instance.label for instance in end.failed])
+    await tx.apply(offer, change)
+    await tx.record(Event.OUTCOME, offer, outcome=end.outcome, note=failed or None)
+    log.info("A section ended", offer=offer.id, outcome=end.outcome)
+    if topic:
+        starter = next((each.person for each in reversed(offer.attempts) if each.person), None)
+        await tx.notify(
+            topic, offer.attempt.started_at, offer=offer, mentions=[starter.id] if starter else [], tasks=failed
+        )

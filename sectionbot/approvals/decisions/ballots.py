@@ -1,0 +1,79 @@
+"""What a person is shown before they vote."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions.access import Access, authorize, refuse
+from sectionbot.approvals.directory import RECENT
+from sectionbot.approvals.judging.facts import load_facts
+from sectionbot.approvals.judging.peers import precedents_of
+from sectionbot.approvals.judging.voters import linked_authors, read_voters
+from sectionbot.approvals.kinds.registry import kind_of
+from sectionbot.approvals.proposals import changed_source
+from sectionbot.approvals.refusals import unless_in
+from sectionbot.policies import gate
+from sectionbot.policies.ordering import Precedents
+from sectionbot.policies.people import Person
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.refusals import Refusal, Superseded
+from sectionbot.policies.rules import may_vote
+from sectionbot.store.states import OPEN, State
+from sectionbot.store.tables import Offer, Proposal
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """What a person is asked to confirm."""
+
+    offer: Offer
+    proposal: Proposal
+    policy: Policy
+    verdict: gate.Verdict
+    """What the gate would say with this person's vote."""
+    precedents: Precedents
+    changed_source: tuple[str, str] | None
+    breaks_glass: bool
+    shown_at: datetime
+
+
+async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_glass: bool = False) -> Ballot | Refusal:
+    def rule(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
+        return may_vote(policy, person, linked_authors(context, offer), breaks_glass=breaks_glass)
+
+    if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule), Refusal):
+        return access
+    offer = await fresh(context, access.offer)
+    return unless_in(offer, votable(breaks_glass)) or await ballot_for(
+        context, replace(access, offer=offer), offer.proposal, breaks_glass=breaks_glass
+    )
+
+
+async def ballot_for(
+    context: Context, access: Access, proposal: Proposal, *, breaks_glass: bool = False, source: str | None = None
+) -> Ballot | Refusal:
+    """`source` is the Dag's file, for a proposal that is not stored yet."""
+    offer, policy, person, now = access.offer, access.policy, access.person, datetime.now(UTC)
+    voters = await read_voters(context, offer, policy, RECENT)
+    voters.update(offer)
+    async with context.database.read() as session:
+        facts = await load_facts(session, policy, offer, voters.authors, now, proposal)
+        precedents = await precedents_of(session, offer)
+        sources = await changed_source(session, proposal, source)
+    if refusal := gate.check_voter(facts, person, breaks_glass=breaks_glass):
+        return await refuse(context, offer, person, refusal)
+    verdict = gate.predict(facts, person, breaks_glass=breaks_glass)
+    if isinstance(verdict.closure, Superseded):
+        return verdict.closure
+    return Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now)
+
+
+async def fresh(context: Context, offer: Offer) -> Offer:
+    """Reads an open offer's proposal afresh."""
+    if offer.state not in OPEN:
+        return offer
+    return await context.runs.for_dialogs.share(offer.id, lambda: kind_of(offer).refresh(context, offer, advice=True))
+
+
+def votable(breaks_glass: bool) -> tuple[State, ...]:
+    return OPEN if breaks_glass else (State.WAITING,)

@@ -1,0 +1,63 @@
+"""What a verdict of the gate does to an open offer."""
+
+from collections.abc import Sequence
+
+from sectionbot.approvals.closing import close, reopen, void_votes
+from sectionbot.approvals.judging.facts import load_facts
+from sectionbot.approvals.judging.peers import same_section, same_subject
+from sectionbot.approvals.judging.voters import linked_authors
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.policies import gate
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.refusals import Expired, Superseded
+from sectionbot.store.queries.offers import has_pending_vote, offers_where
+from sectionbot.store.states import OPEN, Cause
+from sectionbot.store.tables import Offer, Vote
+
+
+async def stored_verdict(tx: Transaction, policy: Policy, offer: Offer) -> gate.Verdict:
+    """Asks the gate about the voters as Slack last described them."""
+    return gate.judge(await load_facts(tx.session, policy, offer, linked_authors(tx.context, offer), tx.now))
+
+
+async def enforce(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
+    """Closes the offer or voids votes, if the verdict says so. Returns whether that has ended any pending start."""
+    match verdict.closure:
+        case Superseded(run_id):
+            await close(tx, offer, Change.SUPERSEDE, Cause.NEWER_RUN, run_id)
+        case Expired():
+            await close(tx, offer, Change.EXPIRE)
+        case None:
+            return await _void_stale_votes(tx, offer, verdict)
+        case _:
+            await close(tx, offer, Change.OUTDATE, Cause.CODE_CHANGED)
+    return True
+
+
+async def review_older_offers(tx: Transaction, offer: Offer) -> None:
+    """Asks the gate again for the open offers of older runs, now that this one was offered or has started."""
+    if (policy := tx.context.policy_of(offer)) is None or (policy.supersede == "never" and not offer.attempts):
+        return
+    older = [*same_section(offer), same_subject(offer), Offer.state.in_(OPEN), Offer.run_after < offer.run_after]
+    if policy.supersede == "never":
+        older.append(has_pending_vote())
+    for each in await offers_where(tx.session, *older):
+        await enforce(tx, each, await stored_verdict(tx, policy, each))
+
+
+async def _void_stale_votes(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
+    newer_run = verdict.newer.run_id if verdict.newer else None
+    causes = (verdict.lapsed, Cause.OVERRIDE_LAPSED, None), (verdict.overtaken, Cause.NEWER_RELEASE, newer_run)
+    stale = [(votes, cause, detail) for votes, cause, detail in causes if votes]
+    for votes, cause, detail in stale:
+        await void_votes(tx, offer, _stored(offer, votes), cause, detail)
+    if stale and verdict.deciding is None:
+        await reopen(tx, offer, *stale[-1][1:])
+        return True
+    return False
+
+
+def _stored(offer: Offer, votes: Sequence[gate.Vote]) -> list[Vote]:
+    voters = {vote.person.id for vote in votes}
+    return [vote for vote in offer.votes if vote.person_id in voters]

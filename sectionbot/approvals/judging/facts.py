@@ -1,0 +1,81 @@
+"""Turning a stored offer into the facts that the gate decides on."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from sectionbot.approvals.judging.peers import peer_of, rivals_of
+from sectionbot.approvals.transaction import stable_id
+from sectionbot.policies import gate
+from sectionbot.policies.authors import Authors
+from sectionbot.policies.freezes import Freeze
+from sectionbot.policies.ordering import Peer
+from sectionbot.policies.policy import Policy, matches_any
+from sectionbot.sections.code import Code
+from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.tables import IncidentFreeze, Offer, Proposal, Vote
+
+
+async def load_facts(
+    session: AsyncSession,
+    policy: Policy,
+    offer: Offer,
+    authors: Authors,
+    now: datetime,
+    proposal: Proposal | None = None,
+) -> gate.Facts:
+    """`proposal` is one that is not stored yet. Without it, the facts are about the offer's present one."""
+    freezes, peers = await active_freezes(session, now), await rivals_of(session, policy, offer)
+    return facts_of(policy, offer, proposal or offer.proposal, authors, now, freezes, peers)
+
+
+def facts_of(
+    policy: Policy,
+    offer: Offer,
+    proposal: Proposal,
+    authors: Authors,
+    now: datetime,
+    freezes: Sequence[IncidentFreeze],
+    peers: Sequence[Peer],
+) -> gate.Facts:
+    approved = approved_release(offer)
+    return gate.Facts(
+        policy,
+        offer.target,
+        peer_of(offer),
+        proposal.created_at,
+        now,
+        votes=[as_gate_vote(vote) for vote in proposal.votes if not vote.restored],
+        authors=authors,
+        freezes=freezes_on(freezes, policy, offer.dag_id, now),
+        peers=peers,
+        in_bulk=offer.batch == bulk_batch(offer.airflow, offer.dag_id),
+        earlier=approved and gate.EarlierRelease(approved[0], proposal.preview.code.is_still(approved[1])),
+        active_tasks=tuple(instance.label for instance in proposal.preview.active),
+    )
+
+
+def approved_release(offer: Offer) -> tuple[datetime, Code] | None:
+    """Finds the last attempt that had the whole policy behind it, and returns its start and its code."""
+    starts = {attempt.proposal_id: attempt.started_at for attempt in reversed(offer.attempts)}
+    approved = [each for each in offer.proposals if each.id in starts and each.approvers]
+    return (starts[approved[-1].id], approved[-1].preview.code) if approved else None
+
+
+def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, dag_id: str, now: datetime) -> list[Freeze]:
+    # Another replica's clock may be ahead, and a freeze holds from the moment that it is stored.
+    return [
+        Freeze(min(each.starts_at, now), each.ends_at, each.reason)
+        for each in freezes
+        if each.policy == policy.name and matches_any(dag_id, each.dags)
+    ]
+
+
+def as_gate_vote(vote: Vote) -> gate.Vote:
+    return gate.Vote(vote.person, vote.cast_at, vote.reason, vote.confirmation, vote.breaks_glass, vote.protect_running)
+
+
+def bulk_batch(airflow: str, dag_id: str) -> str:
+    """Names the batch that the backfill and catch-up offers of a Dag share."""
+    return stable_id(airflow, dag_id)

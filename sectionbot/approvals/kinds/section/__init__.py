@@ -1,0 +1,1 @@
+"""The offers that markers make."""

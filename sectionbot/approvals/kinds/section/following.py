@@ -1,0 +1,114 @@
+"""Following an attempt in Airflow to its outcome."""
+
+from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.approvals.attempts.results import add_attempt, ended
+from sectionbot.approvals.closing import close
+from sectionbot.approvals.kinds.section.irregularities import report, report_changes_to_a_failure
+from sectionbot.approvals.kinds.section.obstacles import closure_of
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.audit.entry import Event
+from sectionbot.sections import states
+from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.code import short
+from sectionbot.sections.follow_ups import rerun_clearing
+from sectionbot.sections.manifest import Manifest
+from sectionbot.sections.progress import Outcome, Progress, progress
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.states import Cause, Job, State, Topic
+from sectionbot.store.tables import Attempt, Offer
+
+CLEARED_BY_HAND = "The failed tasks were cleared or marked in Airflow. Airflow's audit log names the person."
+
+
+async def follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
+    manifest, attempt = snapshot.manifest(offer.address, offer.manifest_id), offer.attempt
+    if manifest is None:
+        await _follow_without_manifest(tx, offer, snapshot)
+        return
+    if attempt and offer.state is State.FAILED:
+        attempt = await _notice_clear_by_hand(tx, offer, attempt, snapshot, manifest)
+    if attempt is None or not _is_followed(offer, attempt):
+        return
+    now = progress(snapshot, offer.address, manifest, attempt.cleared)
+    if now != attempt.progress:
+        attempt.progress = now
+        await tx.touch(offer, urgent=False)
+    if offer.state is State.RUNNING:
+        await _check_commit(tx, offer, snapshot, has_ended=now.outcome is not None)
+    if now.outcome and offer.state is State.WINDING_DOWN:
+        await tx.apply(offer, Change.STOP)
+    elif now.outcome and offer.state is State.RUNNING:
+        await _finish(tx, offer, snapshot, manifest, now)
+
+
+def still_active(offer: Offer, snapshot: RunSnapshot) -> list[TaskInstance]:
+    """Finds the section's instances that are at work. It needs no manifest, which the marker may have lost."""
+    section = set(offer.preview.admitted)
+    clearing = offer.attempt.cleared if offer.attempt else offer.preview.clearing
+    cleared = {key for key in clearing.keys if key[0] in section}
+    return [
+        each
+        for each in snapshot.instances
+        if each.state and each.state not in states.FINISHED and not cleared.isdisjoint({each.key, (each.task_id, -1)})
+    ]
+
+
+def _is_followed(offer: Offer, attempt: Attempt) -> bool:
+    has_ended = attempt.progress is not None and attempt.progress.outcome is not None
+    return offer.state in (State.RUNNING, State.WINDING_DOWN) or (offer.state is State.STOPPING and not has_ended)
+
+
+async def _follow_without_manifest(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
+    obstacle = snapshot.obstacle(offer.address, offer.manifest_id)
+    # The marker has locked the section again, but a task that had started goes on, and can be stopped.
+    if offer.state is State.RUNNING and obstacle and not still_active(offer, snapshot):
+        await close(tx, offer, *closure_of(obstacle))
+    elif offer.state is State.WINDING_DOWN:
+        await tx.apply(offer, Change.STOP)
+    # Offer again can end with the marker skipped or failed.
+    marker = snapshot.marker(offer.address)
+    ended_badly = marker and marker.state in states.FINISHED and marker.state != states.SUCCESS
+    if offer.again_by and marker and ended_badly and not await tx.intents(offer):
+        facts = {"job": Job.AGAIN, "cause": Cause.MARKER_NOT_SUCCESSFUL, "detail": str(marker.state)}
+        await tx.notify(Topic.NOT_DONE, marker.id, offer=offer, channel=None, mentions=[offer.again_by.id], **facts)
+
+
+async def _notice_clear_by_hand(
+    tx: Transaction, offer: Offer, failed: Attempt, snapshot: RunSnapshot, manifest: Manifest
+) -> Attempt | None:
+    """A failed section stays unlocked, so clearing its tasks in Airflow starts a new attempt, which this returns."""
+    before = failed.progress
+    if before is None or before.outcome is not Outcome.FAILED or offer.address not in snapshot.releases:
+        return None
+    now = progress(snapshot, offer.address, manifest, failed.cleared)
+    still_failed = {each.id for each in now.failed}
+    if all(each.id in still_failed for each in before.failed) and (before.failed or now.outcome is Outcome.FAILED):
+        return None
+    await tx.apply(offer, Change.CLEAR_BY_HAND)
+    offer.decided_by = offer.reason = None
+    await tx.record(Event.RETRY, offer, note=CLEARED_BY_HAND)
+    await report_changes_to_a_failure(tx, offer, snapshot, before)
+    nothing_new = Clearing(dag_id=offer.dag_id, run_id=offer.run_id, run_ended=failed.cleared.run_ended)
+    return await add_attempt(tx, offer, Job.RETRY, None, nothing_new)
+
+
+async def _check_commit(tx: Transaction, offer: Offer, snapshot: RunSnapshot, *, has_ended: bool) -> None:
+    """Airflow can only be asked for "the newest" commit, so a push in the last moment would run unapproved code."""
+    preview, commit = offer.preview, snapshot.code.commit
+    on_newest = preview.clearing.on_newest_code
+    # A reading from just before the clear still shows the run's former commit.
+    if commit is None or commit == preview.bundle_version or (on_newest and commit == preview.other_commit):
+        return
+    if await report(tx, offer, commit, Cause.OTHER_COMMIT_RAN, short(commit)) and on_newest and not has_ended:
+        await tx.apply(offer, Change.ASK_STOP)
+        tx.intend(offer, Job.STOP)
+
+
+async def _finish(tx: Transaction, offer: Offer, snapshot: RunSnapshot, manifest: Manifest, end: Progress) -> None:
+    rerun_is_due = end.outcome is Outcome.SUCCEEDED and not offer.has_rerun
+    if rerun_is_due and (clearing := rerun_clearing(snapshot, offer.address, manifest)):
+        await tx.apply(offer, Change.RERUN)
+        tx.intend(offer, Job.RERUN, offer.decided_by, offer.reason).clearing = clearing
+    else:
+        await ended(tx, offer, end)

@@ -1,0 +1,80 @@
+"""Reporting what was done to a section in Airflow without the bot."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import structlog
+
+from sectionbot.approvals.attempts.late_clears import cleared_late
+from sectionbot.approvals.kinds.section.obstacles import release_owner
+from sectionbot.approvals.notify.cards import announce
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.audit.entry import Event
+from sectionbot.sections import states
+from sectionbot.sections.instances import Instance
+from sectionbot.sections.irregularities import IrregularityKind, irregularities
+from sectionbot.sections.progress import Progress
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.states import LIVE, Cause, Job, State, Topic
+from sectionbot.store.tables import Offer
+from sectionbot.text import listed
+
+_CAUSES = {
+    IrregularityKind.EXECUTED_UNRELEASED: Cause.RAN_UNRELEASED,
+    IrregularityKind.MARKED_SUCCESSFUL: Cause.MARKED_SUCCESSFUL,
+    IrregularityKind.RAN_AGAIN: Cause.RAN_AGAIN,
+}
+log = structlog.get_logger()
+
+
+async def report_irregularities(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
+    manifest = snapshot.manifest(offer.address, offer.manifest_id)
+    # While a stop is pending, its job accounts for any clear that was on its way.
+    if manifest is None or offer.state is State.STOPPING:
+        return
+    await _report_instances(tx, offer, Cause.LATE_CLEAR, cleared_late(offer, snapshot.instances))
+    release = snapshot.releases.get(offer.address)
+    if release and offer.released_at is None:
+        if release.owner != release_owner(offer) or snapshot.was_cleared(offer.address):
+            await report(tx, offer, release.owner, Cause.RELEASED_ELSEWHERE, release.owner)
+        elif not await tx.intents(offer):
+            tx.intend(offer, Job.LOCK)
+        return
+    settled = offer.progress if offer.progress and offer.progress.outcome else None
+    if offer.state in LIVE or (offer.released_at and not settled):
+        return
+    found = sorted(irregularities(snapshot, offer.address, manifest, settled=settled), key=lambda each: each.kind)
+    for kind, group in groupby(found, key=lambda each: each.kind):
+        fresh = [each.instance for each in group if each.instance.id not in offer.reported]
+        await _report_instances(tx, offer, _CAUSES[kind], fresh)
+
+
+async def report_changes_to_a_failure(tx: Transaction, offer: Offer, snapshot: RunSnapshot, before: Progress) -> None:
+    """Running the failed tasks again is allowed. Marking them successful, or repeating the others, is irregular."""
+    now = {each.id: each.state for each in snapshot.instances}
+    failed = {each.id for each in before.failed}
+    marked = [each for each in before.failed if now.get(each.id) == states.SUCCESS]
+    graph = snapshot.offers[offer.address].graph
+    repeated = [each for each in before.executed if each.id not in {*failed, *now} and not graph[each.task_id].setup]
+    await _report_instances(tx, offer, Cause.FAILURE_OVERRULED, marked)
+    await _report_instances(tx, offer, Cause.RAN_AGAIN, repeated)
+
+
+async def report(tx: Transaction, offer: Offer, key: str, cause: Cause, detail: str) -> bool:
+    """Returns False if `key` was reported before."""
+    await announce(tx, offer, even_if_quiet=True)
+    if not await tx.notify(Topic.IRREGULARITY, key, offer=offer, cause=cause, detail=detail):
+        return False
+    log.warning("A section went around the bot", offer=offer.id, cause=cause, detail=detail)
+    # The first one closes an open offer, which puts it on the card and in the audit log.
+    if offer.state is not State.BYPASSED or offer.changed_at != tx.now:
+        offer.irregularity = cause, detail
+        await tx.touch(offer)
+        await tx.record(Event.IRREGULARITY, offer, note=tx.context.words.cause(cause, detail))
+    return True
+
+
+async def _report_instances(tx: Transaction, offer: Offer, cause: Cause, instances: Sequence[Instance]) -> None:
+    if instances:
+        offer.reported = (*offer.reported, *(each.id for each in instances))
+        await report(tx, offer, instances[0].id, cause, listed([each.label for each in instances]))

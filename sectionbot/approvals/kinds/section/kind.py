@@ -1,0 +1,18 @@
+"""This module is the `Kind` of sections."""
+
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.kinds.section.offering_again import newer_code, offer_again
+from sectionbot.approvals.kinds.section.refreshing import find, refresh
+from sectionbot.approvals.kinds.section.releasing import check_landing, lock_leftover, start
+from sectionbot.approvals.kinds.section.rerunning import rerun
+from sectionbot.approvals.kinds.section.retrying import plan_retry
+from sectionbot.approvals.kinds.section.stopping import stop
+from sectionbot.store.states import Job
+
+__all__ = ["check_landing", "find", "follow_up", "newer_code", "plan_retry", "refresh", "start"]
+
+_FOLLOW_UPS = {Job.RERUN: rerun, Job.AGAIN: offer_again, Job.STOP: stop, Job.LOCK: lock_leftover}
+
+
+async def follow_up(work: Work) -> None:
+    await _FOLLOW_UPS[work.intent.job](work)

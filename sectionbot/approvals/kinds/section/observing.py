@@ -1,0 +1,169 @@
+"""Bringing the offers of one run in line with a reading of it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import structlog
+from sqlalchemy import select
+
+from sectionbot.approvals.closing import close
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.judging.consequences import enforce, review_older_offers, stored_verdict
+from sectionbot.approvals.kinds.section.following import follow
+from sectionbot.approvals.kinds.section.irregularities import report_irregularities
+from sectionbot.approvals.kinds.section.obstacles import pending_retry_obstacle, release_obstacle
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.notify.cards import CARD_WITHOUT_END_AFTER, announce, batch_of
+from sectionbot.approvals.proposals import keep_source, revise
+from sectionbot.approvals.run_reader import Reading
+from sectionbot.approvals.transaction import Transaction, begin, stable_id
+from sectionbot.audit.entry import Event
+from sectionbot.policies.timing import expires_at
+from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.preview import Preview
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
+from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, KindName, State, Topic
+from sectionbot.store.tables import Offer, Proposal
+from sectionbot.text import normalised
+
+_SECTIONS = Offer.kind == KindName.SECTION
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Known:
+    """The run's offers as they were just before Airflow was read."""
+
+    revisions: Mapping[str, int]
+    voted_on: Collection[str]
+    """The manifest ids of the unreleased offers that have votes."""
+    releasing: bool
+    """A job is writing to Airflow for one of the offers, so a reading leaves that offer alone."""
+    all_releasing: bool
+
+
+async def known_offers(context: Context, key: RunKey) -> Known:
+    voted = Offer.state.in_(OPEN) & Offer.released_at.is_(None) & has_pending_vote()
+    query = select(Offer.id, Offer.manifest_id, Offer.revision, Offer.state, voted.label("voted"))
+    async with context.database.query() as session:
+        rows = (await session.execute(query.where(_SECTIONS, *key.offers))).all()
+    live = {row.state for row in rows if row.state in (*LIVE, *BUSY)}
+    return Known(
+        {row.id: row.revision for row in rows},
+        {row.manifest_id for row in rows if row.voted},
+        State.RELEASING in live,
+        live == {State.RELEASING},
+    )
+
+
+async def observe(
+    context: Context, key: RunKey, known: Known, reading: Reading | None, *, quiet: bool = False, partial: bool = False
+) -> bool:
+    """`reading` is None when the run is gone. A `partial` reading has taken its code from an earlier one.
+
+    Returns False, and changes nothing, when an offer is newer than the reading. The caller must then read again.
+    """
+    if not known.revisions and not (reading and (reading.snapshot.offers or reading.snapshot.unreadable)):
+        return True
+    async with begin(context) as tx:
+        offers = await offers_where(tx.session, _SECTIONS, *key.offers)
+        if {offer.id: offer.revision for offer in offers} != known.revisions:
+            return False
+        if reading is None:
+            await _close_deleted(tx, offers)
+            return True
+        snapshot = reading.snapshot
+        if partial and any(each.preview.code != snapshot.code for each in offers if each.state in OPEN):
+            return False
+        for offer in offers:
+            await _update(tx, offer, snapshot, reading.checked.get(offer.manifest_id))
+        for address, manifest in snapshot.offers.items():
+            if _offer_id(key, address, manifest.id) not in known.revisions:
+                offers.append(await _admit(tx, key, snapshot, address, offers, quiet=quiet))
+        for offer in offers:
+            overdue = tx.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
+            if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
+                await announce(tx, offer)
+        await _report_unreadable(tx, key, snapshot)
+    context.runs.remember(key, snapshot if any(offer.state in OPEN for offer in offers) else None)
+    return True
+
+
+def _offer_id(key: RunKey, address: MarkerAddress, manifest_id: str) -> str:
+    return stable_id(key.airflow, key.dag_id, key.run_id, address.task_id, address.map_index, manifest_id)
+
+
+async def _close_deleted(tx: Transaction, offers: list[Offer]) -> None:
+    for offer in offers:
+        if offer.state is State.WINDING_DOWN:
+            await tx.apply(offer, Change.STOP)
+        elif offer.state in LIVE:
+            await close(tx, offer, Change.OUTDATE, Cause.RUN_DELETED)
+
+
+async def _admit(
+    tx: Transaction, key: RunKey, snapshot: RunSnapshot, address: MarkerAddress, others: list[Offer], *, quiet: bool
+) -> Offer:
+    manifest = snapshot.offers[address]
+    earlier = [each for each in others if each.address == address and not each.has_successor]
+    again = any(each.again_by for each in earlier)
+    other_code = next((each.preview.code for each in earlier if not snapshot.code.is_still(each.preview.code)), None)
+    offer = Offer(
+        id=_offer_id(key, address, manifest.id),
+        kind=KindName.SECTION,
+        airflow=key.airflow,
+        dag_id=key.dag_id,
+        run_id=key.run_id,
+        task_id=address.task_id,
+        map_index=address.map_index,
+        manifest_id=manifest.id,
+        run_after=snapshot.run.run_after,
+        logical_date=snapshot.run.logical_date,
+        triggered_by=snapshot.run.triggering_user_name,
+        label=manifest.label,
+        subject=manifest.subject and normalised(manifest.subject),
+        details=manifest.details,
+        requested_by=manifest.requested_by,
+        offered_at=tx.now,
+        changed_at=tx.now,
+        offered_again=again,
+        quiet=(quiet or not manifest.announce) and not again,
+        batch=None if again else batch_of(key.airflow, snapshot, address),
+        proposals=[Proposal(preview=snapshot.preview(address), earlier_code=other_code, created_at=tx.now, votes=[])],
+        attempts=[],
+    )
+    for each in earlier:
+        each.successor_id = offer.id
+        await tx.touch(each, urgent=False)
+    if policy := tx.context.policy_of(offer):
+        offer.policy, offer.expires_at = policy.name, expires_at(policy, tx.now)
+    tx.session.add(offer)
+    await keep_source(tx, snapshot.source)
+    await tx.record(Event.OFFER, offer)
+    log.info("Found an offer", offer=offer.id, dag=key.dag_id, run=key.run_id, section=address.task_id)
+    await _update(tx, offer, snapshot, offer.preview)
+    if policy and policy.supersede != "never" and offer.state in OPEN:
+        await enforce(tx, offer, await stored_verdict(tx, policy, offer))
+        await review_older_offers(tx, offer)
+    return offer
+
+
+async def _update(tx: Transaction, offer: Offer, snapshot: RunSnapshot, checked: Preview | None) -> None:
+    if offer.state is State.RELEASING or (offer.has_successor and offer.state not in (*LIVE, *BUSY)):
+        return
+    if offer.state in OPEN:
+        if closure := (pending_retry_obstacle if offer.attempts else release_obstacle)(offer, snapshot):
+            await close(tx, offer, *closure)
+        elif not offer.attempts:
+            await revise(tx, offer, checked or snapshot.preview(offer.address), snapshot.source)
+    await follow(tx, offer, snapshot)
+    await report_irregularities(tx, offer, snapshot)
+
+
+async def _report_unreadable(tx: Transaction, key: RunKey, snapshot: RunSnapshot) -> None:
+    for address, cause in snapshot.unreadable.items():
+        facts = {"airflow": key.airflow, "dag": key.dag_id, "section": address.task_id, "cause": cause}
+        # The operators hear of a marker once a day, however many runs it has.
+        if await tx.tell_operators(Topic.UNREADABLE_MANIFEST, (facts, tx.now.date()), run=key.run_id, **facts):
+            log.warning("A manifest cannot be read", run=key.run_id, **facts)

@@ -1,0 +1,73 @@
+"""What in Airflow keeps a section's proposal from ever starting."""
+
+from typing import NamedTuple
+
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.sections import obstacles
+from sectionbot.sections.code import Code
+from sectionbot.sections.irregularities import irregularities
+from sectionbot.sections.manifest import BY_BOT
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.states import Cause
+from sectionbot.store.tables import Offer
+from sectionbot.text import listed
+
+
+class Closure(NamedTuple):
+    change: Change
+    cause: Cause
+    detail: str | None = None
+
+
+def release_owner(offer: Offer) -> str:
+    """Returns the name under which this bot writes the offer's release record."""
+    return BY_BOT + offer.id
+
+
+def closure_of(obstacle: obstacles.Obstacle) -> Closure:
+    match obstacle:
+        case obstacles.MarkerNotSuccessful(state):
+            return Closure(Change.OUTDATE, Cause.MARKER_NOT_SUCCESSFUL, state)
+        case obstacles.MarkerExecutedAgain():
+            return Closure(Change.OUTDATE, Cause.MARKER_RAN_AGAIN)
+        case obstacles.AncestorRanAgain(task_ids):
+            return Closure(Change.OUTDATE, Cause.ANCESTOR_RAN_AGAIN, listed(task_ids))
+        case obstacles.AlreadyReleased(owner):
+            return Closure(Change.BYPASS, Cause.RELEASED_ELSEWHERE, owner)
+    return Closure(Change.OUTDATE, Cause.RUN_DELETED)
+
+
+def release_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
+    # A record of our own whose clear never came is left from a release that was cut off.
+    owner = None if snapshot.was_cleared(offer.address) else release_owner(offer)
+    if obstacle := snapshot.obstacle(offer.address, offer.manifest_id, owner=owner):
+        return closure_of(obstacle)
+    # A release would run these tasks a second time.
+    ran = irregularities(snapshot, offer.address, snapshot.offers[offer.address])
+    return Closure(Change.BYPASS, Cause.RAN_UNRELEASED, listed([each.instance.label for each in ran])) if ran else None
+
+
+def retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
+    obstacle = snapshot.obstacle(offer.address, offer.manifest_id, owner=release_owner(offer))
+    # The tasks of `rerun` are ancestors, and it was the bot that ran them again.
+    if obstacle is None or (offer.has_rerun and isinstance(obstacle, obstacles.AncestorRanAgain)):
+        return None
+    return closure_of(obstacle)
+
+
+def pending_retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
+    """The tasks and the code of a retry are fixed when it is asked for, so any change to them ends it."""
+    clearing = offer.preview.clearing
+    if closure := retry_obstacle(offer, snapshot):
+        return closure
+    if offer.address not in snapshot.releases or not clearing.is_untouched(snapshot.instances):
+        return Closure(Change.OUTDATE, Cause.TASKS_CHANGED)
+    if clearing.on_newest_code and not snapshot.ended:
+        return Closure(Change.OUTDATE, Cause.RUN_NOT_ENDED)
+    if not code_to_run(snapshot, newest=clearing.on_newest_code).is_still(offer.preview.code):
+        return Closure(Change.OUTDATE, Cause.CODE_CHANGED)
+    return None
+
+
+def code_to_run(snapshot: RunSnapshot, *, newest: bool) -> Code:
+    return Code(commit=snapshot.newer_commit) if newest and snapshot.newer_commit else snapshot.code

@@ -1,0 +1,43 @@
+"""Reading a run afresh while a person or a job waits for it."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from sectionbot.airflow_client.errors import AirflowUnreachable, NotFound
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.kinds.section.observing import known_offers, observe
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.tables import Offer
+
+READINGS = 5
+
+
+async def find(context: Context, key: RunKey, *, quiet: bool) -> bool:
+    snapshot = await refresh_run(context, key, quiet=quiet)
+    return bool(snapshot and snapshot.offers)
+
+
+async def refresh(context: Context, offer: Offer, *, advice: bool) -> Offer:
+    await refresh_run(context, RunKey.of(offer), check=() if offer.attempts else {offer.manifest_id}, advice=advice)
+    return await context.offer(offer.id) or offer
+
+
+async def refresh_run(
+    context: Context, key: RunKey, *, check: Collection[str] = (), quiet: bool = False, advice: bool = True
+) -> RunSnapshot | None:
+    """Reads the run and brings its offers in line. Returns None when the run is gone."""
+    client = context.airflow(key.airflow)
+    for _ in range(READINGS):
+        known, reading = await known_offers(context, key), None
+        with suppress(NotFound):
+            reading = await context.runs.read(client, key, check={*check, *known.voted_on}, advice=advice)
+        if await observe(context, key, known, reading, quiet=quiet):
+            return reading.snapshot if reading else None
+    raise AirflowUnreachable("The run kept changing while it was read. Try again.")
+
+
+async def snapshot_for(work: Work) -> RunSnapshot:
+    """Reads the run for a job, which brings its own offer in line itself."""
+    return (await work.context.runs.read(work.airflow, RunKey.of(work.offer))).snapshot

@@ -1,0 +1,95 @@
+"""The writes that start a section, and finding out what became of writes that were cut off."""
+
+from collections.abc import Sequence
+
+from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.approvals.attempts.late_clears import Landing, landing
+from sectionbot.approvals.attempts.results import done
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.closing import close
+from sectionbot.approvals.kinds.section.obstacles import closure_of, release_owner
+from sectionbot.approvals.kinds.section.refreshing import snapshot_for
+from sectionbot.sections.clearing import took_effect
+from sectionbot.sections.release import UnlockRefused, lock, read_release, unlock_and_clear
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.states import Job, Stage
+
+
+async def start(work: Work, *, protect_running: bool) -> None:
+    async def before_clear() -> None:
+        async with work.step() as tx:
+            await work.about_to_clear(tx)
+        await work.confirm_claim()
+
+    offer, people = work.offer, work.offer.proposal.approvers or list(filter(None, [work.intent.person]))
+    await work.confirm_claim()
+    if work.intent.job is not Job.RELEASE:
+        # A failed section is still unlocked.
+        await before_clear()
+        await work.clear(work.note("Retried", people))
+    else:
+        try:
+            async with work.writing():
+                await unlock_and_clear(
+                    work.airflow,
+                    offer.address,
+                    offer.manifest_id,
+                    offer.preview,
+                    release_owner(offer),
+                    note=work.note("Released", people),
+                    protect_running=protect_running,
+                    before_clear=before_clear,
+                )
+        except UnlockRefused as refused:
+            await _lock_again(work)
+            async with work.step() as tx:
+                work.give_way_to_a_stop()
+                return await close(tx, work.offer, *closure_of(refused.obstacle))
+    async with work.step() as tx:
+        return await done(work, tx)
+
+
+async def check_landing(work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
+    intent, has_instances = work.intent, bool(work.clearing.instances)
+    may_still_land = await work.clear_may_still_land()
+    # The section must be locked again even when the rest of the run cannot be read, so only the instances are read.
+    instances = await work.airflow.task_instances(work.offer.dag_id, work.offer.run_id)
+    # In a restored database the stage can be older than the clear.
+    # If there was nothing to clear, the task instances cannot show that the unlock happened.
+    provable = intent.stage is Stage.CLEARING or (has_instances and await _is_unlocked(work))
+    shows = provable and work.clearing.shows_in(instances)
+    doubt = shows and may_be_anothers(work, await snapshot_for(work))
+    found = landing(shows=shows, may_be_anothers=doubt, may_still_land=may_still_land)
+    if found is Landing.NOT_LANDED and intent.job is Job.RELEASE and await _lock_again(work):
+        # Until the lock, anybody's clear would have run the section.
+        landed_meanwhile = has_instances and await took_effect(work.airflow, work.clearing)
+        found = Landing.LANDED if landed_meanwhile else found
+    return found, instances
+
+
+def may_be_anothers(work: Work, snapshot: RunSnapshot) -> bool:
+    """Whoever cleared the marker may have cleared its section too, so cleared tasks do not show that our clear landed.
+
+    If our clear were still to come, it would run the section again on the release of the marker's next offer.
+    """
+    return work.intent.job is not Job.AGAIN and snapshot.manifest(work.offer.address, work.offer.manifest_id) is None
+
+
+async def lock_leftover(work: Work) -> None:
+    await _lock_again(work)
+    async with work.step() as tx:
+        await done(work, tx)
+
+
+async def _is_unlocked(work: Work) -> bool:
+    """Only this offer's own release record counts."""
+    record = await read_release(work.airflow, work.offer.address)
+    return record is not None and record.owner == release_owner(work.offer)
+
+
+async def _lock_again(work: Work) -> bool:
+    """Returns whether there was anything to lock."""
+    if unlocked := await _is_unlocked(work):
+        await work.confirm_claim()
+        await lock(work.airflow, work.offer.address)
+    return unlocked

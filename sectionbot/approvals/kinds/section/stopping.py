@@ -1,0 +1,78 @@
+"""Stopping a section. While a stop is pending, no other job of its run begins a write."""
+
+from dataclasses import replace
+
+from sectionbot.approvals.attempts.late_clears import Landing, landing, write_off
+from sectionbot.approvals.attempts.results import done, give_up
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.kinds.section.following import follow, still_active
+from sectionbot.approvals.kinds.section.refreshing import snapshot_for
+from sectionbot.approvals.kinds.section.releasing import may_be_anothers
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.audit.entry import Event
+from sectionbot.sections import states
+from sectionbot.sections.progress import progress
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.stop import mark
+from sectionbot.sections.stop import stop as stop_section
+from sectionbot.store.states import STARTS, Cause, Stage, State
+from sectionbot.store.tables import Offer
+
+
+async def stop(work: Work) -> None:
+    async with work.step() as tx:
+        unanswered = [each for each in await tx.intents(work.offer) if each.stage is Stage.CLEARING]
+    may_land = {each.id for each in unanswered if await replace(work, intent=each).clear_may_still_land()}
+    snapshot = await snapshot_for(work)
+    async with work.step() as tx:
+        if await _has_ended(tx, work.offer, snapshot):
+            await give_up(work, tx, Cause.ALREADY_ENDED)
+            await tx.apply(work.offer, Change.STOP_TOO_LATE)
+            work.offer.stop_by = None
+            return await follow(tx, work.offer, snapshot)
+        await _record_landed_clears(work, tx, snapshot, may_land)
+    await work.confirm_claim()
+    offer = work.offer
+    if manifest := snapshot.manifest(offer.address, offer.manifest_id):
+        await stop_section(work.airflow, offer.address, manifest, offer.attempt.cleared if offer.attempt else None)
+    else:
+        for instance in still_active(offer, snapshot):
+            await mark(work.airflow, instance, states.FAILED)
+    async with work.step() as tx:
+        offer, intents = work.offer, await tx.intents(work.offer)
+        # The lock holds the section, but such a clear would start the tasks beyond it.
+        if any(each.id in may_land for each in intents):
+            return await work.postpone(tx, Cause.CLEAR_UNANSWERED)
+        for intent in intents:
+            if intent.clear_sent_at and intent.clearing:
+                write_off(offer, intent.clearing, snapshot.instances)
+        offer.decided_by, offer.reason = work.intent.person, work.intent.reason
+        more_to_come = manifest and offer.attempt and not (offer.progress and offer.progress.outcome)
+        await tx.drop_intents(offer)
+        await tx.apply(offer, Change.WIND_DOWN if more_to_come else Change.STOP)
+        await tx.record(Event.OUTCOME, offer, outcome=State.STOPPED)
+    return None
+
+
+async def _record_landed_clears(work: Work, tx: Transaction, snapshot: RunSnapshot, may_land: set[str]) -> None:
+    for intent in await tx.intents(work.offer):
+        if intent.stage is Stage.CLEARING:
+            other = replace(work, intent=intent)
+            found = landing(
+                shows=other.clearing.shows_in(snapshot.instances),
+                may_be_anothers=may_be_anothers(other, snapshot),
+                may_still_land=intent.id in may_land,
+            )
+            if found in (Landing.LANDED, Landing.IN_DOUBT):
+                await done(other, tx, in_doubt=found is Landing.IN_DOUBT)
+
+
+async def _has_ended(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> bool:
+    """Whether the section ended by itself, with nothing more to come. Once locked, it counts as stopped."""
+    manifest = snapshot.manifest(offer.address, offer.manifest_id)
+    if not (manifest and offer.attempt and offer.address in snapshot.releases):
+        return False
+    if (manifest.rerun and not offer.has_rerun) or any(each.job in STARTS for each in await tx.intents(offer)):
+        return False
+    return progress(snapshot, offer.address, manifest, offer.attempt.cleared).outcome is not None

@@ -1,0 +1,46 @@
+"""Drawing cards again when time alone has changed what they should say."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import select, update
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.transaction import begin
+from sectionbot.policies.timing import Hold, hold
+from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.states import OPEN, State
+from sectionbot.store.tables import Card, Offer
+
+
+class HoldWatch:
+    """A card's button and its line about windows and freezes change when those open or close."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._last: dict[str, tuple[Hold | None, set[int]]] = {}
+
+    async def step(self) -> None:
+        now = datetime.now(UTC)
+        async with self._context.database.query() as session:
+            freezes = await active_freezes(session, now)
+        for policy in self._context.config().policy:
+            held = hold(policy, now), {each.id for each in freezes if each.policy == policy.name}
+            if self._last.get(policy.name) != held:
+                await self._redraw_and_wake(policy.name)
+                self._last[policy.name] = held
+
+    async def _redraw_and_wake(self, policy: str) -> None:
+        cards = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN), Offer.policy == policy))
+        still_urgent = Card.urgent & Card.due_at.is_not(None)
+        async with begin(self._context) as tx:
+            due = update(Card).where(cards).values(revision=Card.revision + 1, urgent=still_urgent, due_at=tx.now)
+            await tx.session.execute(due)
+            await tx.wake(Offer.policy == policy)
+
+
+async def redraw_running(context: Context) -> None:
+    """A running card shows how long it has run."""
+    async with begin(context) as tx:
+        for offer in await offers_where(tx.session, Offer.state == State.RUNNING):
+            await tx.touch(offer, urgent=False)

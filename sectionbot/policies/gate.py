@@ -1,0 +1,179 @@
+"""The gate answers "may this start now?". Every start of work asks it, and so does everything that predicts one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from sectionbot.policies import rules
+from sectionbot.policies.authors import Authors
+from sectionbot.policies.freezes import Freeze
+from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, newer_release
+from sectionbot.policies.people import Person
+from sectionbot.policies.policy import Policy, Target
+from sectionbot.policies.quorum import Quorum, quorum
+from sectionbot.policies.refusals import AnotherRunning, CodeChanged, Expired, Refusal, Superseded, TasksActive
+from sectionbot.policies.timing import Hold, expires_at, hold
+
+OVERRIDE_LASTS = timedelta(hours=1)
+
+AnyHold = Hold | AnotherRunning | TasksActive
+Closure = Expired | Superseded | CodeChanged
+
+
+class Step(Enum):
+    START = auto()
+    HOLD = auto()
+    MORE_VOTES = auto()
+    CLOSE = auto()
+
+
+@dataclass(frozen=True)
+class Vote:
+    person: Person
+    at: datetime
+    reason: str | None = None
+    confirmation: str | None = None
+    breaks_glass: bool = False
+    protect_running: bool = True
+    typed: bool = True
+    """False for a vote that is only supposed, whose reason and confirmation are not checked."""
+
+
+@dataclass(frozen=True)
+class EarlierRelease:
+    """The last attempt of the same offer that had the whole policy behind it."""
+
+    at: datetime
+    same_code: bool
+    """The proposal would run the code that was approved then."""
+    continues: bool = False
+    """The proposal is a later part of that release, which its approvers saw."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Everything that the gate decides on."""
+
+    policy: Policy
+    target: Target
+    offer: Peer
+    proposed_at: datetime
+    now: datetime
+    votes: Sequence[Vote] = ()
+    authors: Authors = field(default_factory=Authors)
+    freezes: Sequence[Freeze] = ()
+    """The incident freezes on the offer's Dag."""
+    peers: Sequence[Peer] = ()
+    """The other offers of the same section."""
+    in_bulk: bool = False
+    """The offer belongs to a backfill or a catch-up, whose runs are released in any order."""
+    earlier: EarlierRelease | None = None
+    active_tasks: tuple[str, ...] = ()
+
+    def with_votes(self, votes: Iterable[Vote]) -> "Facts":
+        return replace(self, votes=list(votes))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    step: Step
+    quorum: Quorum
+    votes: tuple[Vote, ...] = ()
+    """The approvals that count, oldest first."""
+    deciding: Vote | None = None
+    """The vote that lets the work start: an override, or else the last approval."""
+    one_is_enough: bool = False
+    """This is a retry that any one approver may start."""
+    closure: Closure | None = None
+    hold: AnyHold | None = None
+    timed_hold: Hold | None = None
+    """The closed window or the freeze, even if an override goes through it."""
+    lapsed: tuple[Vote, ...] = ()
+    """Overrides that found no attempt within their hour."""
+    overtaken: tuple[Vote, ...] = ()
+    """Votes that were given before `newer` was released."""
+    newer: Peer | None = None
+
+    @property
+    def votes_needed(self) -> int:
+        return 0 if self.deciding else 1 if self.one_is_enough else self.quorum.required - self.quorum.filled
+
+
+def judge(facts: Facts) -> Verdict:
+    policy, earlier = facts.policy, facts.earlier
+    if earlier and earlier.continues:
+        step, closure = (Step.START, None) if earlier.same_code else (Step.CLOSE, CodeChanged())
+        return Verdict(step, quorum(policy, (), facts.authors), closure=closure)
+    newer = newer_release(facts.offer, facts.peers)
+    cast = sorted(facts.votes, key=lambda vote: vote.at)
+    lapsed = tuple(vote for vote in cast if vote.breaks_glass and vote.at + OVERRIDE_LASTS <= facts.now)
+    overtaken = tuple(vote for vote in cast if vote not in lapsed and is_overtaken(facts, vote.at))
+    valid = [vote for vote in cast if vote not in (*lapsed, *overtaken) and check_vote(facts, vote) is None]
+    approvals = tuple(vote for vote in valid if not vote.breaks_glass)
+    override = next((vote for vote in reversed(valid) if vote.breaks_glass), None)
+    counted, alone = quorum(policy, (vote.person for vote in approvals), facts.authors), one_is_enough(facts)
+    deciding = override or (approvals[-1] if approvals and (alone or counted.met) else None)
+    timed = hold(policy, facts.now, facts.freezes)
+    ending, held = _closure(facts), (None if override else timed) or _other_hold(facts, deciding)
+    return Verdict(
+        Step.CLOSE if ending else Step.MORE_VOTES if deciding is None else Step.HOLD if held else Step.START,
+        counted,
+        votes=approvals,
+        deciding=deciding,
+        one_is_enough=alone,
+        closure=ending,
+        hold=held,
+        timed_hold=timed,
+        lapsed=lapsed,
+        overtaken=overtaken,
+        newer=newer,
+    )
+
+
+def predict(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Verdict:
+    """Says what the verdict would be if this person voted now and typed all that the policy asks for."""
+    others = [vote for vote in facts.votes if vote.person.id != person.id]
+    supposed = Vote(person, facts.now, breaks_glass=breaks_glass, protect_running=False, typed=False)
+    return judge(facts.with_votes([*others, supposed]))
+
+
+def check_voter(facts: Facts, person: Person, *, breaks_glass: bool) -> Refusal | None:
+    if one_is_enough(facts) and not breaks_glass:
+        return rules.may_decide(facts.policy, person)
+    return rules.may_vote(facts.policy, person, facts.authors, breaks_glass=breaks_glass)
+
+
+def check_vote(facts: Facts, vote: Vote) -> Refusal | None:
+    refusal = check_voter(facts, vote.person, breaks_glass=vote.breaks_glass)
+    if refusal or not vote.typed or (one_is_enough(facts) and not vote.breaks_glass):
+        return refusal
+    return rules.check_reason(facts.policy, vote.reason, required=vote.breaks_glass) or rules.check_confirmation(
+        facts.policy, facts.target, vote.confirmation
+    )
+
+
+def one_is_enough(facts: Facts) -> bool:
+    """One approver may retry the approved code, until the approval is too old or a newer run has been released."""
+    if (earlier := facts.earlier) is None or not earlier.same_code or is_overtaken(facts, earlier.at):
+        return False
+    limit = expires_at(facts.policy, earlier.at)
+    return limit is None or facts.now < limit
+
+
+def is_overtaken(facts: Facts, decided_at: datetime) -> bool:
+    """Whether a newer run of the same section and subject was released after a person decided."""
+    newer = None if facts.in_bulk else newer_release(facts.offer, facts.peers)
+    return newer is not None and newer.released_at is not None and newer.released_at > decided_at
+
+
+def _closure(facts: Facts) -> Closure | None:
+    expiry = expires_at(facts.policy, facts.proposed_at)
+    return Expired() if expiry and expiry <= facts.now else check_superseded(facts.policy, facts.offer, facts.peers)
+
+
+def _other_hold(facts: Facts, deciding: Vote | None) -> AnyHold | None:
+    protects = deciding is not None and deciding.protect_running and facts.active_tasks
+    return check_exclusive(facts.policy, facts.offer, facts.peers) or (
+        TasksActive(facts.active_tasks) if protects else None
+    )

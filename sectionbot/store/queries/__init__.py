@@ -1,0 +1,1 @@
+"""The queries that the bot's loops and the approvals share."""

@@ -1,0 +1,42 @@
+"""Finding the intents that the dispatcher must look at."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from sectionbot.store.database import Database
+from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.states import Job, Stage
+from sectionbot.store.tables import Intent, Offer
+
+
+@dataclass(frozen=True)
+class QueuedIntent:
+    id: str
+    job: Job
+    paced: bool
+    is_due: bool
+    run: RunKey
+
+
+async def queued_intents(database: Database) -> list[QueuedIntent]:
+    """Returns those that are due, begun or a stop, in the order in which they should go."""
+    # A first try does not wait for `due_at`: the replica that stored it may have a clock that is ahead.
+    due = (Intent.due_at <= datetime.now(UTC)) | (Intent.due_at == Intent.created_at)
+    begun, stops = Intent.stage != Stage.NEW, Intent.job == Job.STOP
+    query = (
+        select(Intent.id, Intent.job, Intent.paced & ~begun, due, Offer.airflow, Offer.dag_id, Offer.run_id)
+        .join(Offer, Offer.id == Intent.offer_id)
+        .where(due | begun | stops)
+        .order_by(stops.desc(), begun.desc(), Intent.paced, Offer.run_after, Intent.created_at)
+    )
+    async with database.query() as session:
+        rows = await session.execute(query)
+        return [QueuedIntent(key, job, paced, is_due, RunKey(*run)) for key, job, paced, is_due, *run in rows]
+
+
+async def intent_with_offer(database: Database, intent_id: str) -> tuple[Intent, Offer] | None:
+    async with database.read() as session:
+        intent = await session.get(Intent, intent_id)
+        return (intent, await session.get_one(Offer, intent.offer_id)) if intent else None

@@ -1,0 +1,37 @@
+"""Loading offers."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from sectionbot.store.tables import Attempt, Offer, Proposal, Vote
+
+
+@dataclass(frozen=True)
+class RunKey:
+    airflow: str
+    dag_id: str
+    run_id: str
+
+    @classmethod
+    def of(cls, offer: Offer) -> "RunKey":
+        return cls(offer.airflow, offer.dag_id, offer.run_id)
+
+    @property
+    def offers(self) -> list[ColumnElement[bool]]:
+        return [Offer.airflow == self.airflow, Offer.dag_id == self.dag_id, Offer.run_id == self.run_id]
+
+
+async def offers_where(
+    session: AsyncSession, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Offer]:
+    """Returns the oldest run's offers first."""
+    query = select(Offer).where(*conditions).order_by(Offer.run_after, Offer.map_index, Offer.offered_at).limit(limit)
+    return list((await session.scalars(query)).unique())
+
+
+def has_pending_vote(*votes: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Matches the offers with such a vote on a proposal that has not been carried out."""
+    pending = ~exists().where(Attempt.proposal_id == Proposal.id)
+    return select(Vote.person_id).join(Proposal).where(Proposal.offer_id == Offer.id, pending, *votes).exists()

@@ -1,0 +1,107 @@
+"""The cards and notices that Slack has yet to get, and what is known of those that it has."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, case, select, update
+
+from sectionbot.store.claim import Claim
+from sectionbot.store.database import Database
+from sectionbot.store.states import OPEN
+from sectionbot.store.tables import Card, Notice, Offer
+
+
+async def coming_offers(database: Database) -> dict[str, str | None]:
+    """Returns the policy's name for each offer whose card is not due yet."""
+    query = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
+    async with database.query() as session:
+        return dict((await session.execute(query)).all())
+
+
+async def card_to_post(database: Database, busy_channels: Collection[str]) -> Card | None:
+    return await _due_card(database, Card.ts.is_(None), Card.channel.not_in(busy_channels))
+
+
+async def card_to_edit(database: Database, *, only_urgent: bool) -> Card | None:
+    return await _due_card(database, Card.ts.is_not(None), *([Card.urgent.is_(True)] if only_urgent else []))
+
+
+async def open_card_after(database: Database, card_id: str) -> Card | None:
+    """Finds the next card by id that is posted, is up to date and has an open offer."""
+    waiting = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN)))
+    query = select(Card).where(waiting, Card.ts.is_not(None), Card.due_at.is_(None), Card.id > card_id)
+    async with database.query() as session:
+        return await session.scalar(query.order_by(Card.id).limit(1))
+
+
+async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, str | None] | None:
+    """Returns the notice, its channel, and the thread that it belongs in."""
+    channel = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
+    query = (
+        select(Notice, channel, Card.ts)
+        .outerjoin(Offer, Offer.id == Notice.offer_id)
+        .outerjoin(Card, Card.id == Offer.card_id)
+        .where(Notice.is_due(datetime.now(UTC)), Notice.channel.is_not(None) | Card.ts.is_not(None))
+        .where(channel.not_in(busy_channels))
+        .order_by(Notice.created_at)
+        .limit(1)
+    )
+    async with database.query() as session:
+        if (found := (await session.execute(query)).first()) is None:
+            return None
+    notice, where, card_ts = found
+    return notice, where, None if notice.channel else card_ts
+
+
+async def mark_shown(database: Database, card: Card, digest: str) -> None:
+    # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
+    row = update(Card).where(Card.id == card.id)
+    async with database.transaction() as session:
+        await session.execute(row.values(digest=digest, due_at=datetime.now(UTC), not_before=None))
+        await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
+
+
+async def update_post(database: Database, claim: Claim, post: Card | Notice, **values: object) -> None:
+    """Changes both the row and `post`."""
+    async with database.transaction() as session:
+        await claim.confirm(session)
+        await session.execute(update(type(post)).where(type(post).id == post.id).values(values))
+    for name, value in values.items():
+        setattr(post, name, value)
+
+
+async def forget_message(database: Database, claim: Claim, card: Card) -> None:
+    """Makes the card due to be posted again."""
+    async with database.transaction() as session:
+        await claim.confirm(session)
+        gone = update(Card).where(Card.id == card.id, Card.ts == card.ts)
+        await session.execute(gone.values(ts=None, posting_since=None, digest=None, due_at=datetime.now(UTC)))
+        await session.execute(update(Offer).where(Offer.card_id == card.id).values(links_to_card=False))
+
+
+async def offer_to_link(database: Database, airflow: str) -> tuple[Offer, Card] | None:
+    """Finds the newest offer whose marker lacks the address of its card."""
+    query = (
+        select(Offer.id)
+        .join(Card, Card.id == Offer.card_id)
+        .where(Offer.links_to_card.is_(False), Offer.airflow == airflow, Card.ts.is_not(None), Card.due_at.is_(None))
+        .order_by(Offer.offered_at.desc())
+        .limit(1)
+    )
+    async with database.query() as session:
+        if (found := (await session.execute(query)).first()) is None:
+            return None
+    async with database.read() as session:
+        offer = await session.get_one(Offer, found.id)
+        return offer, await session.get_one(Card, offer.card_id)
+
+
+async def mark_linked(database: Database, offer: Offer) -> None:
+    async with database.transaction() as session:
+        await session.execute(update(Offer).where(Offer.id == offer.id).values(links_to_card=True))
+
+
+async def _due_card(database: Database, *conditions: ColumnElement[bool]) -> Card | None:
+    due = select(Card).where(Card.is_due(datetime.now(UTC)), *conditions)
+    async with database.query() as session:
+        return await session.scalar(due.order_by(Card.urgent.desc(), Card.due_at).limit(1))

@@ -1,0 +1,59 @@
+"""Which code would run, and how it differs from what people saw before."""
+
+import re
+from difflib import unified_diff
+from itertools import islice
+
+from sectionbot.sections.code import short
+from sectionbot.sections.preview import Preview
+from sectionbot.store.tables import Proposal
+from sectionbot.views.blocks import Block, code, context, counted, preformatted, section
+
+MOST_LINES_COMPARED = 5000
+MOST_LINES_SHOWN = 60
+LONGEST_LINE = 200
+_SECRET = re.compile(
+    r"""((?:passw(?:or)?d|secret|token|api_?key|private_?key|credential)\w{0,40}["']?\s{0,9}[=:]\s{0,9}[rbf]?["'])[^"']+"""
+    r"""|(://[^/\s:@]{1,100}:)[^/\s@]{1,200}(?=@)""",
+    re.IGNORECASE,
+)
+
+
+def commit_text(commit: str) -> str:
+    return code(short(commit), 80)
+
+
+def commit_note(preview: Preview) -> list[str]:
+    """Names the commit, for the small print under a heading."""
+    return [f"Commit {commit_text(preview.bundle_version)}"] if preview.bundle_version else []
+
+
+def code_blocks(proposal: Proposal, changed_source: tuple[str, str] | None) -> list[Block]:
+    text = _commits(proposal)
+    return [*([section(text)] if text else []), *(_difference(*changed_source) if changed_source else [])]
+
+
+def _commits(proposal: Proposal) -> str | None:
+    preview, earlier = proposal.preview, proposal.earlier_code
+    if not preview.bundle_version:
+        return None
+    commit, other = commit_text(preview.bundle_version), preview.other_commit and commit_text(preview.other_commit)
+    if preview.clearing.on_newest_code:
+        return f"The newest commit {commit} will run, in place of {other}. The whole run moves to it."
+    text = f"The run's own commit {commit} will run."
+    if earlier and earlier.commit:
+        text += f" The run was on {commit_text(earlier.commit)} before."
+    return f"{text} Newer code exists: commit {other}." if other else text
+
+
+def _difference(before: str, after: str) -> list[Block]:
+    title = ":warning: *The Dag's file has changed*"
+    old, new = before.splitlines(), after.splitlines()
+    if max(len(old), len(new)) > MOST_LINES_COMPARED:
+        return [section(f"{title}. It is too long to compare here, so read it in Airflow's Code tab.")]
+    # The first two lines of a diff only name the files.
+    lines = list(islice(unified_diff(old, new, n=1, lineterm=""), 2, None))
+    shown = [_SECRET.sub(r"\1\2***", line)[:LONGEST_LINE] for line in lines[:MOST_LINES_SHOWN]]
+    cut = len(lines) - len(shown) + sum(len(line) > LONGEST_LINE for line in lines[:MOST_LINES_SHOWN])
+    rest = [context(f"{counted(cut, 'line')} did not fit. Airflow's Code tab has the whole file.")] if cut else []
+    return [section(title), *preformatted(shown), *rest]

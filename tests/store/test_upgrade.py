@@ -1,0 +1,176 @@
+"""The released bot writes a database, posts cards and is killed. Today's bot then carries on from there."""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select, text
+
+from sectionbot.audit.export import export_json
+from sectionbot.audit.reading import Filters
+from sectionbot.audit.verify import verify
+from sectionbot.demo import processes
+from sectionbot.sections.manifest import RELEASE_KEY
+from sectionbot.store.database import Database
+from sectionbot.store.tables import Offer
+from tests.scenarios.conftest import world
+from tests.support.fake_airflow import Marker
+from tests.support.world import policy
+
+__all__ = ["world"]
+
+RELEASED = "02db29f"
+SERVE = """
+import sys, pathlib
+from sectionbot.bot.pace import Pace
+from sectionbot.bot.service import serve_until_stopped
+pace = Pace(poll=0.1, patrol=0.3, watch_requests_per_second=None, between_posts=0, between_edits=0,
+            before_minor_edits=0, timers=0.2, retry=0.2, lease=2)
+serve_until_stopped(pathlib.Path(sys.argv[1]), pace)
+"""
+POLICIES = (
+    policy("approvals = 2", name="two", dags='["waiting"]'),
+    policy('expires = "1s"', name="brief", dags='["expired"]'),
+    policy('supersede = "on_offer"', name="newest", dags='["superseded"]'),
+    policy('freezers = ["@approvers"]', 'break_glass = ["@security"]'),
+)
+OLD_STATES = {
+    "waiting": "waiting",
+    "approved": "approved",
+    "releasing": "releasing",
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "retrying": "releasing",
+    "not_run": "not_run",
+    "stopping": "running",
+    "stopped": "stopped",
+    "rejected": "rejected",
+    "expired": "expired",
+    "superseded": "superseded",
+    "outdated": "outdated",
+    "bypassed": "bypassed",
+}
+
+
+@asynccontextmanager
+async def released_bot(world, folder):
+    folder.mkdir()
+    root = Path(__file__).parents[2]
+    archive = await asyncio.to_thread(subprocess.check_output, ["git", "archive", RELEASED, "sectionbot"], cwd=root)
+    await asyncio.to_thread(subprocess.run, ["tar", "x"], input=archive, cwd=folder, check=True)
+    slack = world.slack
+    tokens = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token, "SLACK_API_URL": slack.api_url}
+    environment = {**processes.environment_without("SLACK_", "SECTIONBOT_"), **tokens, "PYTHONPATH": str(folder)}
+    bot = processes.spawn([sys.executable, "-P", "-c", SERVE, str(world.config)], environment, folder / "log")
+    try:
+        await slack.until(lambda: slack.connections or bot.poll() is not None, within=60)
+        assert bot.poll() is None, (folder / "log").read_text()
+        yield
+    finally:
+        bot.kill()
+        bot.wait()
+    await slack.until(lambda: not slack.connections)
+
+
+async def make_history(world):
+    """Brings one offer into each of `OLD_STATES`, and returns the runs and cards by that name."""
+    airflow, shows, ana = world.airflow, world.slack.shows, world.ana
+    options = {name: {"hanging": {"deploy"}} for name in ("running", "stopping", "stopped")}
+    options |= {name: {"failing": {"deploy"}} for name in ("failed", "retrying")}
+    runs = {name: airflow.add_dag(name, gate=Marker()).run("one", **options.get(name, {})) for name in OLD_STATES}
+    cards = {name: await world.card(f"{name} · one") for name in OLD_STATES}
+
+    await ana.command("/section freeze approved 2h outage")
+    await shows(cards["approved"], "frozen")
+    runs["not_run"].dag.paused = True
+    for name in ("waiting", "approved", "running", "failed", "retrying", "not_run", "stopping", "stopped"):
+        await world.vote(ana, cards[name])
+        ana.close_dialog()
+    await world.act(world.cy, cards["succeeded"], "Break glass", {"Reason": "the site is down"})
+    await shows(cards["not_run"], "Running")
+    runs["not_run"].set_xcom(RELEASE_KEY, None)
+    runs["not_run"].dag.paused = False
+    await world.act(ana, cards["rejected"], "Reject", {"Reason": "not today"})
+    runs["superseded"].dag.run("two")
+    runs["outdated"].rerun("gate")
+    runs["bypassed"].mark("deploy")
+    await shows(cards["stopped"], "1 running")
+    runs["stopped"].dag.paused = True
+    await world.act(ana, cards["stopped"], "Stop")
+    await shows(cards["retrying"], "Failed after")
+    await shows(cards["stopping"], "1 running")
+    ends = {"succeeded": "Succeeded", "failed": "Failed", "not_run": "Not run", "stopped": "Stopped by"}
+    ends |= {name: name.capitalize() for name in ("rejected", "expired", "superseded", "outdated")}
+    for name, shown in {**ends, "bypassed": "Ran outside"}.items():
+        await shows(cards[name], shown)
+
+    cut_off = [
+        airflow.fail("hang", on="DELETE /dags/releasing/.*skipmixin_key"),
+        airflow.fail(503, on="DELETE /dags/stopping/", times=10**6),
+        airflow.fail("hang", on="POST /dags/retrying/clearTaskInstances"),
+    ]
+    await world.act(world.ben, cards["stopping"], "Stop")
+    await world.vote(world.cy, cards["releasing"])
+    await world.act(world.ben, cards["retrying"], "Retry")
+    await world.slack.until(lambda: all(fault.hits for fault in cut_off))
+    return runs, cards
+
+
+async def exported(database):
+    return "".join([part async for part in export_json(database, Filters())])
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+async def test_the_database_cards_and_records_of_the_released_version_carry_on(world, tmp_path, postgres, dialect):
+    if dialect == "postgresql":
+        world.database_url = postgres.new_database()
+    world.airflow.version, world.airflow_keys = "3.3.2", "timeout = 1"
+    world.write_config(*POLICIES)
+    async with released_bot(world, tmp_path / "released"):
+        runs, cards = await make_history(world)
+    async with aclosing(Database(world.database_url)) as database, database.read() as session:
+        assert await session.scalar(text("SELECT version_num FROM alembic_version")) == "0001"
+        first = "SELECT dag_id, state FROM offers WHERE run_id = 'one' ORDER BY offered_at DESC"
+        assert dict((await session.execute(text(first))).all()) == OLD_STATES
+        old_log = await exported(database)
+    assert (runs["releasing"].is_unlocked(), runs["releasing"].executed) == (True, ["build"])
+    world.airflow.heal()
+    for name in ("failed", "retrying"):
+        runs[name].failing.clear()
+    runs["stopped"].dag.paused = False
+
+    await world.start()
+
+    shows = world.slack.shows
+    await shows(cards["releasing"], "Succeeded", "Released by @Cy")
+    await shows(cards["retrying"], "Succeeded", "Released by @Ana", "Retried by @Ben")
+    await shows(cards["stopping"], "Stopped by @Ben")
+    await world.vote(world.ben, cards["waiting"])
+    await shows(cards["waiting"], "Succeeded", "Released by @Ana, @Ben")
+    await world.ana.command("/section unfreeze approved")
+    await shows(cards["approved"], "Succeeded")
+    runs["running"].finish()
+    await shows(cards["running"], "Succeeded")
+    await world.act(world.ben, cards["failed"], "Retry")
+    await shows(cards["failed"], "Succeeded", "Retried by @Ben")
+    await world.ben.click(cards["succeeded"], "Review override")
+    await world.ben.sees_dialog("the site is down")
+    await world.act(world.ana, cards["rejected"], "Offer again", {"Reason": "today"})
+    await world.card("rejected · one", "Waiting for approval")
+    await world.settle()
+
+    deploys = {name: run.executed.count("deploy") for name, run in runs.items()}
+    never = dict.fromkeys(("not_run", "rejected", "expired", "superseded", "outdated", "bypassed"), 0)
+    assert deploys == dict.fromkeys(runs, 1) | never | {"failed": 2, "retrying": 2}
+    offers = await world.rows(select(Offer).where(Offer.dag_id.in_(["outdated", "stopped"])).order_by(Offer.offered_at))
+    first, second = (each for each in offers if each.dag_id == "outdated")
+    assert (first.successor_id, second.successor_id) == (second.id, None)
+    assert [each.state for each in offers if each.dag_id == "stopped"] == ["stopped"]
+    assert await world.audit("votes_voided") == []
+    async with aclosing(Database(world.database_url)) as database:
+        assert (await exported(database)).startswith(old_log.removesuffix("\n]\n"))
+        assert (await verify(database)).faults == []
