@@ -51,7 +51,8 @@ class Dispatcher:
                 continue
             # Even while it waits, a stop or a write that was begun holds back the jobs of its run, stops aside.
             held.add(key)
-            if intent.is_due and (job is Job.STOP or load[key.airflow] < AT_ONCE_FOR_AN_AIRFLOW):
+            # In a rush, the other releases may all be waiting for Slack's next list of groups.
+            if intent.is_due and (job is Job.STOP or intent.overrides or load[key.airflow] < AT_ONCE_FOR_AN_AIRFLOW):
                 taken.add(key)
                 load[key.airflow] += 1
                 self._busy[key] = asyncio.create_task(self._work_on(key, intent.id))

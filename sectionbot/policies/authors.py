@@ -1,6 +1,6 @@
 """Finds the authors of an offer's change, whom `self_approval = false` bars."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self
@@ -16,13 +16,13 @@ class Authors:
     """These are the authors' emails and Slack ids."""
     unlinked: str | None = None
     """This author has no known Slack account, and so could be anybody."""
-    triggering_user: str | None = None
-    triggering_principal: str | None = None
-    """The email or id that the triggering user is linked to. The caller asks Slack whether it exists."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Each pair is an author's name and the email or id that it is linked to. Slack may not know that one."""
 
-    def unknown_to_slack(self) -> Self:
-        """These authors, given that Slack has no account for `triggering_principal`."""
-        return replace(self, unlinked=self.triggering_user)
+    def unknown_to_slack(self, principals: Collection[str]) -> Self:
+        """Returns these authors, given that Slack has no account for `principals`."""
+        unknown = next((user for user, link in self.links if link in principals), None)
+        return replace(self, unlinked=self.unlinked or unknown)
 
 
 def link_authors(triggering_user: str | None, requested_by: Iterable[str], airflow_users: Mapping[str, str]) -> Authors:
@@ -32,8 +32,7 @@ def link_authors(triggering_user: str | None, requested_by: Iterable[str], airfl
     return Authors(
         principals=frozenset(people.values()) | set(filter(is_email, map(lowered, people))),
         unlinked=next((user for user, link in links.items() if link is None), None),
-        triggering_user=triggering_user,
-        triggering_principal=people.get(triggering_user or ""),
+        links=tuple(people.items()),
     )
 
 

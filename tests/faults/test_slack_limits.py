@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from sectionbot.bot.dispatcher import AT_ONCE_FOR_AN_AIRFLOW
 from sectionbot.bot.pace import Pace
+from sectionbot.demo.slack.faults import FOREVER
 from sectionbot.demo.slack.limits import METHODS
 from tests.faults.checks import LOCKED, offered, ran_once
 from tests.support.world import policy
@@ -61,3 +63,60 @@ async def test_a_list_that_was_asked_for_before_a_removal_does_not_count_a_vote(
     assert (run.executed, await world.audit("approval")) == (LOCKED, [])
     await world.vote(world.ben, card)
     await ran_once(world, run, card)
+
+
+async def test_break_glass_and_stop_do_not_wait_behind_votes(world, dag):
+    run, card = await offered(world, dag, policy("approvals = 3", 'break_glass = "@security"'))
+    run.hanging.add("deploy")
+    await world.ana.click(card, "Approve")
+    await world.ana.sees_dialog("Will run")
+    slow = world.slack.faults.delay("usergroups.list", 600)
+    await world.ana.submit()
+    await world.slack.until(lambda: slow.hits)
+    await world.act(world.cy, card, "Break glass", {"Reason": "outage"})
+    await world.slack.shows(card, "Running")
+    await world.act(world.ben, card, "Stop")
+    await world.slack.shows(card, "Stopped by @Ben")
+    # Ana's lookup has not ended yet, not even by its timeout.
+    assert "Checking" in world.ana.dialog
+    await world.stop(kill=True)
+
+
+@pytest.mark.parametrize("named_by", ["id", "email"])
+async def test_people_named_directly_break_glass_and_stop_while_every_lookup_fails(world, dag, named_by):
+    world.pace = replace(world.pace, between_group_lists=0)
+    cy, ben = (getattr(person, named_by) for person in (world.cy, world.ben))
+    rules = policy("approvals = 2", f'break_glass = ["@security", "{cy}"]', approvers=f'["@approvers", "{ben}"]')
+    run, card = await offered(world, dag, rules)
+    run.hanging.add("deploy")
+    await world.settle()
+    world.slack.faults.rate_limit("users.info", times=FOREVER, retry_after=60)
+    for method in ("usergroups.list", "usergroups.users.list", "users.lookupByEmail"):
+        world.slack.faults.rate_limit(method, times=FOREVER, retry_after=60).need_not_fire()
+    await world.act(world.cy, card, "Break glass", {"Reason": "outage"})
+    await world.slack.shows(card, "Running")
+    await world.act(world.ben, card, "Stop")
+    await world.slack.shows(card, "Stopped by @Ben")
+
+
+async def test_a_person_removed_from_the_group_cannot_break_glass(world, dag):
+    run, card = await offered(world, dag, policy("approvals = 2", 'break_glass = "@security"'))
+    await world.cy.click(card, "Break glass")
+    await world.cy.sees_dialog("Will run")
+    world.security.members.remove(world.cy)
+    await world.cy.submit({"Reason": "outage"})
+    await world.cy.sees_dialog("does not let you")
+    assert (run.executed, await world.audit("override")) == (LOCKED, [])
+
+
+async def test_an_override_starts_while_other_releases_fill_every_place(world, dag):
+    world.approvers.members.append(world.mo)
+    world.pace = replace(world.pace, between_group_lists=0)
+    run, card = await offered(world, dag, policy('break_glass = "@security"'))
+    others = [await world.card(dag.run(f"other{number}").run_id) for number in range(AT_ONCE_FOR_AN_AIRFLOW)]
+    hang = world.airflow.fail("hang", on="POST .*/other./.*xcomEntries$")
+    await asyncio.gather(*map(world.vote, (world.ana, world.ben, world.cy, world.mo), others))
+    await world.slack.until(lambda: hang.hits >= AT_ONCE_FOR_AN_AIRFLOW)
+    await world.act(world.cy, card, "Break glass", {"Reason": "outage"})
+    await world.slack.until(lambda: "deploy" in run.executed, within=15)
+    await world.stop(kill=True)

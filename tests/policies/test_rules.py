@@ -87,7 +87,7 @@ def test_authors_cannot_approve_or_break_glass_but_others_can(triggering_user, r
     [
         (link_authors("admin", [], {}), "admin"),
         (link_authors(None, ["Ana Lopez"], {}), "Ana Lopez"),
-        (link_authors("a.lopez@example.com", [], {}).unknown_to_slack(), "a.lopez@example.com"),
+        (link_authors("a.lopez@example.com", [], {}).unknown_to_slack(["a.lopez@example.com"]), "a.lopez@example.com"),
     ],
 )
 def test_an_author_who_could_be_anybody_blocks_everybody(authors, user):

@@ -104,6 +104,7 @@ async def test_stop_locks_first_and_no_rule_blocks_it(world, dag):
     await world.mo.sees_dialog("does not let you")
     await world.ben.click(card, "Stop")
     await world.ben.sees_dialog("locks the section")
+    world.slack.faults.rate_limit("usergroups.users.list", times=5)
     world.slack.faults.rate_limit("usergroups.list", times=5)
     writes = len(world.airflow.writes)
 

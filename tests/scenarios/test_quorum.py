@@ -49,9 +49,8 @@ async def test_simultaneous_votes_share_a_lookup_and_release_once(world, dag):
     await asyncio.gather(*(person.submit() for person in people))
     await world.slack.shows(card, "Succeeded")
     assert run.executed.count("deploy") == 1
-    # One for the first vote, one for the two that came during it, and at most
-    # one more for each vote that then finds another voter.
-    assert len(world.slack.calls("usergroups.list")) - before <= 5
+    # One for the three votes, and at most one more for each vote that then finds another voter.
+    assert len(world.slack.calls("usergroups.list")) - before <= 4
 
 
 async def test_a_withdrawn_vote_does_not_count(world, dag):

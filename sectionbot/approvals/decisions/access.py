@@ -1,6 +1,6 @@
 """Finding out who is asking, and whether the policy now in force lets them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -29,13 +29,24 @@ def is_approver(_: Offer, policy: Policy, person: Person) -> Refusal | None:
 
 
 async def authorize(
-    context: Context, offer_id: str, user_id: str, max_age: timedelta, rule: Rule = is_approver
+    context: Context,
+    offer_id: str,
+    user_id: str,
+    max_age: timedelta,
+    rule: Rule = is_approver,
+    urgent: Callable[[Policy], Collection[str]] | None = None,
 ) -> Access | Refusal:
-    """A refusal by the policy is recorded in the audit log."""
+    """A refusal by the policy is recorded in the audit log.
+
+    For break-glass and Stop, `urgent` gives the principals that `rule` looks at, and the lookup joins no queue.
+    """
     if (offer := await context.offer(offer_id)) is None:
         return UnknownOffer()
     policy = context.policy_of(offer)
-    person = await context.directory.person(user_id, policy.groups if policy else frozenset(), max_age)
+    if policy and urgent:
+        person = await context.directory.person_at_once(user_id, urgent(policy), max_age)
+    else:
+        person = await context.directory.person(user_id, policy.groups if policy else frozenset(), max_age)
     if policy is None:
         return await refuse(context, offer, person, NoPolicy())
     if refusal := rule(offer, policy, person):

@@ -82,13 +82,13 @@ async def perform(
 
 
 async def _authorize(context: Context, action: Action, offer_id: str, user_id: str, age: timedelta) -> Access | Refusal:
-    try:
+    if action is not Action.STOP:
         return await authorize(context, offer_id, user_id, age, _STEPS[action].rule)
+    try:
+        return await authorize(context, offer_id, user_id, age, urgent=lambda policy: policy.deciders)
     except SlackError:
         # Stopping is the safe direction, so a rate limit must not stand in its way.
-        if action is not Action.STOP:
-            raise
-        return await authorize(context, offer_id, user_id, LAST_KNOWN)
+        return await authorize(context, offer_id, user_id, LAST_KNOWN, urgent=lambda policy: policy.deciders)
 
 
 async def _reject(tx: Transaction, offer: Offer, request: _Request) -> None:

@@ -8,7 +8,7 @@ from sectionbot.approvals.decisions.access import Access, authorize, refuse
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.peers import precedents_of
-from sectionbot.approvals.judging.voters import linked_authors, read_voters
+from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import unless_in
@@ -41,7 +41,8 @@ async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_g
     def rule(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
         return may_vote(policy, person, linked_authors(context, offer), breaks_glass=breaks_glass)
 
-    if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule), Refusal):
+    urgent = (lambda policy: policy.break_glass) if breaks_glass else None
+    if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule, urgent), Refusal):
         return access
     offer = await fresh(context, access.offer)
     return unless_in(offer, votable(breaks_glass)) or await ballot_for(
@@ -54,7 +55,10 @@ async def ballot_for(
 ) -> Ballot | Refusal:
     """`source` is the Dag's file, for a proposal that is not stored yet."""
     offer, policy, person, now = access.offer, access.policy, access.person, datetime.now(UTC)
-    voters = await read_voters(context, offer, policy, RECENT)
+    if breaks_glass:
+        voters = await read_overrider(context, offer, policy, RECENT, person.id)
+    else:
+        voters = await read_voters(context, offer, policy, RECENT)
     voters.update(offer)
     async with context.database.read() as session:
         facts = await load_facts(session, policy, offer, voters.authors, now, proposal)

@@ -1,7 +1,7 @@
 """Approving, breaking glass, and taking an approval back."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import structlog
 
@@ -9,10 +9,10 @@ from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import record_refusal, refuse
 from sectionbot.approvals.decisions.ballots import fresh, votable
-from sectionbot.approvals.directory import FRESH, RECENT
+from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
-from sectionbot.approvals.judging.voters import linked_authors, read_voters
+from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.refusals import NewerRelease, NoVote, StaleDialog, UnknownOffer, unless_in
@@ -57,6 +57,7 @@ class Approval:
 
 async def approve(context: Context, user_id: str, approval: Approval) -> Offer | Refusal:
     """Stores the vote without waiting for Airflow, which is read afresh before anything starts."""
+    submitted_at = datetime.now(UTC)
     while True:
         if (offer := await _as_shown(context, approval)) is None:
             return UnknownOffer()
@@ -64,7 +65,10 @@ async def approve(context: Context, user_id: str, approval: Approval) -> Offer |
             person = await context.directory.person(user_id, frozenset(), RECENT)
             return await refuse(context, offer, person, NoPolicy())
         # Votes from a summary card come by the hundred, and each is checked afresh before its release.
-        voters = await read_voters(context, offer, policy, RECENT if approval.paced else FRESH, user_id)
+        # Any other vote takes only what Slack was asked after it came.
+        max_age = RECENT if approval.paced else datetime.now(UTC) - submitted_at
+        read = read_overrider if approval.breaks_glass else read_voters
+        voters = await read(context, offer, policy, max_age, user_id)
         async with begin(context) as tx:
             offer = await tx.offer(offer.id)
             if context.policy_of(offer) is policy and voters.update(offer):

@@ -7,7 +7,7 @@ from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import load_facts
-from sectionbot.approvals.judging.voters import Voters, read_voters, stored_voters
+from sectionbot.approvals.judging.voters import Voters, read_overrider, read_voters, stored_voters
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
@@ -47,6 +47,9 @@ async def start(work: Work) -> None:
         if context.policy_of(offer) is not policy or offer.revision != read.revision or not voters.update(offer):
             return None
         verdict = judge(await load_facts(tx.session, policy, offer, voters.authors, tx.now))
+        if (overrider := _overrider(expected)) and verdict.deciding and _overrider(verdict) != overrider:
+            # Slack was asked only about the overrider, so the votes that decide now need a look of their own.
+            return None
         if not await _may_begin(work, tx, verdict):
             return None
         await _begin(work, tx, verdict)
@@ -60,11 +63,15 @@ def _needs_no_reading(verdict: Verdict) -> bool:
     return is_held or verdict.step is Step.CLOSE or bool(verdict.lapsed or verdict.overtaken)
 
 
+def _overrider(verdict: Verdict) -> str | None:
+    return verdict.deciding.person.id if verdict.deciding and verdict.deciding.breaks_glass else None
+
+
 async def _fresh_voters(work: Work, policy: Policy, expected: Verdict, stored: Voters) -> Voters:
+    if (overrider := _overrider(expected)) is None:
+        return await read_voters(work.context, work.offer, policy, JUST_NOW)
     # An override from the bot's host is for when Slack is down.
-    if expected.deciding and is_host(expected.deciding.person.id):
-        return stored
-    return await read_voters(work.context, work.offer, policy, JUST_NOW)
+    return stored if is_host(overrider) else await read_overrider(work.context, work.offer, policy, JUST_NOW, overrider)
 
 
 async def _may_begin(work: Work, tx: Transaction, verdict: Verdict) -> bool:

@@ -34,10 +34,17 @@ def stored_voters(context: Context, offer: Offer) -> Voters:
 
 async def authors_of(context: Context, offer: Offer, policy: Policy) -> Authors:
     authors = linked_authors(context, offer)
-    principal = None if policy.self_approval else authors.triggering_principal
-    return (
-        authors if principal is None or await context.directory.has_account(principal) else authors.unknown_to_slack()
+    principals = [] if policy.self_approval else list({link for _, link in authors.links})
+    known = await asyncio.gather(*map(context.directory.has_account, principals))
+    return authors.unknown_to_slack([each for each, exists in zip(principals, known, strict=True) if not exists])
+
+
+async def read_overrider(context: Context, offer: Offer, policy: Policy, max_age: timedelta, user_id: str) -> Voters:
+    """An override needs no other vote, so Slack is asked about one person only, ahead of all other lookups."""
+    authors, person = await asyncio.gather(
+        authors_of(context, offer, policy), context.directory.person_at_once(user_id, policy.break_glass, max_age)
     )
+    return Voters({**stored_voters(context, offer).people, user_id: person}, authors)
 
 
 async def read_voters(context: Context, offer: Offer, policy: Policy, max_age: timedelta, *also: str) -> Voters:

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import RunKey
-from sectionbot.store.states import Job, Stage
+from sectionbot.store.states import OPEN, Job, Stage
 from sectionbot.store.tables import Intent, Offer
 
 
@@ -17,6 +17,8 @@ class QueuedIntent:
     job: Job
     paced: bool
     is_due: bool
+    overrides: bool
+    """Somebody has broken glass for this offer."""
     run: RunKey
 
 
@@ -25,15 +27,20 @@ async def queued_intents(database: Database) -> list[QueuedIntent]:
     # A first try does not wait for `due_at`: the replica that stored it may have a clock that is ahead.
     due = (Intent.due_at <= datetime.now(UTC)) | (Intent.due_at == Intent.created_at)
     begun, stops = Intent.stage != Stage.NEW, Intent.job == Job.STOP
+    overrides = Offer.override_by.is_not(None) & Offer.state.in_(OPEN)
+    run = Offer.airflow, Offer.dag_id, Offer.run_id
     query = (
-        select(Intent.id, Intent.job, Intent.paced & ~begun, due, Offer.airflow, Offer.dag_id, Offer.run_id)
+        select(Intent.id, Intent.job, Intent.paced & ~begun, due, overrides, *run)
         .join(Offer, Offer.id == Intent.offer_id)
         .where(due | begun | stops)
         .order_by(stops.desc(), begun.desc(), Intent.paced, Offer.run_after, Intent.created_at)
     )
     async with database.query() as session:
         rows = await session.execute(query)
-        return [QueuedIntent(key, job, paced, is_due, RunKey(*run)) for key, job, paced, is_due, *run in rows]
+        return [
+            QueuedIntent(key, job, paced, is_due, urgent, RunKey(*ids))
+            for key, job, paced, is_due, urgent, *ids in rows
+        ]
 
 
 async def intent_with_offer(database: Database, intent_id: str) -> tuple[Intent, Offer] | None:
