@@ -128,7 +128,7 @@ async def exported(database):
 async def test_the_database_cards_and_records_of_the_released_version_carry_on(world, tmp_path, postgres, dialect):
     if dialect == "postgresql":
         world.database_url = postgres.new_database()
-    world.airflow.version, world.airflow_keys = "3.3.2", "timeout = 1"
+    world.airflow.version, world.airflow_keys = "3.3.2", "timeout = 60"
     world.write_config(*POLICIES)
     async with released_bot(world, tmp_path / "released"):
         runs, cards = await make_history(world)
@@ -143,7 +143,8 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
         runs[name].failing.clear()
     runs["stopped"].dag.paused = False
 
-    await world.start()
+    world.airflow_keys = "timeout = 3"
+    await world.start(*POLICIES)
 
     shows = world.slack.shows
     await shows(cards["releasing"], "Succeeded", "Released by @Cy")
