@@ -1,5 +1,6 @@
 """These rules compare the offers of one section. `peers` may include other subjects, and `offer` itself."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,9 +25,9 @@ class Peer:
 
 @dataclass(frozen=True)
 class Precedents:
-    """A voter is told of these releases of other runs, whatever the policy says."""
+    """A voter is told of these releases of the same subject in other runs, whatever the policy says."""
 
-    same_subject: Peer | None
+    repeated: Peer | None
     newer: Peer | None
 
 
@@ -57,9 +58,11 @@ def newer_release(offer: Peer, peers: Iterable[Peer]) -> Peer | None:
 
 
 def precedents(offer: Peer, peers: Iterable[Peer]) -> Precedents:
-    released = [peer for peer in peers if peer.released_at and peer.run_id != offer.run_id]
+    released = [peer for peer in _rivals(offer, peers) if peer.released_at and peer.run_id != offer.run_id]
+    # A subject such as "DE/2026-09" is released once. One such as "checkout" is released again and again.
+    happens_once = re.search(r"\d\d", offer.subject or "")
     return Precedents(
-        same_subject=_newest(_rivals(offer, released)) if offer.subject else None,
+        repeated=_newest(released) if happens_once else None,
         newer=_newest(peer for peer in released if peer.run_after > offer.run_after),
     )
 

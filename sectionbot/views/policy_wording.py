@@ -1,4 +1,4 @@
-"""The rules' verdicts in plain text. `name` renders a principal; the caller escapes the result for its medium."""
+"""Words the rules' verdicts in plain text, which the caller escapes. `name` says how to write a person or group."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -104,24 +104,23 @@ def word_principals(principals: Sequence[str], name: Namer = str) -> str:
 
 
 def word_requirement(policy: Policy, name: Namer = str) -> str:
-    """For example "1 from @security and 1 from @release-managers or ana@example.com"."""
+    """Says whose approval the policy needs, such as "1 from @security and 1 from @release-managers"."""
     if policy.approvals == 1 and not policy.including:
         return word_principals(policy.approvers, name)
     return word_missing(quorum(policy, (), Authors()), name)
 
 
 def word_missing(votes: Quorum, name: Namer = str) -> str:
-    """For example "1 from @security and 1 from @release-managers". Empty once the quorum is met."""
+    """Says whose approval is missing, such as "1 from @security". The text is empty once the quorum is met."""
     return " and ".join(f"{need.count} from {word_principals(need.principals, name)}" for need in votes.missing)
 
 
 def word_precedents(precedents: Precedents) -> list[str]:
-    same, newer = precedents.same_subject, precedents.newer
-    lines = []
-    if same:
-        run = "the newer run" if same == newer else "run"
-        lines.append(f"This section was already released for {same.subject} in {run} {same.run_id}.")
-    if newer and newer != same:
-        subject = f", for {newer.subject}" if newer.subject else ""
-        lines.append(f"This section was already released in the newer run {newer.run_id}{subject}.")
-    return lines
+    if newer := precedents.newer:
+        subject = f" for {newer.subject}" if newer.subject else ""
+        return [
+            f"This replaces a newer release: the section was already released{subject} in the newer run {newer.run_id}."
+        ]
+    if earlier := precedents.repeated:
+        return [f"This section was already released for {earlier.subject} in run {earlier.run_id}."]
+    return []

@@ -49,13 +49,19 @@ def test_exclusive_waits_for_any_other_release_of_the_subject():
     assert check_exclusive(policy(), mine, [offer(4, running=True)]) is None
 
 
-def test_a_voter_hears_of_other_releases():
-    def heard(*peers):
-        return word_precedents(precedents(offer(5), peers))
-
-    assert heard(offer(6), offer(4, subject="FR", released_at=day(4))) == []
-    assert heard(offer(6, released_at=day(6))) == ["This section was already released for DE in the newer run run6."]
-    assert heard(offer(4, released_at=day(4)), offer(6, subject="FR", released_at=day(6))) == [
-        "This section was already released for DE in run run4.",
-        "This section was already released in the newer run run6, for FR.",
-    ]
+@pytest.mark.parametrize(
+    ("subject", "day_released", "other_subject", "warning"),
+    [
+        ("DE/2026-09", 4, "DE/2026-09", "This section was already released for DE/2026-09 in run run4."),
+        ("FR/2026-09", 4, "DE/2026-09", None),
+        ("FR/2026-09", 6, "DE/2026-09", None),
+        ("api", 4, "api", None),
+        (None, 4, None, None),
+        ("api", 6, "api", "This replaces a newer release: the section was already released for api in the newer run"),
+        (None, 6, None, "This replaces a newer release: the section was already released in the newer run run6."),
+    ],
+)
+def test_a_voter_is_warned_of_a_repeat_or_a_rollback_only(subject, day_released, other_subject, warning):
+    peers = [offer(7, subject=subject), offer(day_released, subject=other_subject, released_at=day(day_released))]
+    heard = word_precedents(precedents(offer(5, subject=subject), peers))
+    assert [warning in line for line in heard] == [True] if warning else heard == []

@@ -142,7 +142,7 @@ async def test_on_release_an_old_build_cannot_replace_a_new_one_unless_offered_a
     await world.act(world.ben, old_card, "Offer again", {"reason": "roll back"})
     rollback = await world.card("day1", "Waiting for approval")
     await world.ben.click(rollback, "Run section")
-    await world.ben.sees_dialog("already released in the newer run day2")
+    await world.ben.sees_dialog("replaces a newer release", "newer run day2")
     await world.ben.submit()
     await world.slack.shows(rollback, "Succeeded")
 
@@ -178,7 +178,7 @@ async def test_exclusive_runs_one_release_at_a_time(world, dag):
     await world.vote(world.ana, first_card)
     await world.slack.shows(first_card, "Running for")
     await world.ben.click(second_card, "Run section")
-    await world.ben.sees_dialog("one release at a time", "already released for api")
+    assert "already released" not in await world.ben.sees_dialog("one release at a time")
     await world.ben.submit()
     await world.slack.shows(second_card, "is running for day1")
     assert not second.is_unlocked()
@@ -186,13 +186,14 @@ async def test_exclusive_runs_one_release_at_a_time(world, dag):
     await world.slack.shows(second_card, "Running for")
 
 
-async def test_the_dialog_tells_of_a_newer_release_without_naming_another_policys_subject(world, dag):
+async def test_the_dialog_says_nothing_of_another_subjects_release(world, dag):
     await world.start(policy('subjects = ["merger"]', name="secret"), policy())
     ((_, ours),), ((_, theirs),) = await days(world, dag, 1, subject="api"), await days(world, dag, 2, subject="merger")
     await world.vote(world.ana, theirs)
     await world.slack.shows(theirs, "Succeeded")
     await world.ben.click(ours, "Run section")
-    assert "merger" not in await world.ben.sees_dialog("already released in the newer run day2")
+    dialog = await world.ben.sees_dialog("Will run")
+    assert not any(text in dialog for text in ("merger", "day2", "already released"))
 
 
 async def test_an_old_build_cannot_replace_one_that_was_released_in_airflow(world, dag):

@@ -1,6 +1,5 @@
-"""The other offers of the same section, as the rules about order need them."""
+"""Loads the other offers of the same section, for the rules about order."""
 
-from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, func, or_, select
@@ -36,13 +35,7 @@ async def rivals_of(session: AsyncSession, policy: Policy, offer: Offer) -> list
 
 async def precedents_of(session: AsyncSession, offer: Offer) -> Precedents:
     released = *same_section(offer), Offer.released_at.is_not(None), Offer.run_id != offer.run_id
-    peers = await _peers(session, *released, same_subject(offer), limit=1)
-    for peer in await _peers(session, *released, limit=1):
-        # Another policy's subjects may be none of this voter's business.
-        policy = await session.scalar(select(Offer.policy).where(Offer.id == peer.offer_id))
-        may_see = policy == offer.policy or peer.subject == offer.subject
-        peers.insert(0, peer if may_see else replace(peer, subject=None))
-    return precedents(peer_of(offer), peers)
+    return precedents(peer_of(offer), await _peers(session, *released, same_subject(offer), limit=1))
 
 
 def same_section(offer: Offer) -> list[ColumnElement[bool]]:
