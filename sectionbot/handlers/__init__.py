@@ -1,1 +1,1 @@
-"""Slack listeners: ack, parse, call approvals, show the result."""
+"""Each Slack listener acknowledges a request, parses it, calls `approvals` and shows the result."""

@@ -1,4 +1,4 @@
-"""Reject, Stop, Offer again, Review override and Retry."""
+"""Handles Reject, Stop, Offer again, Review override and Retry."""
 
 import re
 
@@ -12,8 +12,9 @@ from sectionbot.approvals.kinds.interface import RetryChoice
 from sectionbot.handlers.interaction import Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
+from sectionbot.views.action_dialog import action_dialog
 from sectionbot.views.blocks import Block
-from sectionbot.views.dialogs import action_dialog, retry_dialog
+from sectionbot.views.retry_dialog import retry_dialog
 
 
 async def action_form(responder: Responder, action: Action, offer_id: str, user_id: str) -> Block | Refusal:

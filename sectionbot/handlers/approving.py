@@ -1,4 +1,4 @@
-"""Run section, Approve, Break glass and Withdraw."""
+"""Handles Run section, Approve, Break glass and Withdraw."""
 
 import re
 
@@ -12,9 +12,10 @@ from sectionbot.handlers.interaction import Payload, Responder, Result, Submissi
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.states import State
 from sectionbot.views import ids
+from sectionbot.views.ballot_dialog import ballot_dialog
 from sectionbot.views.blocks import Block
 from sectionbot.views.card import state_line
-from sectionbot.views.dialogs import ballot_dialog, message_dialog, repeated_dialog, withdrawn_dialog
+from sectionbot.views.dialogs import message_dialog, repeated_dialog, withdrawn_dialog
 
 VERDICT_WITHIN = 10
 
@@ -43,7 +44,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
         opened = await ballots.open_ballot(context, key.offer_id, user_id, breaks_glass=key.breaks_glass)
         if isinstance(opened, Refusal):
             return opened
-        # The pages already read must be pages of the same preview.
+        # If the preview has changed, the pages that the person has already read are no longer true.
         same = opened.offer.preview.fingerprint == key.fingerprint
         return ballot_dialog(opened, responder.links, page) if same else StaleDialog()
 

@@ -1,4 +1,4 @@
-"""Pick and approve, on a summary card."""
+"""Handles Pick and approve, which is on a summary card."""
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
@@ -47,7 +47,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
 
 
 def _picked(submission: Submission) -> dict[str, str]:
-    """The fingerprint of the preview that the dialog showed, by offer. "All" means all that it showed."""
+    """Maps each picked offer to the fingerprint of its preview. "All" picks only the offers that the dialog showed."""
     pickers = _inputs(submission, ids.OFFERS)
     values = [value for picker in pickers for value in submission.chosen(picker["block_id"])]
     if submission.chosen(ids.ALL_OFFERS):

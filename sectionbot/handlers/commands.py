@@ -1,4 +1,4 @@
-"""`/section`, the buttons that stand for it, and the picker's search."""
+"""Handles `/section`, the buttons that stand for it, and the picker's search."""
 
 import re
 
@@ -47,7 +47,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
             await ack(text=fault_text(error))
             return
         if wants_help:
-            # In the channel, where it can be read while typing the next command.
+            # Help goes to the channel, where the person can read it while typing the next command.
             message = help_message()
             await ack(text=message.text, blocks=message.blocks)
             return

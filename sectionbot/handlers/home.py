@@ -1,4 +1,4 @@
-"""The Home tab."""
+"""Publishes the Home tab."""
 
 import asyncio
 from datetime import UTC, datetime

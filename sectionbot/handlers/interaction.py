@@ -89,7 +89,7 @@ class Responder:
     """Each of these is called with the id of a person who may have just changed something."""
 
     async def open_dialog(self, body: Payload, work: Coroutine[Any, Any, Block | Refusal]) -> None:
-        """Show what `work` returns, after a waiting dialog if it is slow: a trigger lasts only 3 s."""
+        """Shows what `work` returns. Slow work gets a waiting dialog first, because a trigger lasts only 3 s."""
         task = asyncio.create_task(_guarded(work))
         await asyncio.wait([task], timeout=OPEN_AT_ONCE_WITHIN)
         ready = task.done()
@@ -116,7 +116,7 @@ class Responder:
         await self._update(body, body["view"]["id"], _dialog(await _guarded(work)))
 
     async def answer(self, ack: AsyncAck, body: Payload, work: Callable[[Submission], Awaitable[Result]]) -> None:
-        """Act on a submitted dialog once, and close it only when that is stored."""
+        """Acts on a submitted dialog once, and closes it only when the result is stored."""
         submission = Submission.of(body)
 
         async def once() -> Result:

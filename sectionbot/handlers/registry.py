@@ -1,4 +1,4 @@
-"""Every listener, in one call."""
+"""Registers all the listeners."""
 
 from slack_bolt.async_app import AsyncApp
 

@@ -1,4 +1,4 @@
-"""The commands about offers. Each finds its offers, then opens the same dialog as the card's button would."""
+"""Each command about offers finds them, and then opens the same dialog as the card's button would."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -103,7 +103,7 @@ class Search:
             names += get_close_matches(problem.word.lower(), ("latest", "yesterday", "today"), 1, 0.7)
         suggestions = [(name, instead(name)) for name in names]
         if problem.position == 0 and self.command.verb is None:
-            # A button must not freeze anything: nobody confirms that in a dialog.
+            # A suggestion must not freeze anything, because no dialog confirms a freeze.
             for verb in get_close_matches(problem.word.lower(), list(_SCOPES), 1):
                 suggestions.insert(0, (f"/section {verb}", ids.Request(text=retyped(Verb(verb), words[1:]))))
         return commands.unknown_name_dialog(problem.word, suggestions, complete=found.complete)

@@ -1,1 +1,1 @@
-"""Block Kit and all wording: values in, blocks out."""
+"""Turns values into Block Kit and sentences. All wording lives here."""

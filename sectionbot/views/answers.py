@@ -1,4 +1,4 @@
-"""What `/section` says about one offer: its preview, its status, its history and who may approve it."""
+"""Draws what `/section` says about one offer: its preview, its status, its history and who may approve it."""
 
 from collections.abc import Sequence
 
@@ -86,7 +86,7 @@ def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal 
 
 
 def policy_blocks(policy: Policy, person: Person, refusal: Refusal | None) -> list[Block]:
-    """What holds for all offers of a policy."""
+    """Says who can approve under a policy, and whether this person can."""
     own = [] if policy.self_approval or refusal else [context("Not for a run that you triggered or requested.")]
     return [section(f"{_rule(policy)}\n{_verdict(policy, person, refusal)}"), *own]
 

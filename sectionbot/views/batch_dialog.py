@@ -1,4 +1,4 @@
-"""The dialog that approves many offers of a summary card, and its outcome."""
+"""Draws the dialog that approves many offers of a summary card, and its outcome."""
 
 import json
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.code import commit_note
-from sectionbot.views.dialogs import MOST_OPTIONS, confirmation_field, message_dialog, reason_field
+from sectionbot.views.dialogs import message_dialog
+from sectionbot.views.inputs import MOST_OPTIONS, confirmation_field, reason_field
 from sectionbot.views.lists import offer_option
 from sectionbot.views.offer import title
 from sectionbot.views.policy_wording import word_precedents
@@ -35,14 +36,14 @@ from sectionbot.views.refusals import hold_text, word_any_refusal
 NONE_PICKED = "Tick this, or pick some offers below."
 MOST_CHECKBOXES = 10
 MOST_PHRASES = 10
-# Slack takes 100 blocks and 250 kB. The rest is for the inputs and the text around them.
+# Slack takes 100 blocks and 250 kB. These limits leave room for the inputs and the text around them.
 MOST_BLOCKS = 70
 MOST_BYTES = 200_000
 
 
 @dataclass
 class _Group:
-    """Offers whose previews are the same."""
+    """The dialog shows offers with the same preview together."""
 
     preview: list[Block]
     options: list[Block] = field(default_factory=list)
@@ -95,7 +96,7 @@ def batch_outcome_dialog(result: BatchResult, picked: int) -> Block:
 
 
 def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], list[str]]:
-    """The oldest offers, for as long as their whole previews and their confirmations fit in one dialog."""
+    """Takes the oldest offers, for as long as their whole previews and their confirmations fit in one dialog."""
     kinds: dict[tuple[object, ...], _Group] = {}
     shown: list[Status] = []
     phrases: dict[str, None] = {}

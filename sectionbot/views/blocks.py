@@ -1,4 +1,4 @@
-"""Block Kit's pieces, within Slack's limits. Anything from Airflow or a person goes through `escape` or `plain`."""
+"""Builds Block Kit within Slack's limits. Text from Airflow or a person goes through `escape` or `plain`."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -21,18 +21,18 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 @dataclass(frozen=True)
 class Message:
     text: str
-    """What notifications show and screen readers read."""
+    """Notifications show this text, and screen readers read it."""
     blocks: list[Block]
 
 
 def shorten(text: str, limit: int) -> str:
-    """One line of at most `limit` characters."""
+    """Returns the text as one line of at most `limit` characters."""
     line = " ".join(_INVISIBLE.sub(" ", text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def escape(text: str, limit: int = 300) -> str:
-    """`text` as inert mrkdwn of at most `limit` characters, escapes included."""
+    """Returns mrkdwn that Slack shows as plain text. It has at most `limit` characters, escapes included."""
     keep = limit
     while True:
         escaped = _FORMATTING.sub("\u2060\\g<0>\u2060", shorten(text, keep).translate(_ENTITIES))
@@ -46,7 +46,7 @@ def code(text: str, limit: int = 250) -> str:
 
 
 def link(url: str, label: str) -> str:
-    """`label` is mrkdwn."""
+    """The caller escapes `label`, which is mrkdwn."""
     target = quote(url, safe="%/:?#[]@!$&'()*+,;=").translate(_ENTITIES)
     return f"<{target}|{label}>" if len(target) <= URL_LIMIT else label
 
@@ -56,7 +56,7 @@ def mention(slack_id: str) -> str:
 
 
 def moment(at: datetime) -> str:
-    """Slack shows it in each reader's time zone."""
+    """Returns a time that Slack shows in each reader's own time zone."""
     return f"<!date^{int(at.timestamp())}^{{date_short_pretty}} {{time}}|{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC>"
 
 
@@ -116,17 +116,17 @@ def button(label: str, action: str, value: str, style: str | None = None) -> Blo
 
 
 def actions(elements: Iterable[Block]) -> list[Block]:
-    """No block at all when there are no elements."""
+    """Returns no block when there are no elements, because Slack refuses an empty one."""
     return [{"type": "actions", "elements": row}] if (row := list(elements)) else []
 
 
 def nearest_page(number: int, pages: int) -> int:
-    """There may be fewer pages than when the button was drawn."""
+    """Returns a page that exists. There may be fewer pages now than when the button was drawn."""
     return min(max(number, 0), pages - 1)
 
 
 def page_turns(number: int, pages: int, turn: Callable[[str, int], Block]) -> list[Block]:
-    """`turn` makes the button with a label that leads to a page. Pages count from 0."""
+    """Draws the page number and its buttons. `turn` makes a button from a label and a page, counted from 0."""
     if pages <= 1:
         return []
     turns = [("Previous page", number - 1), ("Next page", number + 1)]
@@ -140,7 +140,7 @@ def option(label: str, value: str, description: str | None = None) -> Block:
 
 
 def field(name: str, label: str, element: Block, *, optional: bool = False, hint: str | None = None) -> Block:
-    """An input whose block and element are both called `name`."""
+    """Returns an input whose block and element are both called `name`."""
     block = {"type": "input", "block_id": name, "label": plain(label, 2000), "element": {**element, "action_id": name}}
     return {**block, "optional": optional, **({"hint": plain(hint, 2000)} if hint else {})}
 

@@ -1,4 +1,4 @@
-"""The buttons that an offer's state calls for, on its card and in lists."""
+"""Chooses the buttons of an offer, for its card and for lists."""
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status

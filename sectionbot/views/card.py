@@ -1,4 +1,4 @@
-"""The card of one offer."""
+"""Draws the card of one offer."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -42,9 +42,9 @@ class CardExtras:
     links: AirflowLinks
     now: datetime
     names: Mapping[str, str] = field(default_factory=dict)
-    """The names of the people whom the policy gives by id, so that listing them pings nobody."""
+    """The card writes these names in place of the policy's user ids, so that it pings nobody."""
     pings: Sequence[str] = ()
-    """Slack ids to mention."""
+    """The card mentions these Slack ids."""
 
     def name(self, principal: str) -> str:
         return self.names.get(principal, principal)
@@ -71,7 +71,7 @@ def card(status: Status, extras: CardExtras) -> Message:
 
 
 def state_line(offer: Offer) -> str:
-    """The state and its cause, as mrkdwn."""
+    """Returns the state and its cause as mrkdwn."""
     return _state(offer) + _why(offer, "\n")
 
 

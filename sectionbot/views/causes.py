@@ -1,4 +1,4 @@
-"""What happened to an offer and what to do about it, in plain text."""
+"""Says in plain text what happened to an offer and what to do about it."""
 
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.store.states import Cause, State

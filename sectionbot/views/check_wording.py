@@ -1,4 +1,4 @@
-"""What `sectionbot check` and `sectionbot explain` say."""
+"""Words the output of `sectionbot check` and `sectionbot explain`."""
 
 from collections.abc import Iterator
 from textwrap import indent

@@ -1,4 +1,4 @@
-"""Which code would run, and how it differs from what people saw before."""
+"""Shows which code would run, and how it differs from what people saw before."""
 
 import re
 from difflib import unified_diff

@@ -1,4 +1,4 @@
-"""The verbs of `/section`, its help, and what it says when the words name nothing."""
+"""Lists the verbs of `/section`, and words its help and its answers to words that name nothing."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -59,7 +59,7 @@ def help_message() -> Message:
 
 
 def command_button(label: str, request: ids.Request, place: int = 0, style: str | None = None) -> Block:
-    """`place` tells the buttons of one block apart."""
+    """Slack wants a different action id for each button of a block, and `place` provides that."""
     return button(label, f"{ids.COMMAND}:{place}", request.packed, style)
 
 

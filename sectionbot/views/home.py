@@ -1,4 +1,4 @@
-"""The Home tab."""
+"""Draws the Home tab."""
 
 from collections.abc import Sequence
 from datetime import datetime

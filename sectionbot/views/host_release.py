@@ -1,4 +1,4 @@
-"""What `sectionbot release` shows of an offer."""
+"""Words an offer for `sectionbot release`."""
 
 from sectionbot.sections.wording import word_line, word_warning
 from sectionbot.store.states import State

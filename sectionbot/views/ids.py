@@ -1,4 +1,4 @@
-"""The names by which Slack hands buttons, dialogs and inputs back to the handlers."""
+"""Slack hands buttons, dialogs and inputs back to the handlers under these names."""
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
@@ -11,7 +11,7 @@ OWN_CODE = "own_code"
 PREVIOUS_PAGE = "previous_page"
 NEXT_PAGE = "next_page"
 COMMAND = "command"
-"""A button that stands for a typed command. Its action id may go on after this, to be unique in its block."""
+"""Such a button stands for a typed command. A number follows in its action id, to make that unique in its block."""
 PICK = "pick"
 APPROVE_MANY = "approve_many"
 HOME_FILTER = "home_filter"
@@ -28,7 +28,7 @@ ALL_OFFERS = "all_offers"
 
 
 class DialogKey(BaseModel):
-    """What a dialog is about. It travels in `private_metadata`."""
+    """The key says what a dialog is about. Slack keeps it in `private_metadata`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -40,16 +40,16 @@ class DialogKey(BaseModel):
 
 
 class Request(BaseModel):
-    """A command, typed or behind a button. Whose it is, and what they may see, is decided anew each time."""
+    """A request is a typed command or a button's. It holds no rights: the bot checks those each time."""
 
     model_config = ConfigDict(frozen=True)
 
     text: str
     page: int = 0
     picked: str | None = None
-    """The offer or freeze that was chosen among those that `text` matches."""
+    """The person chose this offer or freeze among those that `text` matches."""
     card_id: str | None = None
-    """Only the offers of this summary card."""
+    """This limits the request to the offers of one summary card."""
     search: str = ""
 
     def but(self, **changes: object) -> "Request":

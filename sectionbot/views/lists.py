@@ -1,4 +1,4 @@
-"""Lists of offers, and the picker."""
+"""Draws lists of offers, and the picker."""
 
 from collections.abc import Sequence
 
@@ -84,7 +84,7 @@ def picker_dialog(
 
 
 def no_match_dialog(verb: Verb, others: Page | None, links: AirflowLinks, *, named: bool, complete: bool) -> Block:
-    """`others` fit the words, but are in another state."""
+    """Says that nothing matches, and lists `others`, which fit the words but are in another state."""
     text = f"{_NONE.get(verb, 'No waiting offer')} {'matches that' if named else 'is there for you to see'}."
     if others and others.rows:
         these = "This one does" if others.total == 1 else "These do"
@@ -96,7 +96,7 @@ def no_match_dialog(verb: Verb, others: Page | None, links: AirflowLinks, *, nam
 
 
 def offer_option(offer: Offer, value: str) -> Block:
-    """Slack cuts an option at 75 characters, and the run must survive that."""
+    """An option holds only 75 characters, so the name is shortened to leave room for the run's id."""
     run = offer.run_id if len(offer.run_id) <= 48 else f"{offer.run_id[:22]}…{offer.run_id[-25:]}"
     name = offer.subject or (offer.label if offer.map_index < 0 else f"[{offer.map_index}]")
     text = f"{shorten(name, OPTION_TEXT - len(run) - 3)} · {run}"

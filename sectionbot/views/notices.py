@@ -1,4 +1,4 @@
-"""Replies under a card, and messages to a channel."""
+"""Words the replies under a card and the messages to a channel."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The parts that tell one offer from another, wherever it is shown."""
+"""Draws an offer's title, links and details, wherever it is shown."""
 
 import re
 from collections.abc import Mapping
@@ -16,12 +16,12 @@ _URL = re.compile(r"https?://[^\s/?#\\\[\]]+([/?#]\S*)?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class AirflowLinks:
-    """The Airflows' addresses, by name."""
+    """Makes links into each Airflow, which it finds by its name in the config."""
 
     links: Mapping[str, Links]
 
     def run(self, offer: Offer) -> str:
-        """The run's id, linked to its page."""
+        """Returns the run's id as a link to its page."""
         label = escape(offer.run_id, 120)
         links = self.links.get(offer.airflow)
         return link(links.run(offer.dag_id, offer.run_id), label) if links else label
@@ -37,7 +37,7 @@ class AirflowLinks:
 
 
 def title(offer: Offer) -> str:
-    """Plain text."""
+    """Returns the label and the subject as plain text."""
     if offer.subject and offer.subject not in offer.label:
         return f"{offer.label} · {offer.subject}"
     return offer.label if offer.map_index < 0 or offer.subject else f"{offer.label} [{offer.map_index}]"

@@ -1,4 +1,4 @@
-"""People and groups as mrkdwn."""
+"""Writes people and groups as mrkdwn."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,7 +18,7 @@ def people(persons: Sequence[Person | Actor]) -> str:
 
 
 def with_mentions(word: Callable[[Namer], str]) -> str:
-    """A plain sentence as mrkdwn, in which the Slack ids that it names become mentions."""
+    """Turns a plain sentence into mrkdwn, in which the Slack ids that it names become mentions."""
     ids = set()
 
     def name(principal: str) -> str:

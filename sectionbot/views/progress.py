@@ -1,4 +1,4 @@
-"""How a released section is going."""
+"""Shows how a released section is going."""
 
 from datetime import datetime
 

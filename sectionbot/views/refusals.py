@@ -1,4 +1,4 @@
-"""Why somebody cannot do something, or why it did not work."""
+"""Says why somebody cannot do something, or why it did not work."""
 
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable
 from sectionbot.approvals import refusals

@@ -1,4 +1,4 @@
-"""The one card of a backfill, a catch-up or a wide mapped group."""
+"""Draws the one card that the offers of a backfill, a catch-up or a wide mapped group share."""
 
 import json
 

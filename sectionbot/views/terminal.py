@@ -1,4 +1,4 @@
-"""Text for a terminal."""
+"""Prepares text for a terminal."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns, one line for each row and nothing cut, so that ids can be copied and searched for."""
+    """Aligns the columns. Each row is one line and nothing is cut, so that ids can be copied and searched for."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(

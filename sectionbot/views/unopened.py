@@ -1,4 +1,4 @@
-"""The private message that stands in for a dialog that Slack would not show."""
+"""Words the private message that replaces a dialog that Slack would not show."""
 
 from sectionbot.views.blocks import Block, Message, escape, section
 

@@ -1,4 +1,4 @@
-"""What any one approver can do by giving a reason: reject, stop, offer again, and review an override."""
+"""Any one approver can reject, stop, offer again or review an override, by giving a reason."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -37,13 +37,13 @@ class Action(StrEnum):
         return self is not Action.STOP
 
     def check(self, offer: Offer) -> Refusal | None:
-        """Whether the offer's state allows the action, whoever asks."""
+        """Checks that the offer's state allows the action. It does not check who asks."""
         return _STEPS[self].check(offer)
 
 
 @dataclass(frozen=True)
 class ActionForm:
-    """What the dialog of an action shows."""
+    """The dialog of an action shows these facts."""
 
     action: Action
     offer: Offer

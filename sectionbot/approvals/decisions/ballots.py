@@ -1,4 +1,4 @@
-"""What a person is shown before they vote."""
+"""Gathers what a person is shown before they vote."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -24,13 +24,13 @@ from sectionbot.store.tables import Offer, Proposal
 
 @dataclass(frozen=True)
 class Ballot:
-    """What a person is asked to confirm."""
+    """A ballot holds what a person is asked to confirm."""
 
     offer: Offer
     proposal: Proposal
     policy: Policy
     verdict: gate.Verdict
-    """What the gate would say with this person's vote."""
+    """The gate would say this if the person voted."""
     precedents: Precedents
     changed_source: tuple[str, str] | None
     breaks_glass: bool

@@ -1,4 +1,4 @@
-"""The offers that share a summary card, and approving many of them at once."""
+"""Loads the offers that share a summary card, and approves many of them at once."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -38,7 +38,7 @@ class Batch:
     card_id: str
     counts: Mapping[State, int]
     oldest: Status
-    """The oldest offer that waits, or else the oldest of all."""
+    """This is the oldest offer that waits, or else the oldest of all."""
     first_run: Offer
     last_run: Offer
     troubled: list[Status]
@@ -59,7 +59,7 @@ class BatchResult:
     approved: list[Offer] = field(default_factory=list)
     refused: list[tuple[Offer, Refusal]] = field(default_factory=list)
     fault: SectionbotError | None = None
-    """What cut the voting short."""
+    """This error ended the voting early."""
 
 
 async def content_of_card(context: Context, card_id: str) -> Status | Batch:

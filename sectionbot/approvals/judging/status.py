@@ -1,4 +1,4 @@
-"""How an offer stands under the policy now in force. Neither Slack nor Airflow is asked."""
+"""Works out how an offer stands under the policy now in force, from the database alone."""
 
 import asyncio
 from collections.abc import Sequence

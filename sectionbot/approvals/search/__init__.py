@@ -1,1 +1,1 @@
-"""Finding and listing offers, and who may see which."""
+"""Finds and lists offers, and decides who may see which."""

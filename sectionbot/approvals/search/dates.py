@@ -1,4 +1,4 @@
-"""Dates as people type them."""
+"""Reads dates as people type them."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ _YEARS = range(1970, 9000)
 
 
 def readings(typed: str, today: date) -> list[date]:
-    """Every day that the text can mean: two for 03/04, none if it is not a date."""
+    """Returns every day that the text can mean. "03/04" gives two, and text that is not a date gives none."""
     text = typed.lower()
     if text in _DAYS_AGO:
         return [today - timedelta(days=_DAYS_AGO[text])]
@@ -36,12 +36,12 @@ def readings(typed: str, today: date) -> list[date]:
 
 
 def span_of(day: date) -> tuple[datetime, datetime]:
-    """Its first and last instant in UTC, the time zone of run ids."""
+    """Returns the day's first and last instant in UTC, which is the time zone of run ids."""
     return datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC)
 
 
 def _day(year: str | None, month: int, day: int, today: date) -> date | None:
-    """Without a year, the last such day. It may be tomorrow, which has already begun in UTC for some."""
+    """A date without a year means the last such day. Tomorrow counts, because it may have begun in UTC."""
     years = [int(year) + (2000 if len(year) == 2 else 0)] if year else range(today.year + 1, today.year - 8, -1)
     for each in years:
         with suppress(ValueError):

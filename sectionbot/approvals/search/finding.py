@@ -1,4 +1,4 @@
-"""The offers that a command is about."""
+"""Finds the offers that a command is about."""
 
 import asyncio
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ log = structlog.get_logger()
 class Found:
     selection: Selection
     complete: bool = True
-    """False when Airflow may have more runs that fit, so that a single match proves nothing."""
+    """This is False when Airflow may have more runs that fit. A single match may then be the wrong one."""
 
 
 async def find(

@@ -1,4 +1,4 @@
-"""Pages of the offers that a person may see. The database counts and sorts; only one page is ever loaded."""
+"""Lists the offers that a person may see. The database counts and sorts them, and only one page is loaded."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Overview:
-    """What Home shows."""
+    """Home shows these lists."""
 
     mine: Page
     running: Page
@@ -74,7 +74,7 @@ async def page_of(
 
 
 async def newest(context: Context, viewer: Viewer, *conditions: Condition, most: int) -> list[Offer]:
-    """Without a count, for answers as a person types."""
+    """Returns the newest offers without counting them all, so it is quick enough to call as a person types."""
     return list(filter(viewer.sees, await _slice(context, viewer, conditions, NEWEST_RUN, 0, most)))
 
 
@@ -84,7 +84,7 @@ async def count_of(context: Context, viewer: Viewer, *conditions: Condition) -> 
 
 
 async def awaiting(context: Context, viewer: Viewer) -> Condition:
-    """The offers that this person can approve and has not."""
+    """Matches the offers that this person can approve and has not approved yet."""
     voted = has_pending_vote(Vote.person_id == viewer.person.id)
     own = Offer.policy.in_([policy.name for policy in viewer.deciding])
     return and_(Offer.state == State.WAITING, own, ~voted, await _not_their_change(context, viewer))
@@ -107,7 +107,7 @@ async def overview(context: Context, viewer: Viewer, search: str) -> Overview:
 
 
 def containing(search: str) -> Condition:
-    """Each word is a part of one of the offer's names."""
+    """Matches an offer if each word is a part of one of its names."""
     patterns = [f"%{like_pattern(word)}%" for word in search.split()[:MOST_SEARCH_WORDS]]
     return and_(true(), *(or_(*(column.ilike(each, "\\") for column in NAME_COLUMNS)) for each in patterns))
 

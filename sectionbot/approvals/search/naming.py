@@ -1,4 +1,4 @@
-"""From the words of a command to the offers that they name. Each word narrows the choice; none is guessed at."""
+"""Turns the words of a command into a choice of offers. Each word narrows the choice, and none is guessed at."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ _SECTIONS = select(*_SHARED_NAMES).distinct()
 _PAGE = re.compile(r"/dags/([^/]+)(?:/runs/([^/]+))?(?:/tasks/([^/]+)(?:/mapped/(\d{1,9}))?)?")
 
 Names = Mapping[str, Mapping[Any, set[str]]]
-"""The stored spellings of a folded name, by the column that holds them."""
+"""This maps a folded name to the columns that hold it, and to its spellings in each."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class UnknownName:
 
 @dataclass(frozen=True)
 class ForeignLink:
-    """A link, but not to a Dag in an Airflow that the bot watches. Another Airflow may use the same ids."""
+    """The link leads to no Dag in an Airflow that the bot watches. Its ids are ignored, as another may share them."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class AmbiguousDate:
 
 @dataclass
 class Selection:
-    """What the words were taken to mean."""
+    """A selection holds what the words were taken to mean."""
 
     names: list[Condition] = field(default_factory=list)
-    """From the words that name something other than a run."""
+    """These conditions come from the words that name something other than a run."""
     runs: list[Condition] = field(default_factory=list)
     days: list[date] = field(default_factory=list)
     latest: bool = False
@@ -65,7 +65,7 @@ class Selection:
         named = [*self.names, *self.runs]
         if not self.latest:
             return named
-        # In any state: once the latest run is released, the one before it does not become the latest.
+        # Offers in any state count, or the run before would become the latest once the latest is released.
         dag = Offer.airflow, Offer.dag_id
         latest = select(*dag, func.max(Offer.run_after)).where(viewer.scope, *named).group_by(*dag).correlate(None)
         return [*named, tuple_(*dag, Offer.run_after).in_(latest)]
@@ -79,7 +79,7 @@ async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> S
     names = await _stored_names(context, viewer, words)
     start = 0
     while start < len(words):
-        # The longest phrase first, so that a label or "4 March" needs no quotes.
+        # The longest phrase is tried first, so that a label or "4 March" needs no quotes.
         for end in range(len(words), start, -1):
             if _take_phrase(selection, names, " ".join(words[start:end]), start, today):
                 break
@@ -93,7 +93,7 @@ async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> S
 
 
 async def suggest(context: Context, viewer: Viewer, selection: Selection, word: str) -> list[str]:
-    """Names like `word`, of offers that the person may see and that fit the other words."""
+    """Returns names like `word`, from the offers that the person may see and that fit the other words."""
     recent = select(*_OWN_NAMES).where(viewer.scope, *selection.names).order_by(Offer.changed_at.desc())
     async with context.database.read() as session:
         sections = await session.execute(_SECTIONS.where(viewer.scope, *selection.names))
@@ -125,7 +125,7 @@ def _take_phrase(selection: Selection, names: Names, phrase: str, position: int,
 
 
 async def _stored_names(context: Context, viewer: Viewer, words: Sequence[str]) -> Names:
-    """At least those that equal a run of neighbouring words."""
+    """Loads the names that equal one word or several neighbouring words. It may load others too."""
     phrases = {fold(" ".join(words[start:end])) for start, end in combinations(range(len(words) + 1), 2)}
     plain = {phrase for phrase in phrases if phrase.isascii() and "'" not in phrase}
     odd = [word for word in words if not word.isascii() or "'" in word]

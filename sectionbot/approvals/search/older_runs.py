@@ -1,4 +1,4 @@
-"""Reaching runs that the bot has no offer for: from before it was installed, or not yet read."""
+"""Looks in Airflow for runs that are older than the bot, or that it has not read yet."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -24,7 +24,7 @@ SEARCHED_FOR_A_DAY = 1000
 
 
 async def adopt(context: Context, viewer: Viewer, selection: Selection, words: Sequence[str]) -> bool:
-    """Make the offers of the runs that the words can mean. False when there may be more runs than were read."""
+    """Stores the offers of the runs that the words can mean. Returns False if there may be more runs than it read."""
     unknown = [problem for problem in selection.problems if isinstance(problem, UnknownName)]
     dags = await _dags(context, viewer, selection, words[0] if unknown and unknown[0].position == 0 else None)
     asked = [each.word for each in unknown if each.position or selection.names]
@@ -71,7 +71,7 @@ async def _adopt_in(context: Context, airflow: str, dag_id: str, selection: Sele
         known_until = await session.scalar(
             select(Offer.run_after).where(*dag).order_by(Offer.run_after.desc()).limit(1)
         )
-    # Unless a run is named, one that is older than the known ones is not what anybody means.
+    # A person who names no run means a recent one, so runs older than the known ones are left out.
     newer = [run for run in runs if known_until is None or run.run_after > known_until]
     for run in newer[:NEWEST]:
         if await _read(context, airflow, [run]) and selection.latest and not words:
@@ -93,7 +93,7 @@ async def _runs_named(
 
 
 async def _read(context: Context, airflow: str, runs: Sequence[DagRun]) -> bool:
-    """Whether any of them has an offer."""
+    """Stores the offers of these runs, and returns whether there are any."""
     async with context.database.read() as session:
         cursor = await session.get(Cursor, airflow)
         stored = select(Offer.dag_id, Offer.run_id).where(Offer.airflow == airflow)
@@ -102,7 +102,7 @@ async def _read(context: Context, airflow: str, runs: Sequence[DagRun]) -> bool:
     any_offer = bool(known)
     for run in runs:
         if run.end_date is None or (run.dag_id, run.dag_run_id) not in known:
-            # A run that the watcher has yet to come to keeps its card.
+            # A recent run that the watcher has not read yet still gets its card.
             old = run.end_date is not None and (cursor is None or run.end_date < cursor.announce_from)
             for kind in KINDS.values():
                 any_offer |= await kind.find(context, RunKey(airflow, run.dag_id, run.dag_run_id), quiet=old)

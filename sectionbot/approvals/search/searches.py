@@ -1,4 +1,4 @@
-"""One person's search for offers, as a command or a list's button asks for it."""
+"""Runs one person's search for offers, as a command or a list's button asks for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Scope(Enum):
     FAILED = auto()
     CLOSED = auto()
     CURRENT = auto()
-    """Every offer that has not been offered again."""
+    """This covers every offer that has not been offered again."""
     ANY = auto()
 
 

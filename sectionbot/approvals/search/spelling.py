@@ -1,4 +1,4 @@
-"""Comparing what a person typed with stored names."""
+"""Compares what a person typed with stored names."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ SUGGESTIONS = 3
 
 
 def close_names(word: str, names: Sequence[str]) -> list[str]:
-    """Those that contain the word, then those that are spelt much like it, in whole or in one of their parts."""
+    """Returns the names that contain the word, then those that are spelt much like it or have a part that is."""
     typed = fold(word)
     alike: dict[str, list[str]] = defaultdict(list)
     for name in names:

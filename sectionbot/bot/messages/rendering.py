@@ -1,4 +1,4 @@
-"""Gathering what a card or a notice shows."""
+"""Gathers what a card or a notice shows."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -48,7 +48,7 @@ class Renderer:
         return CardExtras(self._links, datetime.now(UTC), names, pings)
 
     async def _without(self, slack_ids: list[str], voters: set[str]) -> list[str]:
-        """A group that holds a voter gives way to its other members, unless they are many."""
+        """Leaves the voters out of the mentions. A small group that holds a voter is replaced by its other members."""
         kept = []
         for slack_id in slack_ids:
             members: frozenset[str] = frozenset()

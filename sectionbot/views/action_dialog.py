@@ -1,0 +1,56 @@
+"""Draws the dialogs of Reject, Stop, Offer again and Review override."""
+
+from sectionbot.approvals.decisions.actions import Action, ActionForm
+from sectionbot.approvals.kinds.interface import Commits
+from sectionbot.text import listed
+from sectionbot.views import ids
+from sectionbot.views.blocks import (
+    Block,
+    code,
+    escape,
+    field,
+    modal,
+    option,
+    section,
+)
+from sectionbot.views.buttons import LABELS
+from sectionbot.views.code import commit_text
+from sectionbot.views.inputs import reason_field
+from sectionbot.views.offer import AirflowLinks, heading
+from sectionbot.views.people import who
+
+_EFFECTS = {
+    Action.REJECT: "This closes the offer, and nothing runs. An approver can offer it again later.",
+    Action.STOP: (
+        "This locks the section and fails its running tasks, so that no further task starts. "
+        "Teardowns still run. What has finished is not undone."
+    ),
+    Action.AGAIN: (
+        "The marker executes again. That locks the section and posts a fresh offer, "
+        "which needs its own approval. The section does not run now."
+    ),
+    Action.REVIEW: "Record that you have looked into this override, and what you found.",
+}
+
+
+def action_dialog(form: ActionForm, links: AirflowLinks) -> Block:
+    action, offer = form.action, form.offer
+    blocks = [section(heading(offer, links)), section(_EFFECTS[action])]
+    if action is Action.REJECT and offer.attempts:
+        blocks[1] = section("This rejects the retry. The section stays failed, and an approver can ask for another.")
+    if action is Action.REVIEW and offer.override_by:
+        said = f": “{escape(offer.override_reason, 900)}”" if offer.override_reason else "."
+        blocks.insert(1, section(f"{who(offer.override_by)} broke glass{said}"))
+    blocks += [*(_newest_code_field(form.commits) if form.commits else []), reason_field(required=action.needs_reason)]
+    key = ids.DialogKey(offer_id=offer.id).model_dump_json()
+    return modal(LABELS[action], blocks, submit=LABELS[action], callback=action, metadata=key)
+
+
+def _newest_code_field(commits: Commits) -> list[Block]:
+    text = f"The run is on commit {commit_text(commits.own)}. Newer code exists: commit {commit_text(commits.newest)}."
+    if commits.new_tasks:
+        text += (
+            f" It adds {listed(commits.new_tasks, code)}. Added tasks outside a section run as soon as the run moves."
+        )
+    choice = option("Use the newest code", ids.NEWEST, "The whole run moves to it. The new offer shows its commit.")
+    return [section(text), field(ids.NEWEST, "Code", {"type": "checkboxes", "options": [choice]}, optional=True)]

@@ -1,0 +1,107 @@
+"""Draws the dialog in which a person approves or breaks glass."""
+
+from sectionbot.approvals.decisions.ballots import Ballot
+from sectionbot.policies.gate import Step
+from sectionbot.policies.rules import confirmation_phrase
+from sectionbot.policies.timing import Hold, expires_at
+from sectionbot.text import listed
+from sectionbot.views import ids
+from sectionbot.views.blocks import (
+    Block,
+    button,
+    code,
+    escape,
+    field,
+    modal,
+    nearest_page,
+    option,
+    page_turns,
+    section,
+)
+from sectionbot.views.buttons import APPROVE, RUN
+from sectionbot.views.causes import IS_A_RETRY
+from sectionbot.views.code import code_blocks
+from sectionbot.views.inputs import confirmation_field, reason_field
+from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
+from sectionbot.views.people import with_mentions
+from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
+from sectionbot.views.preview import preview_cautions, preview_pages
+
+_PROTECT = option("Protect running tasks", ids.PROTECT, "Wait for running tasks to finish instead of restarting them.")
+
+
+def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
+    offer = ballot.offer
+    verb = "Break glass" if ballot.breaks_glass else RUN if ballot.verdict.step is Step.START else APPROVE
+    pages = preview_pages(offer.preview.lines)
+    page = nearest_page(page, len(pages))
+    protect = {"type": "checkboxes", "options": [_PROTECT], "initial_options": [_PROTECT]}
+    blocks = [
+        section(heading(offer, links)),
+        *([section(IS_A_RETRY)] if offer.attempts else []),
+        *detail_blocks(offer.details, value_limit=1800, room=30_000, most=50),
+        *(section(f":warning: {caution}") for caution in _cautions(ballot)),
+        *code_blocks(ballot.proposal, ballot.changed_source),
+        *pages[page],
+        *_pager(page, len(pages)),
+        section(consequence(ballot)),
+        *typed_fields(ballot),
+        field(ids.PROTECT, "Safety", protect, optional=True),
+    ]
+    return modal(verb, blocks, submit=verb, callback=ids.APPROVE, metadata=dialog_key(ballot))
+
+
+def consequence(ballot: Ballot) -> str:
+    verdict = ballot.verdict
+    hold, expiry = verdict.hold, expires_at(ballot.policy, ballot.proposal.created_at)
+    if ballot.breaks_glass:
+        rows = [
+            ":rotating_light: This overrides the quorum, windows and freezes. "
+            "It is announced in the channel, and stays open until another approver reviews it."
+        ]
+    elif verdict.deciding:
+        rows = ["Yours is the deciding approval." if hold else "*The section runs as soon as you confirm.*"]
+    else:
+        rows = [with_mentions(lambda name: f"After your approval it still needs {word_missing(verdict.quorum, name)}.")]
+    if hold:
+        then = "the section runs at that time" if isinstance(hold, Hold) else "the section waits for its turn"
+        rows.append(f":calendar: {escape(word_refusal(hold), 700)} You can approve now; {then}.")
+    if isinstance(hold, Hold) and expiry and expiry <= hold.opens_at:
+        rows.append(":warning: The offer expires before then, and would have to be offered again.")
+    return "\n".join(rows)
+
+
+def typed_fields(ballot: Ballot) -> list[Block]:
+    if ballot.verdict.one_is_enough and not ballot.breaks_glass:
+        return [reason_field(required=False)]
+    policy = ballot.policy
+    phrase = confirmation_phrase(policy, ballot.offer.target)
+    reason = reason_field(required=ballot.breaks_glass or policy.needs_reason, hint=policy.reason_hint)
+    return [reason, *([confirmation_field(ids.CONFIRMATION, phrase)] if phrase else [])]
+
+
+def dialog_key(ballot: Ballot) -> str:
+    preview = ballot.proposal.preview
+    return ids.DialogKey(
+        offer_id=ballot.offer.id,
+        fingerprint=preview.fingerprint,
+        breaks_glass=ballot.breaks_glass,
+        newest_code=preview.clearing.on_newest_code,
+        shown_at=ballot.shown_at,
+    ).model_dump_json()
+
+
+def _cautions(ballot: Ballot) -> list[str]:
+    preview = ballot.offer.preview
+    cautions = [*preview_cautions(preview), *(escape(line, 700) for line in word_precedents(ballot.precedents))]
+    if preview.active:
+        names = listed(preview.active, lambda instance: code(instance.label, 100))
+        cautions.append(f"*Still running:* {names}. The release waits for that, unless you turn off the protection.")
+    return cautions
+
+
+def _pager(page: int, pages: int) -> list[Block]:
+    def turn(label: str, to: int) -> Block:
+        return button(label, ids.PREVIOUS_PAGE if to < page else ids.NEXT_PAGE, str(to))
+
+    return page_turns(page, pages, turn)

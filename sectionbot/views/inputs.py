@@ -1,0 +1,20 @@
+"""Draws the inputs that several dialogs share."""
+
+from sectionbot.views import ids
+from sectionbot.views.blocks import (
+    Block,
+    field,
+)
+
+MOST_OPTIONS = 100
+# Airflow keeps 1,000 characters of a note, and the names come first.
+LONGEST_NOTE = 700
+
+
+def reason_field(*, required: bool, hint: str | None = None) -> Block:
+    text = {"type": "plain_text_input", "multiline": True, "max_length": LONGEST_NOTE}
+    return field(ids.REASON, "Reason" if required else "Note", text, optional=not required, hint=hint)
+
+
+def confirmation_field(name: str, phrase: str, *, optional: bool = False) -> Block:
+    return field(name, f"Type “{phrase}” to confirm", {"type": "plain_text_input"}, optional=optional)

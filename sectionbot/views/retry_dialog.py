@@ -1,0 +1,66 @@
+"""Draws the dialog of Retry."""
+
+from sectionbot.approvals.decisions.ballots import Ballot
+from sectionbot.approvals.decisions.retry import RetryForm
+from sectionbot.policies.gate import Step
+from sectionbot.text import listed
+from sectionbot.views import ids
+from sectionbot.views.ballot_dialog import consequence, dialog_key, typed_fields
+from sectionbot.views.blocks import (
+    Block,
+    actions,
+    button,
+    code,
+    context,
+    escape,
+    field,
+    modal,
+    option,
+    section,
+)
+from sectionbot.views.buttons import APPROVE
+from sectionbot.views.code import code_blocks, commit_text
+from sectionbot.views.inputs import MOST_OPTIONS
+from sectionbot.views.offer import AirflowLinks, heading
+from sectionbot.views.policy_wording import word_precedents
+from sectionbot.views.preview import preview_pages
+
+
+def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
+    ballot, preview = form.ballot, form.ballot.proposal.preview
+    pages = preview_pages(preview.lines)
+    failed = listed(form.failed, lambda instance: code(instance.label, 100), most=10)
+    cautions = [f":warning: {escape(line, 700)}" for line in word_precedents(ballot.precedents)]
+    facts = [heading(ballot.offer, links), *([f"*Failed:* {failed}"] if failed else []), *cautions]
+    blocks = [*map(section, facts), *pages[0]]
+    if len(pages) > 1:
+        blocks.append(context("and more tasks that the failures held up"))
+    blocks += code_blocks(ballot.proposal, ballot.changed_source)
+    if preview.clearing.on_newest_code:
+        blocks += actions([button("Use the run's own code", ids.OWN_CODE, ballot.offer.id)])
+    elif preview.other_commit:
+        blocks += actions([button("Use the newest code", ids.NEWEST_CODE, ballot.offer.id)])
+    if not ballot.verdict.one_is_enough:
+        blocks += [section(_why_the_whole_policy(ballot)), section(consequence(ballot))]
+    if len(form.failed) > 1:
+        options = [option(each.label, each.id) for each in form.failed[:MOST_OPTIONS]]
+        hint = f"Leave this empty to retry all {len(form.failed):,}."
+        picker = {"type": "multi_static_select", "options": options}
+        blocks.append(field(ids.INSTANCES, "Only these failed tasks", picker, optional=True, hint=hint))
+    verb = "Retry" if ballot.verdict.step is Step.START else APPROVE
+    return modal(
+        "Retry", [*blocks, *typed_fields(ballot)], submit=verb, callback=ids.RETRY, metadata=dialog_key(ballot)
+    )
+
+
+def _why_the_whole_policy(ballot: Ballot) -> str:
+    preview, earlier = ballot.proposal.preview, ballot.proposal.earlier_code
+    if earlier is None:
+        why = "A newer run has been released, or the approval is too old."
+    elif preview.bundle_version:
+        why = f"The Dag's code has changed: commit {commit_text(preview.bundle_version)} was not approved."
+    elif preview.dag_version != earlier.dag_version:
+        why = f"The Dag's code has changed: version {preview.dag_version} will run, not the one that was approved."
+    else:
+        why = "The Dag's code has changed: its file was edited after the approval."
+    return f":warning: {why} So this retry needs approval like a release. To run all of the section, use Offer again."
