@@ -39,6 +39,7 @@ class Timers:
 
     async def _adopt_config(self) -> None:
         if (settings := self._config.current) is not self._adopted:
+            await policy_changes.pin_older_freezes(self._context)
             await policy_changes.adopt_policies(self._context)
             await policy_changes.relabel_decided_offers(self._context)
             self._adopted = settings

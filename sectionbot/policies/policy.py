@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import tomlkit
@@ -42,6 +42,22 @@ class Target:
     dag_id: str
     section: str
     subject: str | None = None
+
+
+class Selector(NamedTuple):
+    """The patterns by which a policy matches sections."""
+
+    dags: tuple[str, ...]
+    sections: tuple[str, ...]
+    subjects: tuple[str, ...] | None
+    airflows: tuple[str, ...]
+
+    def mismatch(self, target: Target) -> str | None:
+        values = target.dag_id, target.section, target.subject, target.airflow
+        for key, patterns, value in zip(self._fields, self, values, strict=True):
+            if patterns is not None and not matches_any(value, patterns):
+                return key
+        return None
 
 
 class Including(Table):
@@ -170,15 +186,11 @@ class Policy(Table):
 
     def mismatch(self, target: Target) -> str | None:
         """Returns the first key whose patterns do not match `target`."""
-        for key, patterns, value in (
-            ("dags", self.dags, target.dag_id),
-            ("sections", self.sections, target.section),
-            ("subjects", self.subjects, target.subject),
-            ("airflows", self.airflows, target.airflow),
-        ):
-            if patterns is not None and not matches_any(value, patterns):
-                return key
-        return None
+        return self.selector.mismatch(target)
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(self.dags, self.sections, self.subjects, self.airflows)
 
 
 def matches_any(value: str | None, patterns: Iterable[str]) -> bool:

@@ -1,13 +1,15 @@
 """The tables, apart from the audit log's."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, Double, ForeignKey, Index
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Target
+from sectionbot.policies.policy import Policy, Target, matches_any
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
@@ -297,15 +299,24 @@ class IncidentFreeze(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     policy: Mapped[str]
+    """The policy's name when the freeze began."""
     dags: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
+    scope: Mapped[FreezeScope | None] = mapped_column(Json(FreezeScope))
+    """A freeze from schema 0001 goes by `policy` until the bot has started and filled this in."""
     starts_at: Mapped[datetime]
     ends_at: Mapped[datetime]
     reason: Mapped[str]
     person: Mapped[Person] = mapped_column(Json(Person))
 
-    def copy_for(self, policy: str, dags: tuple[str, ...]) -> "IncidentFreeze":
-        times = {"starts_at": self.starts_at, "ends_at": self.ends_at}
-        return IncidentFreeze(policy=policy, dags=dags, reason=self.reason, person=self.person, **times)
+    def covers(self, policy: Policy, target: Target) -> bool:
+        in_scope = self.scope.covers(target) if self.scope else self.policy == policy.name
+        return in_scope and matches_any(target.dag_id, self.dags)
+
+    def owners(self, policies: Sequence[Policy]) -> list[Policy]:
+        return self.scope.owners(policies) if self.scope else [each for each in policies if each.name == self.policy]
+
+    def limits(self, dags: Sequence[str] | None = None) -> str:
+        return self.scope.limits(dags or self.dags) if self.scope else ""
 
 
 class Cursor(Base):

@@ -1,4 +1,4 @@
-"""Incident freezes: no release of some Dags starts for a while."""
+"""During an incident freeze, no release of the frozen Dags starts."""
 
 import asyncio
 from collections.abc import Container, Sequence
@@ -17,6 +17,7 @@ from sectionbot.approvals.search.visibility import Viewer, policies_of_dag
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
+from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.people import Person, is_group
 from sectionbot.policies.policy import Policy, matches_any
 from sectionbot.policies.refusals import Refusal
@@ -39,7 +40,7 @@ class UnknownDag:
 @dataclass(frozen=True)
 class NotAFreezer:
     refusal: Refusal | None
-    """From a policy that the person may see, if there is one."""
+    """It is None unless the person may see a policy that refuses them."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Frozen:
 async def freeze(
     context: Context, viewer: Viewer, patterns: Sequence[str], length: timedelta, reason: str
 ) -> Frozen | UnknownDag | NotAFreezer:
-    """All or nothing: a misspelt Dag must not look frozen."""
+    """If one pattern matches nothing, nothing is frozen, so that a misspelt Dag does not look frozen."""
     person, allowed = await _rights(context, viewer)
     dags = await _dags_by_policy(context, viewer.policies) if allowed or viewer.visible else {}
     wanted: dict[str, list[str]] = {}
@@ -68,17 +69,22 @@ async def freeze(
     freezes = []
     async with begin(context) as tx:
         for name in sorted(wanted.keys() & allowed.keys()):
+            policy, named = allowed[name], _narrowed(wanted[name], allowed[name])
+            known = sorted(dag_id for dag_id in dags[name] if matches_any(dag_id, named))
+            earlier = (each.name for each in viewer.policies[: viewer.policies.index(policy)])
+            leaves_some_out = any(matches_any(dag_id, named) for other in earlier for dag_id in dags[other])
+            scope = FreezeScope.of(policy, viewer.policies, known, leaves_some_out)
             times = {"starts_at": tx.now, "ends_at": tx.now + length}
-            freezes.append(IncidentFreeze(policy=name, dags=tuple(wanted[name]), reason=reason, person=person, **times))
+            freezes.append(IncidentFreeze(policy=name, dags=named, scope=scope, reason=reason, person=person, **times))
             tx.session.add(freezes[-1])
-            await _publish(tx, Event.FREEZE, allowed[name], person, wanted[name], reason, tx.now + length)
+            await _publish(tx, Event.FREEZE, policy, person, _described(freezes[-1], named), reason, tx.now + length)
     return Frozen(freezes, sorted((wanted.keys() - allowed.keys()) & viewer.visible))
 
 
 async def unfreeze(
     context: Context, viewer: Viewer, patterns: Sequence[str], reason: str | None, only: int | None = None
 ) -> list[str] | NotAFreezer:
-    """Lift what `patterns` cover entirely, of one freeze or of all. Returns what was lifted."""
+    """Lifts what `patterns` cover entirely, of one freeze or of all, and returns what was lifted."""
     person, allowed = await _rights(context, viewer)
     lifted: list[str] = []
     barred = []
@@ -87,14 +93,19 @@ async def unfreeze(
             covered = [dag for dag in each.dags if any(_covers(pattern, dag) for pattern in patterns)]
             if not covered or only not in (None, each.id):
                 continue
-            if each.policy not in allowed:
-                barred += _visible_among(viewer, [each.policy])
+            owners = each.owners(viewer.policies)
+            own = [policy for policy in owners if policy.name in allowed]
+            # If its Dags have gone to several teams, one of them must not lift it for the others.
+            if not own or (own != owners and each.person.id != person.id):
+                barred += _visible_among(viewer, {policy.name for policy in owners} - allowed.keys())
                 continue
             if rest := tuple(dag for dag in each.dags if dag not in covered):
-                tx.session.add(each.copy_for(each.policy, rest))
-            # Its start, because a replica whose clock is behind would still see an end of `now` ahead.
-            each.ends_at = each.starts_at
-            await _publish(tx, Event.UNFREEZE, allowed[each.policy], person, covered, reason)
+                each.dags = rest
+            else:
+                # A replica whose clock is behind would still see an end of `now` ahead.
+                each.ends_at = each.starts_at
+            for policy in own:
+                await _publish(tx, Event.UNFREEZE, policy, person, _described(each, covered), reason)
             lifted += covered
     if not lifted and (barred or not allowed):
         return await _refuse(context, person, barred, Event.UNFREEZE)
@@ -102,13 +113,29 @@ async def unfreeze(
 
 
 async def current_freezes(context: Context, viewer: Viewer) -> list[IncidentFreeze]:
+    """Returns the freezes on the policies that the person may see or freeze, newest first."""
     known = viewer.visible | {policy.name for policy in viewer.policies if not may_freeze(policy, viewer.person)}
     async with context.database.read() as session:
-        return [each for each in reversed(await active_freezes(session, datetime.now(UTC))) if each.policy in known]
+        freezes = await active_freezes(session, datetime.now(UTC))
+
+    def concerned(freeze: IncidentFreeze) -> set[str]:
+        heirs = freeze.scope.heirs(viewer.policies) if freeze.scope and not freeze.limits() else []
+        return {policy.name for policy in (*freeze.owners(viewer.policies), *heirs)}
+
+    return [each for each in reversed(freezes) if known & concerned(each)]
+
+
+def _narrowed(patterns: Sequence[str], policy: Policy) -> tuple[str, ...]:
+    """A pattern such as `*` can name more than the policy has. The freeze then names the policy's own Dags."""
+    return policy.dags if all(matches_any(own, patterns) for own in policy.dags) else tuple(patterns)
+
+
+def _described(freeze: IncidentFreeze, dags: Sequence[str]) -> str:
+    return ", ".join(dags) + (f" ({limits})" if (limits := freeze.limits(dags)) else "")
 
 
 async def _rights(context: Context, viewer: Viewer) -> tuple[Person, dict[str, Policy]]:
-    """The person as Slack has them now, and the policies that let them freeze."""
+    """Returns the person as Slack has them now, and the policies that let them freeze."""
     freezers = {principal for policy in viewer.policies for principal in policy.freezers}
     groups = frozenset(filter(is_group, freezers)) & viewer.person.groups
     person = await context.directory.person(viewer.person.id, groups, FRESH)
@@ -137,7 +164,7 @@ async def _dags_by_policy(context: Context, policies: Sequence[Policy]) -> dict[
 
 
 def _spellings(pattern: str, dag_ids: set[str]) -> list[str]:
-    """Patterns that match, letter for letter, the Dags that `pattern` matches in any letter case."""
+    """People may type any letter case. This returns patterns that match the same Dags with the right case."""
     if pattern == "*":
         return [pattern]
     meant = sorted(dag_id for dag_id in dag_ids if _covers(pattern, dag_id))
@@ -162,11 +189,10 @@ async def _publish(
     event: Event,
     policy: Policy,
     person: Person,
-    dags: Sequence[str],
+    names: str,
     reason: str | None,
     until: datetime | None = None,
 ) -> None:
-    names = ", ".join(dags)
     entry = Entry(
         event=event,
         at=tx.now,

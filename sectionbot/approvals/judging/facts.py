@@ -11,7 +11,7 @@ from sectionbot.policies import gate
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer
-from sectionbot.policies.policy import Policy, matches_any
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.sections.code import Code
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.tables import IncidentFreeze, Offer, Proposal, Vote
@@ -48,7 +48,7 @@ def facts_of(
         now,
         votes=[as_gate_vote(vote) for vote in proposal.votes if not vote.restored],
         authors=authors,
-        freezes=freezes_on(freezes, policy, offer.dag_id, now),
+        freezes=freezes_on(freezes, policy, offer.target, now),
         peers=peers,
         in_bulk=offer.batch == bulk_batch(offer.airflow, offer.dag_id),
         earlier=approved and gate.EarlierRelease(approved[0], proposal.preview.code.is_still(approved[1])),
@@ -63,12 +63,10 @@ def approved_release(offer: Offer) -> tuple[datetime, Code] | None:
     return (starts[approved[-1].id], approved[-1].preview.code) if approved else None
 
 
-def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, dag_id: str, now: datetime) -> list[Freeze]:
+def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, target: Target, now: datetime) -> list[Freeze]:
     # Another replica's clock may be ahead, and a freeze holds from the moment that it is stored.
     return [
-        Freeze(min(each.starts_at, now), each.ends_at, each.reason)
-        for each in freezes
-        if each.policy == policy.name and matches_any(dag_id, each.dags)
+        Freeze(min(each.starts_at, now), each.ends_at, each.reason) for each in freezes if each.covers(policy, target)
     ]
 
 

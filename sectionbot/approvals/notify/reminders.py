@@ -1,14 +1,15 @@
 """Reminding the approvers of a card that has waited, and later telling others."""
 
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.facts import freezes_on
 from sectionbot.approvals.judging.status import status_of
 from sectionbot.approvals.transaction import Transaction, begin
-from sectionbot.policies.policy import Policy
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.timing import hold
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.queries.offers import offers_where
@@ -53,17 +54,16 @@ async def _due_cards(
         .correlate(None)
     )
     query = (
-        select(Card.id, Offer.dag_id, func.count())
+        select(Card.id, Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject)
         .join(Offer, Offer.card_id == Card.id)
         .where(Offer.state == State.WAITING, Offer.policy == policy.name)
         .where(Card.ts.is_not(None), Card.created_at <= now - after, Card.id.not_in(told))
-        .group_by(Card.id, Offer.dag_id)
     )
     async with context.database.read() as session:
         rows = (await session.execute(query)).all()
         freezes = await active_freezes(session, now)
-    frozen = {dag_id for dag_id in {row[1] for row in rows} if freezes_on(freezes, policy, dag_id, now)}
-    return [(card_id, count) for card_id, dag_id, count in rows if dag_id not in frozen][:AT_ONCE]
+    cards = Counter(card_id for card_id, *target in rows if not freezes_on(freezes, policy, Target(*target), now))
+    return list(cards.items())[:AT_ONCE]
 
 
 async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, count: int) -> None:

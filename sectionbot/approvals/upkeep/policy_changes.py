@@ -1,4 +1,4 @@
-"""What a changed policy does to offers and incident freezes."""
+"""What a changed policy does to offers."""
 
 from sqlalchemy import null, select, update
 
@@ -7,7 +7,8 @@ from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Entry, Event
-from sectionbot.policies.policy import Target, deciding_policy, matches_any
+from sectionbot.policies.freeze_scope import FreezeScope
+from sectionbot.policies.policy import Target, deciding_policy
 from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
@@ -28,8 +29,6 @@ async def adopt_policies(context: Context) -> None:
         if recorded and Entry.model_validate_json(recorded).policy_text == text:
             return
         open_ids = list(await session.scalars(select(Offer.id).where(Offer.state.in_(OPEN))))
-    async with begin(context) as tx:
-        await _carry_freezes_over(tx)
     for ids in chunks(open_ids, OFFERS_A_TRANSACTION):
         async with begin(context) as tx:
             for offer in await offers_where(tx.session, Offer.id.in_(ids)):
@@ -62,23 +61,13 @@ async def relabel_decided_offers(context: Context) -> None:
             await session.execute(update(Offer).where(decided, *same).values(policy=name))
 
 
-async def _carry_freezes_over(tx: Transaction) -> None:
-    """An incident freeze follows its sections to the policy that decides them now."""
-    freezes = await active_freezes(tx.session, tx.now)
-    present = {(each.policy, each.dags, each.ends_at) for each in freezes}
-    for freeze in freezes:
-        sections = select(Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject).where(
-            Offer.policy == freeze.policy
-        )
-        for row in (await tx.session.execute(sections.distinct())).all():
-            policy = deciding_policy(tx.context.config().policy, Target(*row))
-            if (
-                policy
-                and matches_any(row.dag_id, freeze.dags)
-                and (key := (policy.name, freeze.dags, freeze.ends_at)) not in present
-            ):
-                present.add(key)
-                tx.session.add(freeze.copy_for(policy.name, freeze.dags))
+async def pin_older_freezes(context: Context) -> None:
+    """Gives each freeze from schema 0001 the scope of the policy that it names."""
+    policies = context.config().policy
+    async with begin(context) as tx:
+        for freeze in await active_freezes(tx.session, tx.now):
+            if freeze.scope is None and (owners := freeze.owners(policies)):
+                freeze.scope = FreezeScope.of(owners[0], policies, freeze.dags)
 
 
 async def _apply_policy(tx: Transaction, offer: Offer) -> None:

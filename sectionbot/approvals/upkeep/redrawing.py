@@ -18,14 +18,14 @@ class HoldWatch:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._last: dict[str, tuple[Hold | None, set[int]]] = {}
+        self._last: dict[str, tuple[Hold | None, set[tuple[int, tuple[str, ...]]]]] = {}
 
     async def step(self) -> None:
         now = datetime.now(UTC)
         async with self._context.database.query() as session:
             freezes = await active_freezes(session, now)
         for policy in self._context.config().policy:
-            held = hold(policy, now), {each.id for each in freezes if each.policy == policy.name}
+            held = hold(policy, now), {(each.id, each.dags) for each in freezes}
             if self._last.get(policy.name) != held:
                 await self._redraw_and_wake(policy.name)
                 self._last[policy.name] = held

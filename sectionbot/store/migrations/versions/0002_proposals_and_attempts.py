@@ -1,4 +1,4 @@
-"""Splits the offers into offers, proposals and attempts, and turns the flags of a stop into states."""
+"""Splits off proposals and attempts, turns the flags of a stop into states, and gives freezes a scope."""
 
 import json
 import unicodedata
@@ -35,6 +35,7 @@ def upgrade() -> None:
     op.add_column("offers", sa.Column("successor_id", sa.Text()))
     op.add_column("offers", sa.Column("override_reason", sa.Text()))
     op.add_column("intents", sa.Column("on_newest_code", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("freezes", sa.Column("scope", sa.Text()))
     _move_proposals()
     _move_attempts()
     _move_pending_retries()

@@ -1,0 +1,64 @@
+"""An incident freeze keeps its own copy of the patterns that it was made under, so no edit of the config changes it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from sectionbot.policies.policy import Policy, Selector, Target, matches_any
+from sectionbot.text import normalised
+
+
+@dataclass(frozen=True)
+class FreezeScope:
+    """The sections that one policy decided when the freeze began."""
+
+    selector: Selector
+    taken_earlier: tuple[Selector, ...]
+    """The policies before it in the file, whose sections it did not decide."""
+    known_dags: tuple[str, ...] = ()
+    """The frozen Dags that existed then. They say who may see and lift the freeze once its policy has changed."""
+    leaves_some_out: bool = False
+    """Another policy decided some sections of the Dags that were named."""
+
+    @classmethod
+    def of(
+        cls, policy: Policy, policies: Sequence[Policy], known_dags: Sequence[str] = (), leaves_some_out: bool = False
+    ) -> "FreezeScope":
+        earlier = tuple(each.selector for each in policies[: policies.index(policy)] if _may_share_a_dag(each, policy))
+        return cls(policy.selector, earlier, tuple(known_dags), leaves_some_out)
+
+    def covers(self, target: Target) -> bool:
+        return self.selector.mismatch(target) is None and all(each.mismatch(target) for each in self.taken_earlier)
+
+    def owners(self, policies: Sequence[Policy]) -> list[Policy]:
+        """Finds the freeze's own policy, whatever its name is now, or else those that took its Dags."""
+        return [each for each in policies if each.selector == self.selector][:1] or self.heirs(policies)
+
+    def heirs(self, policies: Sequence[Policy]) -> list[Policy]:
+        """Finds the first policy that now matches each of the known Dags."""
+        first = (next((each for each in policies if matches_any(dag, each.dags)), None) for dag in self.known_dags)
+        return list({each.name: each for each in first if each}.values())
+
+    def limits(self, dags: Sequence[str]) -> str:
+        """Says in plain text which sections of `dags` are frozen. It is empty when all of them are."""
+        own = self.selector
+        within = all(any(fnmatchcase(dag, pattern) for pattern in own.dags) for dag in dags)
+        narrowed = {
+            "Dags": None if within else own.dags,
+            "sections": own.sections,
+            "subjects": own.subjects,
+            "Airflows": own.airflows,
+        }
+        only = [
+            f"only the {name} {', '.join(patterns)}"
+            for name, patterns in narrowed.items()
+            if patterns and "*" not in patterns
+        ]
+        return "; ".join([*only, *(["not the sections of other policies"] if self.leaves_some_out else [])])
+
+
+def _may_share_a_dag(one: Policy, other: Policy) -> bool:
+    """Two patterns cannot match the same name if they differ before their first wildcard."""
+    ours, theirs = ([re.split(r"[*?\[]", normalised(pattern))[0] for pattern in each.dags] for each in (one, other))
+    return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
