@@ -194,6 +194,22 @@ class Vote(Base):
     """The vote came back from a backup while its attempt was starting. It names the releaser, and starts nothing."""
 
 
+class KeptVote(Base):
+    """A submitted vote whose check waits for Slack. It counts for nothing, and is deleted when the check ends."""
+
+    __tablename__ = "kept_votes"
+
+    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), primary_key=True)
+    person_id: Mapped[str] = mapped_column(primary_key=True)
+    proposal_id: Mapped[int]
+    """This is no foreign key, because the proposal may be replaced meanwhile."""
+    approval: Mapped[str]
+    """What the person confirmed and typed, as JSON."""
+    submitted_at: Mapped[datetime]
+    due_at: Mapped[datetime]
+    """Until then, the process that took the vote is still waiting for Slack itself."""
+
+
 class Attempt(Base):
     """One carrying out of a proposal. It is stored once its write has taken effect in Airflow."""
 
@@ -317,6 +333,15 @@ class IncidentFreeze(Base):
 
     def limits(self, dags: Sequence[str] | None = None) -> str:
         return self.scope.limits(dags or self.dags) if self.scope else ""
+
+
+class SlackName(Base):
+    """The channel or user group that a "#name" or "@handle" in the config meant when the bot first found it."""
+
+    __tablename__ = "slack_names"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    slack_id: Mapped[str]
 
 
 class Cursor(Base):

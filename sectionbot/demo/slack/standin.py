@@ -86,6 +86,19 @@ class SlackStandIn:
         self.workspace.names[channel.id] = f"#{channel.name}"
         return channel
 
+    def rename(self, renamed: Channel | Group, name: str) -> None:
+        """The id stays, and the old name is free for another channel or group."""
+        if isinstance(renamed, Channel):
+            renamed.name = name.removeprefix("#")
+            self.workspace.names[renamed.id] = f"#{renamed.name}"
+        else:
+            renamed.handle = name.removeprefix("@")
+            self.workspace.names[renamed.id] = f"@{renamed.handle}"
+
+    def disable(self, group: Group) -> None:
+        """Slack no longer lists the group."""
+        del self.workspace.groups[group.id]
+
     def channel(self, name: str) -> Channel:
         return {each.name: each for each in self.workspace.channels.values()}[name.removeprefix("#")]
 
