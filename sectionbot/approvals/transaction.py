@@ -106,6 +106,7 @@ class Transaction:
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
             commit=offer.preview.bundle_version,
             source_hash=offer.preview.source_hash,
+            authors=tuple(dict.fromkeys(filter(None, (offer.triggered_by, *offer.requested_by)))),
             policy=policy and policy.name,
             policy_text=policy and policy.text,
             preview=tuple(map(self.context.words.line, offer.preview.lines)),

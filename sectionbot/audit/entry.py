@@ -79,5 +79,7 @@ class Entry(_Record):
     """Set in a bundle with versions."""
     source_hash: str | None = None
     """The SHA-256 of the Dag's file, in any other bundle."""
+    authors: tuple[str, ...] = ()
+    """The run's triggering user and the marker's `requested_by`, whom `self_approval = false` bars."""
     policy: str | None = None
     policy_text: str | None = None
