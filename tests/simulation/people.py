@@ -1,9 +1,14 @@
 """What people do in Slack, through the same calls as the handlers."""
 
-from sectionbot.approvals.decisions import actions, ballots, voting
+from datetime import UTC, datetime, timedelta
+
+from sectionbot.approvals.decisions import actions, ballots, freezes, voting
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.policies.refusals import Refusal
+
+FREEZE_LASTS = timedelta(minutes=5)
 
 
 async def vote(context, witness, offer, person):
@@ -28,6 +33,25 @@ async def submit(context, witness, offer, person):
         decisions.confirmed[person.id] += 1
 
 
+async def break_glass(context, witness, offer, person):
+    witness.facts[offer.manifest_id].disturbed = True
+    overrides = witness.decisions[offer.manifest_id].overrides
+    overrides.append(override := (offer.preview.dag_version, datetime.now(UTC)))
+    approval = voting.Approval(offer.id, offer.preview.fingerprint, "urgent", breaks_glass=True)
+    if isinstance(await voting.approve(context, person.id, approval), Refusal):
+        overrides.remove(override)
+
+
+async def freeze(context, witness, person):
+    result = await freezes.freeze(context, await viewer_of(context, person.id), ["release"], FREEZE_LASTS, "outage")
+    witness.frozen_until = result.freezes[0].ends_at
+
+
+async def unfreeze(context, witness, person):
+    witness.frozen_until = None
+    await freezes.unfreeze(context, await viewer_of(context, person.id), ["*"], None)
+
+
 async def withdraw(context, witness, offer, person):
     witness.facts[offer.manifest_id].disturbed = True
     if not isinstance(await voting.withdraw(context, offer.id, person.id), Refusal):
@@ -37,7 +61,7 @@ async def withdraw(context, witness, offer, person):
 async def reject(context, witness, offer, person):
     witness.facts[offer.manifest_id].disturbed = True
     if not isinstance(await actions.perform(context, Action.REJECT, offer.id, person.id, "no"), Refusal):
-        witness.decisions[offer.manifest_id].rejected = True
+        witness.decisions[offer.manifest_id].rejected = not (await context.offer(offer.id)).attempts
 
 
 async def stop(context, witness, offer, person):
@@ -52,4 +76,6 @@ async def offer_again(context, witness, offer, person):
 async def retry(context, witness, offer, person):
     if not isinstance(form := await retries.prepare(context, offer.id, person.id), Refusal):
         witness.facts[offer.manifest_id].retries += 1
+        votes = witness.decisions[offer.manifest_id].votes
+        votes.setdefault(person.id, []).append(form.ballot.proposal.preview.dag_version)
         await retries.retry(context, person.id, voting.Approval(offer.id, form.ballot.proposal.preview.fingerprint))

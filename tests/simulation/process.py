@@ -1,7 +1,6 @@
 """One life of the bot: its real loops and approvals, and nothing in memory from the life before."""
 
 from contextlib import AsyncExitStack, suppress
-from types import SimpleNamespace
 
 from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.context import Context
@@ -24,15 +23,16 @@ class SoleClaim:
 
 
 class Process:
-    async def start(self, settings, database, slack):
-        airflows = {name: connect(table) for name, table in settings.airflow.items()}
+    async def start(self, config, database, slack):
+        """`config.current` holds the settings, which a schedule may replace."""
+        airflows = {name: connect(table) for name, table in config.current.airflow.items()}
         workspace = Workspace(slack)
-        self.context = Context(database, workspace, airflows, lambda: settings, WORDING)
+        self.context = Context(database, workspace, airflows, lambda: config.current, WORDING)
         parts = Parts(
             self.context, slack, workspace, AirflowLinks({name: each.links for name, each in airflows.items()})
         )
         self.health = Health()
-        leader = Leader(parts, SimpleNamespace(current=settings, error=None), SoleClaim(), self.health, PACE)
+        leader = Leader(parts, config, SoleClaim(), self.health, PACE)
         self.loops = {loop.name: loop for loop in await leader.loops(AsyncExitStack())}
         return self
 

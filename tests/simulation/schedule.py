@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import deepcopy
 from itertools import count
 from random import Random
+from types import SimpleNamespace
 from uuid import UUID
 
 from sqlalchemy import select
@@ -24,6 +25,7 @@ from tests.simulation.witness import RERUN, SECTION, Witness, is_unlocked, manif
 from tests.support.fake_airflow import FakeAirflow, Marker
 
 TURNS = 8
+DAY = 24 * 60 * 60
 MOST_CALM_ROUNDS = 25
 WATCH = ("Airflow sim", "reading runs of sim")
 POST = ("posting cards", "editing cards", "posting notices")
@@ -31,8 +33,11 @@ JOBS = ("intents",)
 CHORES = ("timers", "patrolling sim", "linking cards in sim", "looking for deleted cards")
 # Mostly what the card offers, and now and then a button of an older card.
 DEEDS = {
-    State.WAITING: [people.vote] * 4 + [people.submit] * 24 + [people.withdraw] + [people.withdraw, people.reject],
-    State.APPROVED: [None] * 5 + [people.submit, people.withdraw, people.reject],
+    State.WAITING: [people.vote] * 4
+    + [people.submit] * 24
+    + [people.withdraw, people.break_glass] * 2
+    + [people.reject],
+    State.APPROVED: [None] * 5 + [people.submit, people.withdraw, people.reject, people.break_glass],
     State.RELEASING: [None] * 5 + [people.submit, people.stop, people.withdraw],
     State.RUNNING: [None] * 5 + [people.submit, people.stop],
     State.FAILED: [people.retry] * 5 + [people.offer_again],
@@ -57,12 +62,19 @@ class Schedule:
         self.dag = self.airflow.add_dag("release", f"build >> gate >> deploy >> smoke; {RERUN}", gate=marker)
         self.witness = Witness(self.dag, self.approvers, required=random.choice((1, 1, 2)))
         self.wire = stage.wire = AirflowWire(self.airflow, self.chaos, self.witness)
-        rules = {"approvals": self.witness.required, "exclusive": random.random() < 0.25}
-        policy = {"name": "all", "dags": ["*"], "channel": "#deploys", "approvers": ["@approvers"], **rules}
-        airflow = {"url": NOWHERE, **self.airflow.credentials()}
-        self.settings = Settings.model_validate({"airflow": {"sim": airflow}, "policy": [policy]})
+        self.rules = {"name": "all", "exclusive": random.random() < 0.25}
+        self.config = SimpleNamespace(current=None, error=None)
+        self.edit_policy()
         self._run_ids = (f"run_{number}" for number in count())
         self._backup = None
+
+    def edit_policy(self, **keys):
+        self.rules |= keys
+        cy = [self.people[2].id]
+        policy = {"dags": ["*"], "channel": "#deploys", "approvers": ["@approvers"], "break_glass": cy, "freezers": cy}
+        policy |= {"approvals": self.witness.required, **self.rules}
+        airflow = {"url": NOWHERE, **self.airflow.credentials()}
+        self.config.current = Settings.model_validate({"airflow": {"sim": airflow}, "policy": [policy]})
 
     async def play(self):
         await self.begin()
@@ -127,7 +139,7 @@ class Schedule:
 
     async def restart(self):
         self.chaos.dead = False
-        self.process = await Process().start(self.settings, self.database, SlackWire(self.slack, self.chaos))
+        self.process = await Process().start(self.config, self.database, SlackWire(self.slack, self.chaos))
 
     async def steps(self, names):
         for name in names:
@@ -152,6 +164,7 @@ class Schedule:
     def pass_time(self, seconds, scheduler_steps):
         self.stage.clock.tick(seconds)
         self.wire.land_slow_writes()
+        self.witness.sees_time_pass()
         for run in self.dag.runs.values():
             for _ in range(scheduler_steps):
                 run.step()
@@ -180,15 +193,33 @@ class Schedule:
         run = random.choice([*self.dag.runs.values()] or [None])
         # Between the last vote and the clear, a change can do the most harm.
         harm = 4 if any(each.state in (State.APPROVED, State.RELEASING) for each in await self.offers()) else 1
-        [event] = random.choices(
-            ("nothing", "run", "version", "leaver", "build", "marker", "delete run", "delete card", "backup"),
-            (80, 4, harm, 3 * harm, harm, harm, 1, 2, 6 + 3 * harm),
-        )
+        chances = {
+            "nothing": 70,
+            "run": 10,
+            "leaver": 3 * harm,
+            "delete run": 1,
+            "delete card": 2,
+            "backup": 6 + 3 * harm,
+        }
+        chances |= dict.fromkeys(("version", "build", "marker", "quorum", "policy name", "days"), harm)
+        chances |= {"freeze": 5, "unfreeze": 3 if witness.frozen_until else 0}
+        [event] = random.choices(list(chances), list(chances.values()))
         if event == "run" or run is None:
             self.new_run()
         elif event == "version":
             self.dag.bump_version()
             witness.disturb_all()
+        elif event == "quorum":
+            witness.required = 3 - witness.required
+            witness.disturb_all()
+            self.edit_policy()
+        elif event == "policy name":
+            self.edit_policy(name=f"policy {random.randrange(3)}")
+        elif event == "days":
+            witness.disturb_all()
+            self.pass_time(random.choice((1, 5, 40)) * DAY, 8)
+        elif event in ("freeze", "unfreeze"):
+            await self.together(getattr(people, event)(self.process.context, witness, self.people[2]))
         elif event == "leaver" and self.approvers.members:
             self.approvers.members.remove(random.choice(self.approvers.members))
             witness.disturb_all()

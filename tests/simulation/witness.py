@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.reading import row_batches
@@ -21,6 +23,7 @@ class Decisions:
     """About one manifest. A restored backup takes these back with it."""
 
     votes: dict = field(default_factory=dict)  # voter -> the Dag versions for which a vote may have been stored
+    overrides: list = field(default_factory=list)  # the Dag version and the time of each that may have been stored
     confirmed: Counter = field(default_factory=Counter)
     rejected: bool = False
 
@@ -34,6 +37,7 @@ class Facts:
     retries: int = 0
     clears: int = 0
     unlocked: bool = False
+    approved_version: int | None = None
     executions: Counter = field(default_factory=Counter)
 
 
@@ -55,6 +59,9 @@ class Witness:
         self.wrongs = []
         self._counted = Counter()
         self._cleared_for = {}
+        self.frozen_until = None
+        self._waiting_at_unlock = {}  # manifest -> copies of the older runs' votes
+        self._released = []
 
     def disturb_all(self):
         for manifest in list(self.decisions):
@@ -65,26 +72,55 @@ class Witness:
         self.decisions, self.restored = deepcopy(decisions), self.restored + 1
         for each in self.decisions.values():
             each.votes.clear()
+            each.overrides.clear()
+        self.frozen_until = None
 
     def must_be_locked(self, offer):
         """A restored bot can take a rejection of a section that has already run. It must then say so."""
         told = offer.irregularity and offer.irregularity[0] == Cause.RELEASED_ELSEWHERE
         too_late = self.restored and self.facts[offer.manifest_id].clears and told
-        return offer.state is State.WAITING or (offer.state is State.REJECTED and not too_late)
+        return (offer.state is State.WAITING and not offer.attempts) or (offer.state is State.REJECTED and not too_late)
 
     def sees_sent(self, request):
         """Noted and not raised: the bot would take an exception for a fault of Airflow."""
         if request.matches("POST .*/clearTaskInstances"):
             # It may land when the marker has executed again.
-            self._cleared_for[id(request)] = manifest_id(self.dag.runs.get(request.body["dag_run_id"]))
-        if (request.body or {}).get("key") != RELEASE_KEY:
-            return
-        manifest = request.body["value"]["manifest_id"]
+            manifest = self._cleared_for[id(request)] = manifest_id(self.dag.runs.get(request.body["dag_run_id"]))
+            if [SECTION[0], -1] in request.body["task_ids"]:
+                self._check_start(manifest, needs_votes=self.facts[manifest].approved_version != len(self.dag.versions))
+        elif (request.body or {}).get("key") == RELEASE_KEY:
+            manifest = request.body["value"]["manifest_id"]
+            self._check_start(manifest, needs_votes=True)
+            self.facts[manifest].unlocked = True
+            older = self._older_than(manifest)
+            self._waiting_at_unlock[manifest] = {each: deepcopy(self.decisions[each].votes) for each in older if each}
+
+    def sees_time_pass(self):
+        """The votes that were waiting when a newer run was unlocked are void, once that run's clear has landed."""
+        present = set(map(manifest_id, self.dag.runs.values()))
+        while self._released:
+            newer = self._released.pop()
+            # The bot cannot know of a release that a restore, a deleted run or a cleared marker has wiped out.
+            known = newer in present and not self.restored
+            for older, votes in self._waiting_at_unlock.pop(newer, {}).items() if known else ():
+                now = self.decisions[older].votes
+                now |= {voter: [] for voter, versions in votes.items() if now.get(voter) == versions}
+
+    def _check_start(self, manifest, *, needs_votes):
         decisions, facts = self.decisions[manifest], self.facts[manifest]
-        voters = [each for each in self.approvers.members if len(self.dag.versions) in decisions.votes.get(each.id, ())]
-        if len(voters) < self.required or decisions.rejected or facts.outdated:
-            self.wrongs.append(f"Unlocked without approval: {decisions} {facts}")
-        facts.unlocked = True
+        version, now = len(self.dag.versions), datetime.now(UTC)
+        overridden = any(seen == version and now - at < timedelta(hours=1) for seen, at in decisions.overrides)
+        voters = [each for each in self.approvers.members if version in decisions.votes.get(each.id, ())]
+        if needs_votes and ((len(voters) < self.required and not overridden) or decisions.rejected or facts.outdated):
+            self.wrongs.append(f"Started without approval: {decisions} {facts}")
+        if self.frozen_until and now < self.frozen_until and not overridden:
+            self.wrongs.append(f"Started during a freeze: {decisions} {facts}")
+        facts.approved_version = version
+        for older in self._older_than(manifest):
+            self.facts[older].disturbed = True
+
+    def _older_than(self, manifest):
+        return takewhile(lambda each: each != manifest, map(manifest_id, self.dag.runs.values()))
 
     def sees_delayed(self, request):
         # A lock that lands after the next unlock stops the section, and the card says so.
@@ -95,6 +131,7 @@ class Witness:
         if request.matches("POST .*/clearTaskInstances") and [SECTION[0], -1] in request.body["task_ids"]:
             facts = self.facts[self._cleared_for[id(request)]]
             facts.clears += 1
+            self._released.append(self._cleared_for[id(request)])
             # After a restore, a section that was stopped before it started can be approved once more.
             if facts.clears > 1 + facts.retries + self.restored:
                 self.wrongs.append(f"A clear took effect twice: {facts}")
@@ -152,7 +189,7 @@ class Witness:
         ran = [facts.executions[task] for task in SECTION]
         run = self.dag.runs.get(offer.run_id)
         told = f"{offer.state} ({offer.cause}), {decisions}, {facts}"
-        if offer.state is State.WAITING:
+        if offer.state is State.WAITING and not offer.attempts:
             assert run and manifest_id(run) == offer.manifest_id and not facts.outdated and not any(ran), told
         if self.must_be_locked(offer):
             assert not is_unlocked(run, offer), f"Left unlocked: {told}"
