@@ -1,4 +1,4 @@
-"""One call for all who ask for the same thing at the same time."""
+"""Callers who ask for the same thing at the same time share one call."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

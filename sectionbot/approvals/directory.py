@@ -25,7 +25,7 @@ class Directory(Protocol):
     """Each method raises SlackError when Slack cannot say."""
 
     async def person(self, user_id: str, groups: frozenset[str], max_age: timedelta) -> Person:
-        """The person, with those of `groups` that they are in."""
+        """Returns the person, with those of `groups` that they are in."""
 
     async def person_at_once(self, user_id: str, principals: Collection[str], max_age: timedelta) -> Person:
         """Returns the person for break-glass or Stop, without waiting behind other lookups.
@@ -37,10 +37,10 @@ class Directory(Protocol):
         """Whether Slack knows this email or user id."""
 
     async def viewer(self, user_id: str) -> Person:
-        """The person with all their groups. For what they are shown: it is too stale for a vote."""
+        """Returns the person with all their groups. The answer decides what they see, and is too old for a vote."""
 
     async def can_read(self, user_id: str, channel: str) -> bool:
         """Whether the person can open this channel, given by "#name" or id."""
 
     async def utc_offset(self, user_id: str) -> timedelta:
-        """Of the person's own clock."""
+        """Returns how far the person's own clock is ahead of UTC."""

@@ -10,6 +10,7 @@ from functools import partial
 import structlog
 
 from sectionbot.airflow_client.client import connect
+from sectionbot.bot.alerts import Alerts
 from sectionbot.bot.config.settings import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
 from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for
@@ -17,7 +18,6 @@ from sectionbot.bot.messages.card_links import link_next_card
 from sectionbot.bot.messages.outbox import Outbox
 from sectionbot.bot.messages.posting import Poster
 from sectionbot.bot.messages.rendering import Renderer
-from sectionbot.bot.monitoring.alerts import Alerts
 from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.metrics import LEADER, count_airflow_request
 from sectionbot.bot.pace import Pace
@@ -43,7 +43,7 @@ class Leader:
     pace: Pace
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Lead whenever the claim can be had, until `stop`."""
+        """Leads whenever this process can get the claim, until `stop` is set."""
         while not stop.is_set():
             if await self._take():
                 log.info("This process now watches Airflow and carries out releases")
@@ -55,7 +55,7 @@ class Leader:
 
     async def _lead(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as group:
-            # Renewed until the last step has finished, or another replica would repeat it.
+            # The claim is renewed until the last step has finished, or another replica would repeat it.
             renewing = group.create_task(self._renew())
             async with self._duties():
                 await stop.wait()
@@ -89,7 +89,7 @@ class Leader:
             yield
 
     async def loops(self, stack: AsyncExitStack) -> list[Loop]:
-        """What they hold open, and the trouble that they meet, ends with `stack`."""
+        """Builds the leader's loops. Closing `stack` closes their clients and forgets their troubles."""
         context, slack, workspace = self.parts.context, self.parts.slack, self.parts.workspace
         health, pace = self.health, self.pace
         poster = Poster(context.database, self.claim, slack, workspace, pace)
@@ -106,7 +106,7 @@ class Leader:
             Loop("timers", Timers(context, self.config, pace).step),
         ]
         for name, table in self.config.current.airflow.items():
-            # A client of its own, so that watching keeps to its budget and never delays a click.
+            # Watching has a client of its own, so that it keeps to its budget and never delays a click.
             client = connect(
                 table,
                 requests_per_second=pace.watch_requests_per_second,
@@ -120,7 +120,7 @@ class Leader:
             own = [
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
                 Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
-                Loop(f"patrolling {name}", ManualChanges(name, client, context, pace, watchlist).step),
+                Loop(f"finding manual changes in {name}", ManualChanges(name, client, context, pace, watchlist).step),
                 Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
             ]
             for loop in own:

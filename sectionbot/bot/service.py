@@ -12,11 +12,11 @@ import structlog
 
 from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld
 from sectionbot.approvals.directory import SlackError
+from sectionbot.bot.alerts import DatabaseWatch
 from sectionbot.bot.config.settings import ConfigError, SettingsFile, SlackSettings
 from sectionbot.bot.http_server import serve
 from sectionbot.bot.leader import Leader
 from sectionbot.bot.loops import Loop, LoopRunner, report
-from sectionbot.bot.monitoring.alerts import DatabaseWatch
 from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.logs import configure_logs
 from sectionbot.bot.monitoring.probes import DEFAULT_ADDRESSES, probes
@@ -35,7 +35,7 @@ log = structlog.get_logger()
 
 
 class CannotStart(SectionbotError):
-    """Something that no retry would mend."""
+    """The bot is set up wrongly, so trying again would not help."""
 
 
 class Bot:
@@ -51,7 +51,7 @@ class Bot:
         self._pace = pace or Pace()
 
     async def run(self) -> None:
-        """Until `stop` is set and the steps in hand have finished."""
+        """Runs until `stop` is set and the current steps have finished."""
         async with AsyncExitStack() as stack:
             parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack, self._pace))
             database = parts.context.database
@@ -112,7 +112,7 @@ class Bot:
         return self._pace.timers
 
     async def _hear_other_replicas(self, parts: Parts) -> None:
-        """Only for speed: the loops' timers find the same work."""
+        """This only saves time, because the loops would find the same work at their next step."""
         while True:
             try:
                 await parts.context.database.hear_other_replicas()
@@ -129,13 +129,13 @@ def serve_until_stopped(config: Path, pace: Pace | None = None) -> None:
         await bot.run()
 
     configure_logs()
-    # Or each full collection would go through all the imported modules, and hold up the clicks meanwhile.
+    # Without this, each full collection would go through all imported modules and delay the clicks.
     gc.freeze()
     asyncio.run(run())
 
 
 async def _check_start(parts: Parts, socket: Socket | None) -> None:
-    """Refuse what is set up wrongly. What is merely down may come back, and must not keep the rest waiting."""
+    """Refuses a wrong set-up. A service that is only down may come back, so the bot starts without it."""
 
     async def airflow(name: str) -> None:
         try:

@@ -31,7 +31,7 @@ class _WithoutSlack:
 
 
 WITHOUT_SLACK = cast(Directory, _WithoutSlack())
-"""For commands on the bot's host."""
+"""Commands on the bot's host use this directory, which never asks Slack."""
 
 
 @dataclass(frozen=True)

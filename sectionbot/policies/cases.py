@@ -91,7 +91,7 @@ class Explanation:
     policy: Policy | None
     person: Person
     verdicts: dict[str, Refusal | None]
-    """By the config key of each rule that was asked."""
+    """Each rule that was asked has an answer here, under its config key."""
     quorum: Quorum | None = None
     step: gate.Step | None = None
 

@@ -13,7 +13,7 @@ def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundM
     used: set[str] = set()
     for airflow, found in markers.items():
         if found is None:
-            yield warning(f"The markers of {airflow} were not checked.", "Mend that Airflow's failures above.")
+            yield warning(f"The markers of {airflow} were not checked.", "Fix that Airflow's failures above.")
         elif not found:
             fix = "Add an OnDemandSectionOperator to a Dag. If there is one, look at Airflow's import errors."
             yield warning(f"{airflow} has no marker.", fix)

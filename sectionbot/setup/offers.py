@@ -70,7 +70,7 @@ class OfferWithHistory(OfferRecord):
 
 
 async def list_offers(database: Database, filters: OfferFilters, limit: int) -> tuple[list[OfferRecord], int]:
-    """The newest that match, and how many more there are."""
+    """Returns the newest offers that match, and how many more there are."""
     candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(
         Offer.state.in_([state for state in State if {state, shown(state)} & {*filters.states}])
     )

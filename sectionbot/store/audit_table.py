@@ -19,7 +19,7 @@ class AuditRow(Base):
     hash: Mapped[str] = mapped_column(String(64))
 
 
-# For the migration, by dialect. These stop accidents; the hash chain shows what a database's owner does on purpose.
+# The first migration adds these triggers. They stop accidents, and the hash chain shows deliberate changes.
 APPEND_ONLY = {
     "sqlite": [
         f"CREATE TRIGGER audit_log_no_{change} BEFORE {change} ON audit_log "

@@ -22,10 +22,10 @@ class ClaimLost(SectionbotError):
 
 class Claim(Protocol):
     async def take(self) -> bool:
-        """Take the claim if it is free, or renew it. False if another has held it since the last call."""
+        """Takes the claim if it is free, or renews it. Returns False if another has held it since the last call."""
 
     async def confirm(self, session: AsyncSession) -> None:
-        """Raise ClaimLost unless the claim still holds."""
+        """Raises ClaimLost unless the claim still holds."""
 
     async def give_up(self) -> None: ...
 

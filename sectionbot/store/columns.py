@@ -26,5 +26,5 @@ class Json(TypeDecorator[Any]):
 
 
 def words(kind: type[StrEnum]) -> Enum:
-    """Plain text in the database, so that a new word needs no migration."""
+    """Stores an enum as plain text, so that a new value needs no migration."""
     return Enum(kind, native_enum=False, length=32, values_callable=lambda members: [m.value for m in members])

@@ -128,11 +128,11 @@ class Database:
         return moment
 
     async def evict_stalled_writer(self, session: AsyncSession) -> None:
-        """End the session of a replica that was paused or cut off while it held the write lock. PostgreSQL only."""
+        """Ends the session of a replica that was paused or cut off while it held the write lock. PostgreSQL only."""
         await session.execute(_EVICT_STALLED_WRITER, {"stalled": STALLED_WRITER})
 
     async def hear_other_replicas(self) -> None:
-        """Call `on_commit` for the commits of other processes too, until the connection is lost. PostgreSQL only."""
+        """Calls `on_commit` for the commits of other processes too, until the connection is lost. PostgreSQL only."""
         async with self.autocommit() as session:
             connection = await session.connection()
             driver: Any = (await connection.get_raw_connection()).driver_connection
@@ -153,7 +153,7 @@ class Database:
             listener()
 
     async def migrate(self) -> None:
-        # Loaded before the lock is taken, or a slow import would count as a stalled writer.
+        # Alembic is loaded before the lock is taken, or a slow import would count as a stalled writer.
         from sectionbot.store.upgrading import upgrade
 
         async with self.transaction() as session:

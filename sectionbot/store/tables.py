@@ -100,7 +100,7 @@ class Offer(Base):
     proposals: Mapped[list["Proposal"]] = relationship(
         lazy="joined", cascade="all, delete-orphan", order_by="Proposal.id"
     )
-    """Those that were carried out, and last the one that awaits votes, if any."""
+    """The proposals that were carried out come first, then the one that awaits votes, if there is one."""
     attempts: Mapped[list["Attempt"]] = relationship(
         lazy="selectin", cascade="all, delete-orphan", order_by="Attempt.id"
     )
@@ -170,7 +170,7 @@ class Proposal(Base):
 
     @property
     def approvers(self) -> list[Person]:
-        """Those whose votes satisfied the policy. A retry by one approver has none."""
+        """Returns the people whose votes satisfied the policy. A retry by one approver has none."""
         return [vote.person for vote in self.votes if vote.counted]
 
 
@@ -269,17 +269,17 @@ class Post(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     created_at: Mapped[datetime]
     due_at: Mapped[datetime | None] = mapped_column(index=True)
-    """None when Slack is up to date."""
+    """This is None when Slack is up to date."""
     not_before: Mapped[datetime | None]
-    """Set when Slack has refused it."""
+    """This is set when Slack has refused the message."""
     posting_since: Mapped[datetime | None]
-    """Set before the first try, after which the message may exist whatever Slack answered."""
+    """This is set before the first try. From then on the message may exist, whatever Slack answered."""
     channel_id: Mapped[str | None]
     ts: Mapped[str | None]
 
     @classmethod
     def is_due(cls, now: datetime) -> ColumnElement[bool]:
-        # Not compared with `now`: the replica that set `due_at` may have a clock that is ahead.
+        # `due_at` is not compared with `now`, because the replica that set it may have a clock that is ahead.
         return cls.due_at.is_not(None) & (cls.not_before.is_(None) | (cls.not_before <= now))
 
 
@@ -305,7 +305,7 @@ class Notice(Post):
     topic: Mapped[Topic] = mapped_column(words(Topic))
     offer_id: Mapped[str | None] = mapped_column(ForeignKey("offers.id"))
     channel: Mapped[str | None]
-    """None for the thread of the offer's card."""
+    """This is None for a reply in the thread of the offer's card."""
     mentions: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
     facts: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
 

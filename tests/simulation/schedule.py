@@ -30,7 +30,7 @@ MOST_CALM_ROUNDS = 25
 WATCH = ("Airflow sim", "reading runs of sim")
 POST = ("posting cards", "editing cards", "posting notices")
 JOBS = ("intents",)
-CHORES = ("timers", "patrolling sim", "linking cards in sim", "looking for deleted cards")
+CHORES = ("timers", "finding manual changes in sim", "linking cards in sim", "looking for deleted cards")
 # Mostly what the card offers, and now and then a button of an older card.
 DEEDS = {
     State.WAITING: [people.vote] * 4

@@ -18,9 +18,9 @@ from sectionbot.store.tables import Offer
 class Viewer:
     person: Person
     policies: tuple[Policy, ...]
-    """All that are in force, in order."""
+    """These are all the policies in force, in the order of the file."""
     visible: frozenset[str]
-    """The names of those whose offers this person may see."""
+    """This person may see the offers of the policies with these names."""
 
     @property
     def scope(self) -> ColumnElement[bool]:
@@ -51,7 +51,7 @@ async def viewer_of(context: Context, user_id: str) -> Viewer:
 
 
 def policies_of_dag(policies: Iterable[Policy], airflow: str, dag_id: str) -> Iterator[Policy]:
-    """Those that can be the first match for some section of the Dag."""
+    """Yields the policies that can be the first match for some section of the Dag."""
     for policy in policies:
         if matches_any(dag_id, policy.dags) and matches_any(airflow, policy.airflows):
             yield policy

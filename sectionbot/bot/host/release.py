@@ -61,7 +61,7 @@ async def _see_it_through(context: Context, offer: Offer) -> Offer:
         return await verdict_on(context, offer, VERDICT_WITHIN)
 
     async def renew() -> float:
-        # Once lost it stays lost, so that no write follows.
+        # A lost claim is not taken again, so that no write follows.
         return pace.timers if await claim.take() else VERDICT_WITHIN * 2
 
     try:

@@ -1,1 +1,1 @@
-"""Health checks, metrics, logs and alerts for the operators."""
+"""Health checks, metrics and logs."""

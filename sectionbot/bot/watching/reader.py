@@ -120,7 +120,7 @@ class Reader:
     ) -> RunSnapshot:
         """Adds what is new to the last snapshot. When nothing is, it returns that same object."""
         holds = last.holds
-        # What moves is not held, so a running section is asked about only once it stands still.
+        # A run that moves has no holds, so Airflow is asked for them only once the run stands still.
         if holds or (watched.released and not moved and not watched.found_no_hold):
             holds = await read_holds(self._client, run)
             watched.found_no_hold = not holds
@@ -141,7 +141,7 @@ def _has_only_advanced(last: RunSnapshot, instances: Sequence[TaskInstance]) -> 
 
 
 def _is_at_rest(snapshot: RunSnapshot, watched: Watched) -> bool:
-    """The poll reports when a queued run starts."""
+    """A queued run needs no further look, because the poll reports when it starts."""
     return (snapshot.ended or snapshot.run.state == "queued") and not watched.released
 
 

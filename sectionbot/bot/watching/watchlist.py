@@ -14,7 +14,7 @@ from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey
 
 REMEMBERED = 50_000
-# In poll intervals.
+# These times are counted in poll intervals.
 MARKER_ENDS_WITHIN = 5
 RUN_ENDS_WITHIN = 2
 SLOWEST_LOOK = 20
@@ -28,13 +28,13 @@ class Watched:
     due: float
     changed_at: float
     run: DagRun | None = None
-    """As last polled. None has the reader fetch it."""
+    """The run as the last poll showed it. When this is None, the reader fetches it."""
     snapshot: RunSnapshot | None = None
-    """The last one that was observed."""
+    """The last snapshot that the offers were brought in line with."""
     released: bool = False
     """A section of it is running, so its card follows every change."""
     found_no_hold: bool = False
-    """Airflow was asked for stalls, and had none, since its tasks last changed."""
+    """Airflow has been asked for holds since the run's tasks last changed, and had none."""
 
     @property
     def has_ended(self) -> bool:
@@ -99,7 +99,7 @@ class Watchlist:
         return min((each.due - now for each in self.watched.values()), default=self._interval * SLOWEST_LOOK)
 
     def look_again_at(self, watched: Watched) -> float:
-        """The longer nothing has changed, the less often."""
+        """Returns the time of the next look. The longer a run has not changed, the later that is."""
         now, last = self.clock(), watched.snapshot
         if last and self._is_lively(watched, MARKER_ENDS_WITHIN) and (looks := _looks_for_a_marker(last)):
             return now + self._interval / looks
@@ -108,7 +108,7 @@ class Watchlist:
         return now + min(max(self._interval, quiet / 10), self._interval * SLOWEST_LOOK)
 
     def ending(self) -> list[RunKey]:
-        """The runs whose card is due with the scheduler's next round."""
+        """Returns the runs that the scheduler will end in its next round, whose cards are then due."""
         lively = (each for each in self.watched.values() if self._is_lively(each, RUN_ENDS_WITHIN))
         return [each.key for each in lively if each.card_waits_for_the_end]
 
@@ -121,7 +121,7 @@ class Watchlist:
 
 
 def _looks_for_a_marker(last: RunSnapshot) -> int:
-    """How many in a poll interval catch the last marker ahead of its run's end. Zero while other tasks work."""
+    """Returns how many looks in a poll interval find the last marker before its run ends, or 0 while other tasks work."""
     unfinished = [each for each in last.instances if each.state not in states.FINISHED]
     busy = [each for each in unfinished if each.state]
     if len(last.instances) > PAGE_SIZE or not any(map(is_marker, unfinished)) or not all(map(is_marker, busy)):

@@ -4,6 +4,7 @@ import secrets
 from datetime import datetime
 from email.utils import format_datetime
 from functools import partial
+from importlib import metadata
 
 from aiohttp import web
 
@@ -26,7 +27,7 @@ class FakeAirflow:
         self.version = version
         self.automatic = automatic
         self.page_limit = 100
-        self.providers = [{"package_name": "sectionbot", "version": "0.1.0"}]
+        self.providers = [{"package_name": "sectionbot", "version": metadata.version("sectionbot")}]
         self.clock = Clock()
         self.dags = {}
         self.events = []
