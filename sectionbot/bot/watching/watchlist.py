@@ -121,7 +121,7 @@ class Watchlist:
 
 
 def _looks_for_a_marker(last: RunSnapshot) -> int:
-    """Returns how many looks in a poll interval find the last marker before its run ends, or 0 while other tasks work."""
+    """Returns how many looks in a poll interval find the last marker before its run ends, or 0 while tasks work."""
     unfinished = [each for each in last.instances if each.state not in states.FINISHED]
     busy = [each for each in unfinished if each.state]
     if len(last.instances) > PAGE_SIZE or not any(map(is_marker, unfinished)) or not all(map(is_marker, busy)):

@@ -1,9 +1,10 @@
 """Reading a run afresh while a person or a job waits for it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from sectionbot.airflow_client.errors import AirflowUnreachable, NotFound
+from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.observing import known_offers, observe
@@ -38,6 +39,6 @@ async def refresh_run(
     raise AirflowUnreachable("The run kept changing while it was read. Try again.")
 
 
-async def snapshot_for(work: Work) -> RunSnapshot:
+async def snapshot_for(work: Work, instances: Sequence[TaskInstance] | None = None) -> RunSnapshot:
     """Reads the run for a job, which brings its own offer in line itself."""
-    return (await work.context.runs.read(work.airflow, RunKey.of(work.offer))).snapshot
+    return (await work.context.runs.read(work.airflow, RunKey.of(work.offer), instances=instances)).snapshot

@@ -58,7 +58,7 @@ async def check_landing(work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
     # If there was nothing to clear, the task instances cannot show that the unlock happened.
     provable = intent.stage is Stage.CLEARING or (has_instances and await _is_unlocked(work))
     shows = provable and work.clearing.shows_in(instances)
-    doubt = shows and may_be_anothers(work, await snapshot_for(work))
+    doubt = shows and intent.job is not Job.AGAIN and may_be_anothers(work, await snapshot_for(work, instances))
     found = landing(shows=shows, may_be_anothers=doubt, may_still_land=may_still_land)
     if found is Landing.NOT_LANDED and intent.job is Job.RELEASE and await _lock_again(work):
         # Until the lock, anybody's clear would have run the section.
@@ -72,7 +72,7 @@ def may_be_anothers(work: Work, snapshot: RunSnapshot) -> bool:
 
     If our clear were still to come, it would run the section again on the release of the marker's next offer.
     """
-    return work.intent.job is not Job.AGAIN and snapshot.manifest(work.offer.address, work.offer.manifest_id) is None
+    return snapshot.manifest(work.offer.address, work.offer.manifest_id) is None
 
 
 async def lock_leftover(work: Work) -> None:
