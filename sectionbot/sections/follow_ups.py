@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
-from sectionbot.sections.instances import Key, Position
+from sectionbot.sections.instances import Position
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.planning import Plan
 from sectionbot.sections.preview import Line
@@ -17,7 +17,7 @@ def retry_clearing(
     snapshot: RunSnapshot,
     address: MarkerAddress,
     manifest: Manifest,
-    chosen: Collection[Key | Position] | None = None,
+    chosen: Collection[Position] | None = None,
     *,
     cleared: Clearing | None = None,
 ) -> Clearing:
@@ -33,8 +33,7 @@ def retry_clearing(
     failed = [
         instance
         for instance in snapshot.around(address, manifest, reach(manifest, cleared))
-        if instance.state == states.FAILED
-        and (picked is None or not picked.isdisjoint((instance.key, instance.position)))
+        if instance.state == states.FAILED and (picked is None or instance.position in picked)
     ]
     return Clearing.of(snapshot.run, snapshot.plan(address, manifest, failed).instances, graph=manifest.graph)
 

@@ -25,7 +25,7 @@ async def retry_one_index_then_the_rest(trial):
     assert [failed.label for failed in progress.failed] == ["load[eu]", "load[asia]"]
     assert progress.started < progress.ended
     trial.untell("fail", "load[0]", "load[2]")
-    assert await offer.retry([("load", 2), ("load", 1)]) == ("load[2]+", "load[2]")
+    assert await offer.retry([("load", 2, 0), ("load", 1, 0)]) == ("load[2]+", "load[2]")
     assert await offer.outcome() == "failed"
     assert await offer.retry() == ("load[0]+ reduce", "load[0] reduce")
     assert await offer.outcome() == "succeeded"

@@ -1,13 +1,12 @@
 """The real bot releases, retries and stops a task loop on the real Airflow. It needs Airflow 3.4."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
-from sectionbot.demo.slack import SlackStandIn
 from tests.scenarios.test_on_real_airflow import Story
-from tests.support.world import World, policy
+from tests.support.real_world import real_world
+from tests.support.world import policy
 
 pytestmark = pytest.mark.airflow
 
@@ -54,12 +53,9 @@ TRAINED = ["train.work@1", "train.work@2", "train.work@3"]
 @pytest.fixture
 async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "looping", DAGS, ["looping"])
-    account = SimpleNamespace(url=airflow.url, username="op", password=airflow.passwords["op"])
-    async with SlackStandIn(rate_limits=False) as slack:
-        world = World(tmp_path, slack, account)
+    async with real_world(tmp_path, airflow) as world:
         await world.start(policy(dags='["looping"]'), poll=0.5, poll_while_ending=0.5, slow_checks=2, sweep=60)
         yield world
-        await world.close()
 
 
 def passes(*numbers):
@@ -86,5 +82,8 @@ async def stop_in_the_second_pass(story):
 
 async def test_a_loop_is_released_retried_and_stopped(world, airflow):
     plots = retry_a_failed_pass, stop_in_the_second_pass
-    await asyncio.gather(*(plot(Story(world, airflow, "looping")) for plot in plots))
-    assert await world.audit("irregularity") == []
+    stories = {plot: Story(world, airflow, "looping") for plot in plots}
+    await asyncio.gather(*(plot(story) for plot, story in stories.items()))
+    # The bot also sees the runs that other tests left on this Airflow.
+    irregular = {entry.run_id for entry in await world.audit("irregularity")}
+    assert irregular.isdisjoint(story.run_id for story in stories.values())
