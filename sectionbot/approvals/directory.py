@@ -20,6 +20,11 @@ class SlackError(SectionbotError):
         self.uncertain = uncertain
         self.retry_after = retry_after
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same call may work later, without anybody changing anything."""
+        return self.uncertain or bool(self.retry_after)
+
 
 class Directory(Protocol):
     """Each method raises SlackError when Slack cannot say."""

@@ -22,6 +22,8 @@ from sectionbot.store.tables import Card, Intent, Notice, Offer
 
 # An offer is soon past these states, so its card is edited only if it stays in one.
 _PASSING_STATES = (State.APPROVED, State.RELEASING, State.RUNNING)
+# A notice with this fact follows a changed `operators_channel`.
+FOR_OPERATORS = {"audience": "operators"}
 
 
 def stable_id(*parts: object) -> str:
@@ -156,7 +158,7 @@ class Transaction:
 
     async def tell_operators(self, topic: Topic, key: object, **facts: str) -> bool:
         channel = self.context.config().operators_channel
-        return await self.notify(topic, key, offer=None, channel=channel, mentions=(), **facts)
+        return await self.notify(topic, key, offer=None, channel=channel, mentions=(), **facts, **FOR_OPERATORS)
 
 
 @asynccontextmanager

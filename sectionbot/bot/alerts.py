@@ -64,8 +64,11 @@ class DatabaseWatch:
     async def _post(self, topic: Topic, facts: dict[str, str], *, told: bool) -> None:
         channel = self._parts.context.config().operators_channel
         message = notice_message(Notice(topic=topic, facts=facts), None, (), self._parts.links)
+        workspace = self._parts.workspace
         try:
-            if channel and (channel_id := await self._parts.workspace.channel_id(channel)):
+            if channel and (
+                channel_id := workspace.names.last_known.get(channel) or await workspace.channel_id(channel)
+            ):
                 await self._parts.slack.chat_postMessage(channel=channel_id, text=message.text, blocks=message.blocks)
         except SlackError as error:
             if error.retry_after:

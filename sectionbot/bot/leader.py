@@ -21,6 +21,7 @@ from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.metrics import LEADER, count_airflow_request
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack.name_checks import NameChecks
 from sectionbot.bot.timers import Timers
 from sectionbot.bot.watching.manual_changes import ManualChanges
 from sectionbot.bot.watching.poller import Poller
@@ -95,6 +96,7 @@ class Leader:
         poster = Poster(context.database, self.claim, slack, workspace, pace)
         outbox = Outbox(context, Renderer(context, workspace, self.parts.links), poster, health, pace)
         dispatcher = await stack.enter_async_context(Dispatcher(context, self.claim, health, pace))
+        name_checks = NameChecks(context, workspace, health, pace)
         loops = [
             dispatcher.loop,
             Loop("posting cards", outbox.post_card, after_commit=AT_ONCE),
@@ -102,6 +104,7 @@ class Leader:
             Loop("editing cards", outbox.edit_card, after_commit=SOON),
             Loop("posting notices", outbox.post_notice, after_commit=SOON),
             Loop("looking for deleted cards", outbox.check_card),
+            Loop("checking names", name_checks.step),
             Loop("telling of trouble", Alerts(context, health, pace).step),
             Loop("timers", Timers(context, self.config, pace).step),
         ]
@@ -129,6 +132,7 @@ class Leader:
             health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
         stack.callback(health.polled_at.clear)
         stack.callback(outbox.forget_trouble)
+        stack.callback(name_checks.forget_trouble)
         for loop in loops:
             stack.callback(health.worked, loop.name)
         return loops

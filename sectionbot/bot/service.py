@@ -149,7 +149,7 @@ async def _check_start(parts: Parts, socket: Socket | None) -> None:
         try:
             await call
         except SlackError as error:
-            if not (error.uncertain or error.retry_after):
+            if not error.may_pass:
                 raise CannotStart(f"Slack refuses {variable}: {error.code}.") from error
             log.warning("Slack does not answer yet", error=str(error))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn, cast
 
@@ -15,6 +15,7 @@ from sectionbot.bot.config.settings import Settings, SlackSettings
 from sectionbot.bot.monitoring.metrics import count_airflow_request
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.client import SlackClient
+from sectionbot.bot.slack.names import Names
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.sections.wording import word_line
 from sectionbot.store.database import Database
@@ -63,8 +64,9 @@ async def open_parts(
 ) -> AsyncIterator[Parts]:
     async with aiohttp.ClientSession() as session:
         slack = SlackClient(slack_settings, session)
-        workspace = Workspace(slack, pace)
-        async with open_context(settings, workspace) as context:
+        async with open_context(settings, WITHOUT_SLACK) as without_slack:
+            workspace = Workspace(slack, pace, Names(without_slack.database))
+            context = replace(without_slack, directory=workspace)
             yield Parts(
                 context,
                 slack,

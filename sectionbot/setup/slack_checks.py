@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -14,12 +15,18 @@ from sectionbot.bot.config.settings import ConfigError, Settings, SlackSettings
 from sectionbot.bot.slack.app_manifest import BOT_SCOPES
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.installation import FOR_EVER
+from sectionbot.bot.slack.name_checks import channels_of, groups_of
+from sectionbot.bot.slack.names import Names
 from sectionbot.bot.slack.workspace import Workspace
+from sectionbot.errors import SectionbotError
 from sectionbot.policies.authors import SERVICE_ACCOUNT, Authors
 from sectionbot.policies.people import Person, Standing, is_group
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.quorum import quorum
 from sectionbot.setup.checks import Check, failure, passed, warning
+from sectionbot.setup.database import Schema, schema_of
+from sectionbot.store.database import Database
+from sectionbot.store.queries.slack_names import bound_ids
 from sectionbot.views.blocks import counted
 from sectionbot.views.policy_wording import word_missing
 
@@ -57,11 +64,13 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
             yield failure(f"The app lacks the scopes {', '.join(missing)}.", fix)
             return
         yield passed("The app has every scope that it needs.")
-        workspace = Workspace(slack)
+        workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
         try:
-            for channel in _channels(settings):
+            for channel in channels_of(settings):
                 yield await _patiently(partial(_check_channel, slack, workspace, channel, identity["user"]))
             async for check in _check_people(workspace, settings):
+                yield check
+            async for check in _check_names(workspace, settings):
                 yield check
         except SlackError as error:
             yield failure(str(error), f"Run this again. {REACH}")
@@ -81,18 +90,36 @@ async def _check_delivery(slack: SlackClient, tokens: SlackSettings) -> Check:
 
 
 def _refused(variable: str, error: SlackError, fix: str) -> Check:
-    if error.uncertain or error.retry_after:
+    if error.may_pass:
         return failure(str(error), REACH)
     return failure(f"Slack refuses {variable}: {error.code}.", fix)
 
 
-def _channels(settings: Settings) -> Iterator[str]:
-    return filter(None, dict.fromkeys((*(policy.channel for policy in settings.policy), settings.operators_channel)))
+async def _bound_ids(url: str) -> dict[str, str]:
+    """Reads what the names mean to the bot. The check of the database reports any fault."""
+    with suppress(SectionbotError):
+        async with aclosing(Database(url)) as database:
+            if await schema_of(database) is Schema.CURRENT:
+                return await bound_ids(database)
+    return {}
+
+
+async def _check_names(workspace: Workspace, settings: Settings) -> AsyncIterator[Check]:
+    groups, ids = groups_of(settings), await workspace.names.ids()
+    listed = await _patiently(partial(workspace.listed, FOR_EVER, with_groups=bool(groups)))
+    for name in (*channels_of(settings), *sorted(groups)):
+        meant = listed.get(ids.get(name, ""))
+        if meant and meant.name != name:
+            fix = f"Replace {name} with {await workspace.names.spelling(meant)} in the config."
+            yield warning(f"{name} has been renamed to {meant.name}, and the bot goes on using it.", fix)
+        if name in ids and name in listed and listed[name].id != ids[name]:
+            text = f"What is now called {name} in Slack is not what the config means by it."
+            yield warning(text, f"To use the new one, write its id, {listed[name].id}.")
 
 
 async def _check_channel(slack: SlackClient, workspace: Workspace, channel: str, bot: str) -> Check:
     channel_id = await workspace.channel_id(channel)
-    if channel_id is None or channel_id not in (await workspace.channels()).values():
+    if channel_id is None or channel_id not in await workspace.channels():
         return failure(f"The bot is not in {channel}, or there is no such channel.", f"In it, type /invite @{bot}")
     if (await slack.conversations_info(channel=channel_id))["channel"].get("is_archived"):
         return failure(f"{channel} is archived.", "Unarchive it, or name another channel.")

@@ -123,5 +123,6 @@ class Topic(StrEnum):
     NO_POLICY = "no_policy"
     UNREADABLE_MANIFEST = "unreadable_manifest"
     BROKEN_CONFIG = "broken_config"
+    RENAMED = "renamed"
     TROUBLE = "trouble"
     RECOVERY = "recovery"

@@ -34,6 +34,10 @@ _TEXTS = {
         "and stays locked. {cause}"
     ),
     Topic.BROKEN_CONFIG: ":warning: The config file is broken, so the last good one stays in force. {error}",
+    Topic.RENAMED: (
+        ":label: {old} has been renamed to {new}, and the bot goes on using it. Replace {old} with {spelling} in the "
+        "config. If you mean another one that takes the name {old}, write its id."
+    ),
     Topic.TROUBLE: ":warning: sectionbot has had trouble with {part} since {since}. {error}",
     Topic.RECOVERY: ":white_check_mark: The trouble with {part} is over.",
 }

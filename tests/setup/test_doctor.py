@@ -5,6 +5,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from sectionbot.store.database import Database
+from sectionbot.store.queries.slack_names import bind
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
@@ -216,3 +217,15 @@ async def test_postgresql_and_a_user_who_may_not_create_tables(world, doctor, po
     postgres.run("psql", world.database_url, "-c", revoke)
     world.database_url = world.database_url.replace("postgres@", "doctor_reader@")
     assert_told(await doctor(policy()), "may not create tables")
+
+
+async def test_names_mean_what_they_mean_to_the_bot(world, doctor):
+    async with aclosing(Database(world.database_url)) as database:
+        await database.migrate()
+        await bind(database, {"#deploys": world.channel.id, "@approvers": world.approvers.id})
+    assert await doctor() == []
+    world.slack.rename(world.channel, "releases")
+    world.slack.rename(world.approvers, "releasers")
+    new = world.slack.add_channel("deploys")
+    expected = "Replace #deploys with #releases", f"write its id, {new.id}", "Replace @approvers with @releasers"
+    assert_told(await doctor(), *expected)

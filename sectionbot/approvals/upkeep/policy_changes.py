@@ -15,7 +15,7 @@ from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN
-from sectionbot.store.tables import Card, Offer
+from sectionbot.store.tables import Offer
 
 
 async def adopt_policies(context: Context) -> None:
@@ -76,6 +76,5 @@ async def _apply_policy(tx: Transaction, offer: Offer) -> None:
     offer.expires_at = expires_at(policy, offer.proposal.created_at) if policy else None
     if offer.announced_at:
         await announce(tx, offer)
-    if policy and offer.card_id and (card := await tx.session.get_one(Card, offer.card_id)).posting_since is None:
-        card.channel = policy.channel
+    # Drawing the card again also moves it, if the policy names another channel.
     await tx.touch(offer, urgent=False)

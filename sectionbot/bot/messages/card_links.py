@@ -26,7 +26,7 @@ async def link_next_card(context: Context, slack: SlackClient, airflow: str, pac
         if isinstance(error, AirflowUnreachable):
             raise
     except SlackError as error:
-        if error.uncertain or error.retry_after:
+        if error.may_pass:
             raise
     await outbox.mark_linked(context.database, offer)
     return pace.timers

@@ -8,11 +8,13 @@ import structlog
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.notify.moving import move_card, move_notice
 from sectionbot.approvals.notify.reminders import drop_if_stale
 from sectionbot.bot.messages.posting import Poster, digest
 from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack.name_checks import channels_of
 from sectionbot.errors import SectionbotError
 from sectionbot.store.queries import outbox
 from sectionbot.store.tables import Card, Notice
@@ -61,6 +63,8 @@ class Outbox:
             return min(busy.values(), default=self._pace.timers)
         try:
             message = await self._renderer.card(card)
+            if await move_card(self._context, card):
+                return 0
             if await self._poster.post(card, card.channel, message):
                 await self._shown(card, message)
             log.info("Posted a card", offer=card.id, channel=card.channel)
@@ -86,6 +90,12 @@ class Outbox:
             return early
         try:
             message = await self._renderer.card(card)
+            if await move_card(self._context, card):
+                return 0
+            if await self._poster.must_move(card):
+                self._edits_spent_until = now + owed + each
+                await self._poster.move(card)
+                return 0
             if digest(message) != card.digest:
                 self._edits_spent_until = now + owed + each
                 # If the answer is lost, what Slack shows is unknown.
@@ -112,21 +122,35 @@ class Outbox:
             self._health.worked(channel)
 
     async def post_notice(self) -> float:
+        self._forget_former_channels()
         busy = self._poster.busy_channels()
         found = await outbox.notice_to_post(self._context.database, busy)
         if found is None:
             return min(busy.values(), default=self._pace.timers)
-        notice, where, thread = found
-        if await drop_if_stale(self._context, notice):
+        notice, where, card = found
+        if await drop_if_stale(self._context, notice) or await move_notice(self._context, notice, card):
             return 0
+        parent = None if notice.channel else card
         try:
+            if parent and await self._poster.must_move(parent):
+                await outbox.make_due(self._context.database, parent)
+                await self._poster.put_off(notice, self._pace.retry)
+                return 0
             if notice.ts is None:
-                await self._poster.post(notice, where, await self._renderer.notice(notice), thread)
+                await self._poster.post(
+                    notice, where, await self._renderer.notice(notice), parent.ts if parent else None
+                )
             await self._poster.store(notice, due_at=None)
             self._health.worked(where)
         except Exception as error:
             await self._failed(notice, where, error)
         return 0
+
+    def _forget_former_channels(self) -> None:
+        """No write will show that the trouble with a channel is over once the config no longer names it."""
+        for channel in self._troubled.difference(channels_of(self._context.config())):
+            self._troubled.remove(channel)
+            self._health.worked(channel)
 
     async def _shown(self, card: Card, message: Message) -> None:
         await outbox.mark_shown(self._context.database, card, digest(message))

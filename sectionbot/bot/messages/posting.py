@@ -15,6 +15,7 @@ from sectionbot.store.database import Database
 from sectionbot.store.queries import outbox
 from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Block, Message
+from sectionbot.views.moved import MOVED
 
 # Our clock and Slack's may differ.
 SEARCH_MARGIN = timedelta(minutes=30)
@@ -45,9 +46,9 @@ class Poster:
     async def post(self, post: Card | Notice, channel: str, message: Message, thread: str | None = None) -> bool:
         """Posts the message and stores its address on `post`. Returns False if an earlier try had already posted it."""
         self._free_at[channel] = asyncio.get_running_loop().time() + self._pace.between_posts
-        channel_id = (post.posting_since and post.channel_id) or await self._workspace.channel_id(channel)
-        if channel_id is None:
-            raise SlackError("chat.postMessage", "not_in_channel")
+        channel_id = await self._channel_id(channel)
+        if post.posting_since and post.channel_id != channel_id and await self._landed_in_old_channel(post, thread):
+            return False
         earlier_try, now = post.posting_since, datetime.now(UTC)
         ts = await self._find(post, channel_id, thread, earlier_try) if earlier_try else None
         if ts := ts or (None if thread else (await self._recent(channel_id)).get(post.id)):
@@ -84,13 +85,30 @@ class Poster:
             )
         except SlackError as error:
             # Slack does not document its answer for a tombstone, so any other refusal is looked into.
-            refused = not (error.uncertain or error.retry_after or error.code == "message_not_found")
+            refused = not (error.may_pass or error.code == "message_not_found")
             if not (refused and await self.is_deleted(card)):
                 raise
         else:
             if not _is_tombstone(answer.get("message") or {}):
                 return
         raise SlackError("chat.update", "message_not_found")
+
+    async def must_move(self, card: Card) -> bool:
+        """Whether the card was posted in another channel than its own. A renamed channel is still the same one."""
+        return card.channel_id != await self._channel_id(card.channel)
+
+    async def move(self, card: Card) -> None:
+        """Leaves a note in the card's place, and has the card posted in its own channel."""
+        assert card.channel_id and card.ts
+        await self.store(card, digest=None)
+        try:
+            await self._slack.chat_update(channel=card.channel_id, ts=card.ts, text=MOVED.text, blocks=MOVED.blocks)
+        except SlackError as error:
+            # An archived channel takes no edit, and that must not keep the card there.
+            if error.may_pass:
+                raise
+        self._already_there.get(card.channel_id, {}).pop(card.id, None)
+        await outbox.forget_message(self._database, self._claim, card)
 
     async def is_deleted(self, card: Card) -> bool:
         """Returns False when Slack cannot say."""
@@ -116,7 +134,27 @@ class Poster:
     async def try_later(self, post: Card | Notice, error: SlackError) -> None:
         # A post whose answer was lost may need a moment to show in the channel's history.
         pause = error.retry_after or self._pace.retry * (2 if error.uncertain else REFUSED_PAUSE_FACTOR)
-        await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=pause))
+        await self.put_off(post, pause)
+
+    async def put_off(self, post: Card | Notice, seconds: float) -> None:
+        await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=seconds))
+
+    async def _channel_id(self, channel: str) -> str:
+        if (channel_id := await self._workspace.channel_id(channel)) is None:
+            raise SlackError("chat.postMessage", "not_in_channel")
+        return channel_id
+
+    async def _landed_in_old_channel(self, post: Card | Notice, thread: str | None) -> bool:
+        """Settles a try whose answer was lost before the channel changed. A card that did land is moved afterwards."""
+        assert post.channel_id and post.posting_since
+        try:
+            ts = await self._find(post, post.channel_id, thread, post.posting_since)
+        except SlackError as error:
+            if error.may_pass:
+                raise
+            ts = None
+        await (self.store(post, ts=ts, not_before=None) if ts else self.store(post, posting_since=None))
+        return ts is not None
 
     async def _recent(self, channel_id: str) -> dict[str, str]:
         """Returns the posts that were in the channel when this process began to lead. A restore forgets some."""

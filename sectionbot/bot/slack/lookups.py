@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 from aiolimiter import AsyncLimiter
 from cachetools import LRUCache
 
+from sectionbot.bot.slack.names import Listed
+
 Value = TypeVar("Value")
 MOST_KEPT = 5000
 
@@ -83,10 +85,9 @@ async def all_pages(method: Callable[..., Awaitable[Any]], key: str, **arguments
             return items
 
 
-def by_id_and_name(named: list[tuple[str, str, Value]]) -> dict[str, Value]:
-    """Takes (id, name, value). A name that two workspaces use is left out, since either of them could be meant."""
+def by_id_and_name(listed: list[Listed]) -> dict[str, Listed]:
+    """A name that two workspaces use is left out, since either of them could be meant."""
     ids: dict[str, set[str]] = {}
-    for slack_id, name, _ in named:
-        ids.setdefault(name, set()).add(slack_id)
-    by_name = {name: value for _, name, value in named if len(ids[name]) == 1}
-    return by_name | {slack_id: value for slack_id, _, value in named}
+    for each in listed:
+        ids.setdefault(each.name, set()).add(each.id)
+    return {each.name: each for each in listed if len(ids[each.name]) == 1} | {each.id: each for each in listed}

@@ -14,6 +14,7 @@ from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.groups import Groups
 from sectionbot.bot.slack.installation import Installation
 from sectionbot.bot.slack.lookups import SharedLookup, all_pages, by_id_and_name
+from sectionbot.bot.slack.names import Named, Names
 from sectionbot.policies.people import Person, Standing, is_email, is_group
 from sectionbot.policies.policy import Policy
 from sectionbot.text import normalised
@@ -25,16 +26,18 @@ UNPACED = Pace(between_group_lists=0, account_calls_in_a_rush=None)
 @dataclass(frozen=True)
 class _Channel:
     id: str
+    name: str
     public: bool
 
 
 class Workspace:
-    def __init__(self, slack: SlackClient, pace: Pace = UNPACED) -> None:
+    def __init__(self, slack: SlackClient, pace: Pace = UNPACED, names: Names | None = None) -> None:
+        self.names = names or Names()
         self._slack = slack
         self._pace = pace
         self._installation = Installation(slack)
         self._accounts = Accounts(slack, self._installation, pace.account_calls_in_a_rush)
-        self._groups = Groups(slack, self._installation, pace.between_group_lists)
+        self._groups = Groups(slack, self._installation, self.names, pace.between_group_lists)
         self._channels = SharedLookup(self._read_channels)
 
     async def identity(self) -> dict[str, Any]:
@@ -70,11 +73,12 @@ class Workspace:
         account = await self._accounts.by_id(user_id, RECENT)
         if account.person.standing not in (Standing.MEMBER, Standing.GUEST):
             return False
-        known = (await self._channels.get("", RECENT)).get(channel)
+        known = (await self.names.resolve(await self._channels.get("", RECENT), [channel])).get(channel)
         if known and known.public and account.browses_channels:
             return True
-        # In another workspace of the organisation, the same name is another channel.
-        return (known.id if known else channel) in await self._channels.get(user_id, RECENT)
+        # Only the id counts, because anybody can make a channel with a name that is free.
+        slack_id = known.id if known else self.names.last_known.get(channel, channel)
+        return any(each.id == slack_id for each in (await self._channels.get(user_id, RECENT)).values())
 
     async def utc_offset(self, user_id: str) -> timedelta:
         return (await self._accounts.by_id(user_id, NAMES_CHANGE_SLOWLY)).utc_offset
@@ -92,21 +96,28 @@ class Workspace:
     async def slack_id(self, principal: str, max_age: timedelta = NAMES_CHANGE_SLOWLY) -> str | None:
         """Returns the id of the person or group."""
         if principal.startswith("@"):
-            group = (await self._groups.all(max_age)).get(principal)
+            group = (await self._groups.all(max_age, [principal])).get(principal)
             return group.id if group else None
         if is_email(principal):
             account = await self._accounts.by_email(principal, max_age)
             return account.person.id if account else None
         return principal
 
-    async def channels(self, user_id: str = "", max_age: timedelta = NAMES_CHANGE_SLOWLY) -> dict[str, str]:
-        """Maps the "#name" and the id of each channel that the person is in to its id. The default is the bot."""
-        return {name: channel.id for name, channel in (await self._channels.get(user_id, max_age)).items()}
+    async def channels(self) -> dict[str, str]:
+        """Maps the id of each channel that the bot is in to the "#name" that it has now."""
+        return {each.id: each.name for each in (await self._channels.get("", NAMES_CHANGE_SLOWLY)).values()}
 
     async def channel_id(self, channel: str) -> str | None:
         if not channel.startswith("#"):
             return channel
-        return (await self.channels()).get(channel) or (await self.channels(max_age=RECENT)).get(channel)
+        if bound := (await self.names.ids()).get(channel):
+            return bound
+        found = (await self.names.resolve(await self._channels.get("", RECENT), [channel])).get(channel)
+        return found.id if found else None
+
+    async def listed(self, max_age: timedelta, *, with_groups: bool) -> dict[str, Named]:
+        """Returns the bot's channels and all groups, each under its id and under the name that it has now."""
+        return {**await self._channels.get("", max_age), **(await self._groups.listed() if with_groups else {})}
 
     async def _read_channels(self, user_id: str) -> dict[str, _Channel]:
         query = {"user": user_id or None, "types": "public_channel,private_channel", "limit": 999}
@@ -118,7 +129,7 @@ class Workspace:
         )
         return by_id_and_name(
             [
-                (each["id"], f"#{normalised(each['name'])}", _Channel(each["id"], each.get("is_private") is False))
+                _Channel(each["id"], f"#{normalised(each['name'])}", each.get("is_private") is False)
                 for team in teams
                 for each in team
             ]

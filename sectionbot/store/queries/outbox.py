@@ -34,11 +34,11 @@ async def open_card_after(database: Database, card_id: str) -> Card | None:
         return await session.scalar(query.order_by(Card.id).limit(1))
 
 
-async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, str | None] | None:
-    """Returns the notice, its channel, and the thread that it belongs in."""
+async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, Card | None] | None:
+    """Returns the notice, its channel, and the card of its offer."""
     channel = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
     query = (
-        select(Notice, channel, Card.ts)
+        select(Notice, channel, Card)
         .outerjoin(Offer, Offer.id == Notice.offer_id)
         .outerjoin(Card, Card.id == Offer.card_id)
         .where(Notice.is_due(datetime.now(UTC)), Notice.channel.is_not(None) | Card.ts.is_not(None))
@@ -49,8 +49,14 @@ async def notice_to_post(database: Database, busy_channels: Collection[str]) -> 
     async with database.query() as session:
         if (found := (await session.execute(query)).first()) is None:
             return None
-    notice, where, card_ts = found
-    return notice, where, None if notice.channel else card_ts
+    notice, where, card = found
+    return notice, where, card
+
+
+async def make_due(database: Database, card: Card) -> None:
+    async with database.transaction() as session:
+        idle = update(Card).where(Card.id == card.id, Card.due_at.is_(None))
+        await session.execute(idle.values(due_at=datetime.now(UTC)))
 
 
 async def mark_shown(database: Database, card: Card, digest: str) -> None:
