@@ -49,3 +49,9 @@ class Directory(Protocol):
 
     async def utc_offset(self, user_id: str) -> timedelta:
         """Returns how far the person's own clock is ahead of UTC."""
+
+    async def members(self, group: str, max_age: timedelta) -> frozenset[str]:
+        """Returns the ids of the group's members."""
+
+    async def message_url(self, channel_id: str, ts: str) -> str:
+        """Returns the address that opens this message."""

@@ -18,6 +18,8 @@ class Pace:
     between_edits: float = 1.5
     # An approval and its release come within this time, and so share one edit.
     before_minor_edits: float = 0.4
+    # This leaves most of the 100 publishes that Slack allows in a minute to people who open Home.
+    between_home_updates: float = 3.0
     between_batch_releases: float = 5.0
     # After a burst of 6, this makes at most 18 of the 20 lists of user groups that Slack allows in a minute.
     between_group_lists: float = 5.0

@@ -26,6 +26,7 @@ from sectionbot.bot.slack.http_mode import PATH, slack_endpoint
 from sectionbot.bot.slack.socket_mode import Socket
 from sectionbot.bot.wiring import Parts, open_parts
 from sectionbot.errors import SectionbotError
+from sectionbot.handlers.home import follow_offers
 from sectionbot.handlers.interaction import Responder
 from sectionbot.store.claim import Claim, claim_on
 from sectionbot.store.database import DatabaseUnavailable
@@ -64,10 +65,12 @@ class Bot:
                 )
             await database.migrate()
             secret = self._slack.signing_secret
-            app = build_app(Responder(parts.context, parts.slack, parts.links), parts.workspace, secret)
+            responder = Responder(parts.context, parts.slack, parts.links)
+            app = build_app(responder, parts.workspace, secret)
             requests = RequestsInHand(app)
             loops = [
                 Loop("reading accounts ahead", lambda: parts.workspace.read_ahead(self.config.current.policy)),
+                Loop("updating Home", partial(follow_offers, responder, self._pace.between_home_updates)),
                 Loop("the config", self._reload_config),
                 Loop("checking the database", DatabaseWatch(parts, self.health, self._pace).step),
             ]

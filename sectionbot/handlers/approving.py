@@ -14,8 +14,7 @@ from sectionbot.store.states import State
 from sectionbot.views import ids
 from sectionbot.views.ballot_dialog import ballot_dialog
 from sectionbot.views.blocks import Block
-from sectionbot.views.card import state_line
-from sectionbot.views.dialogs import message_dialog, repeated_dialog, withdrawn_dialog
+from sectionbot.views.dialogs import RECEIVED, REPEATED, WITHDRAWN
 
 VERDICT_WITHIN = 10
 
@@ -59,7 +58,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
             key.fingerprint,
             submission.text(ids.REASON),
             submission.text(ids.CONFIRMATION),
-            protect_running=bool(submission.chosen(ids.PROTECT)),
+            protect_running=bool(submission.chosen(ids.PROTECT)) or not submission.has(ids.PROTECT),
             breaks_glass=key.breaks_glass,
             shown_at=key.shown_at,
         )
@@ -68,7 +67,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
         attempts = len(offer.attempts)
         offer = await verdict_on(context, offer, VERDICT_WITHIN)
         went_well = len(offer.attempts) > attempts or (offer.state is State.WAITING and offer.cause is None)
-        return None if went_well else message_dialog(state_line(offer))
+        return None if went_well else await responder.closing(RECEIVED, offer.id)
 
     @app.action(ids.WITHDRAW)
     async def withdraw(ack: AsyncAck, body: Payload) -> None:
@@ -76,7 +75,8 @@ def register(app: AsyncApp, responder: Responder) -> None:
         await responder.open_dialog(body, withdrawn(body))
 
     async def withdrawn(body: Payload) -> Block | Refusal:
+        offer_id, user_id = clicked(body)
         if await is_first_delivery(context, body["trigger_id"]):
-            result = await voting.withdraw(context, *clicked(body))
-            return result if isinstance(result, Refusal) else withdrawn_dialog()
-        return repeated_dialog()
+            result = await voting.withdraw(context, offer_id, user_id)
+            return result if isinstance(result, Refusal) else await responder.closing(WITHDRAWN, offer_id)
+        return await responder.closing(REPEATED, offer_id)

@@ -4,6 +4,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import batches
 from sectionbot.approvals.decisions.voting import Approval
+from sectionbot.approvals.search.background import card_url
 from sectionbot.handlers.interaction import Mistakes, Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.refusals import Refusal
@@ -43,7 +44,8 @@ def register(app: AsyncApp, responder: Responder) -> None:
             if isinstance(confirmation, Mistakes):
                 return confirmation
             approvals.append((offer, Approval(offer.id, shown[offer.id], reason, confirmation, paced=True)))
-        return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown))
+        url = await card_url(context, approvals[0][0]) if approvals else None
+        return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown), url)
 
 
 def _picked(submission: Submission) -> dict[str, str]:

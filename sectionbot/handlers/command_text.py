@@ -4,6 +4,7 @@ import html
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from difflib import get_close_matches
 
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.fields import format_duration, parse_duration
@@ -38,7 +39,9 @@ class Command:
         found = (_bare(match["bare"]) if match["bare"] else _inside(match) for match in _WORD.finditer(self.rest))
         words = [word.strip() for word in found if word.strip()]
         if len(words) > MOST_WORDS:
-            raise BadCommand(f"That is more than {MOST_WORDS} words. Put a name with spaces in quotes.")
+            raise BadCommand(
+                f"Nothing was done. That is more than {MOST_WORDS} words. Put a name with spaces in quotes."
+            )
         return words
 
 
@@ -62,6 +65,11 @@ def parse(text: str) -> Command:
     if verb := _SYNONYMS.get(name) or next((each for each in Verb if each == name), None):
         return Command(verb, rest)
     return Command(None, text)
+
+
+def close_verb(word: str) -> str | None:
+    """Returns the verb that this word may be a misspelling of."""
+    return next(iter(get_close_matches(word.lower(), [*Verb, "approve"], 1, 0.65)), None)
 
 
 def retyped(verb: Verb | None, words: list[str]) -> str:

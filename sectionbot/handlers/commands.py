@@ -15,7 +15,7 @@ from sectionbot.handlers.searching import Search
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block
-from sectionbot.views.commands import Verb, help_message
+from sectionbot.views.commands import Verb, help_dialog, help_message
 from sectionbot.views.dialogs import repeated_dialog
 from sectionbot.views.refusals import fault_text
 
@@ -24,6 +24,8 @@ log = structlog.get_logger()
 
 async def answer(responder: Responder, user_id: str, request: ids.Request, delivery_id: str) -> Block | Refusal:
     context, command = responder.context, parse(request.text)
+    if command.verb is Verb.HELP:
+        return help_dialog()
     viewer = await viewer_of(context, user_id)
     if command.verb not in (Verb.FREEZE, Verb.UNFREEZE):
         return await Search(responder, viewer, command, request).answer()

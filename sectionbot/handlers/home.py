@@ -1,54 +1,71 @@
 """Publishes the Home tab."""
 
 import asyncio
+import time
 from datetime import UTC, datetime
 
 import structlog
-from cachetools import TTLCache
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions.freezes import current_freezes
 from sectionbot.approvals.directory import SlackError
-from sectionbot.approvals.search.listing import overview
+from sectionbot.approvals.search.listing import overview, revisions_of
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.errors import SectionbotError
 from sectionbot.handlers.interaction import Payload, Responder
+from sectionbot.handlers.visits import Visit
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, shorten
 from sectionbot.views.home import LONGEST_FILTER, home_fault_view, home_view
 from sectionbot.views.refusals import fault_text
 
-MOST_VISITORS = 5000
-VISIT_SECONDS = 900
 log = structlog.get_logger()
 
 
-async def home(responder: Responder, user_id: str, search: str) -> Block:
-    context = responder.context
+async def home(responder: Responder, user_id: str, visit: Visit) -> Block:
+    context, search = responder.context, visit.search
+    visit.revisions = {}
     try:
         viewer = await viewer_of(context, user_id)
         found, freezes = await asyncio.gather(overview(context, viewer, search), current_freezes(context, viewer))
     except SectionbotError as error:
         return home_fault_view(fault_text(error), search)
+    visit.revisions = found.revisions
     return home_view(found, freezes, search, responder.links, datetime.now(UTC))
 
 
-def register(app: AsyncApp, responder: Responder) -> None:
-    # Slack allows 100 publishes a minute, so Home is drawn only for those who are looking at it.
-    filters: TTLCache[str, str] = TTLCache(MOST_VISITORS, VISIT_SECONDS)
+async def follow_offers(responder: Responder, pause: float) -> float:
+    """This loop step redraws one Home whose offers have changed. The one that was drawn longest ago goes first."""
+    visits = dict(responder.visits.items())
+    if shown := {offer_id for visit in visits.values() for offer_id in visit.revisions}:
+        now = await revisions_of(responder.context, shown)
+        behind = [user_id for user_id, visit in visits.items() if not visit.revisions.items() <= now.items()]
+        if behind:
+            user_id = min(behind, key=lambda each: visits[each].drawn_at)
+            await _publish(responder, user_id, visits[user_id])
+    return pause
 
-    async def publish(user_id: str, typed: str) -> None:
-        filters[user_id] = search = shorten(typed, LONGEST_FILTER)
-        view = await home(responder, user_id, search)
+
+async def _publish(responder: Responder, user_id: str, visit: Visit) -> None:
+    # The lock keeps an older drawing from reaching Slack after a newer one.
+    async with visit.lock:
+        visit.drawn_at = time.monotonic()
+        view = await home(responder, user_id, visit)
         try:
-            if filters.get(user_id) == search:
-                await responder.slack.views_publish(user_id=user_id, view=view)
+            await responder.slack.views_publish(user_id=user_id, view=view)
         except SlackError as error:
             log.warning("Could not draw the Home tab", error=str(error))
 
+
+def register(app: AsyncApp, responder: Responder) -> None:
+    async def publish(user_id: str, typed: str) -> None:
+        responder.visits[user_id] = visit = responder.visits.get(user_id) or Visit()
+        visit.search = shorten(typed, LONGEST_FILTER)
+        await _publish(responder, user_id, visit)
+
     async def redraw(user_id: str) -> None:
-        if (search := filters.get(user_id)) is not None:
-            await publish(user_id, search)
+        if visit := responder.visits.get(user_id):
+            await publish(user_id, visit.search)
 
     responder.after_serving.append(redraw)
 

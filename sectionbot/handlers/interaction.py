@@ -1,27 +1,42 @@
 """A click opens a dialog, and the bot answers its submission in that dialog."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
 import structlog
+from pydantic import ValidationError
 from slack_bolt.async_app import AsyncAck
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.refusals import (
+    AlreadyOfferedAgain,
+    NewerRelease,
+    NothingToReview,
+    NoVote,
+    Obstacle,
+    StaleDialog,
+    WrongState,
+)
+from sectionbot.approvals.search.background import card_url
+from sectionbot.approvals.search.contacts import members_who_can
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
+from sectionbot.handlers.visits import Visit, recent_visits
 from sectionbot.policies import refusals
 from sectionbot.policies.refusals import Refusal
+from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, Message
+from sectionbot.views.closing_dialog import closing_dialog
 from sectionbot.views.commands import mistakes_text
-from sectionbot.views.dialogs import done_dialog, message_dialog, repeated_dialog, waiting_dialog
+from sectionbot.views.dialogs import DONE, REPEATED, message_dialog, waiting_dialog
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.refusals import fault_text, refusal_text, word_any_refusal
 from sectionbot.views.unopened import unopened_message
@@ -49,6 +64,7 @@ _INPUTS: dict[type[Refusal], str] = {
     refusals.ReasonTooLong: ids.REASON,
     refusals.ConfirmationMismatch: ids.CONFIRMATION,
 }
+_ABOUT_THE_STATE = WrongState | Obstacle | AlreadyOfferedAgain | StaleDialog | NewerRelease | NoVote | NothingToReview
 log = structlog.get_logger()
 
 
@@ -87,13 +103,26 @@ class Responder:
     links: AirflowLinks
     after_serving: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
     """Each of these is called with the id of a person who may have just changed something."""
+    visits: MutableMapping[str, Visit] = field(default_factory=recent_visits)
+
+    async def closing(self, text: str, offer_id: str | None) -> Block:
+        """Shows `text` with the offer's state. What was done is stored, so a fault here only leaves the state out."""
+        with suppress(DatabaseUnavailable):
+            if offer_id and (offer := await self.context.offer(offer_id)):
+                return closing_dialog(text, offer, await card_url(self.context, offer), self.links)
+        return message_dialog(text)
+
+    async def refused(self, refusal: Refusal, user_id: str, offer_id: str | None = None) -> Block:
+        """Names the people who can help. The offer's state is shown only if that state is the cause."""
+        text = refusal_text(refusal, await members_who_can(self.context, refusal, user_id))
+        return await self.closing(text, offer_id if isinstance(refusal, _ABOUT_THE_STATE) else None)
 
     async def open_dialog(self, body: Payload, work: Coroutine[Any, Any, Block | Refusal]) -> None:
         """Shows what `work` returns. Slow work gets a waiting dialog first, because a trigger lasts only 3 s."""
-        task = asyncio.create_task(_guarded(work))
+        task = asyncio.create_task(self._drawn(body, work))
         await asyncio.wait([task], timeout=OPEN_AT_ONCE_WITHIN)
         ready = task.done()
-        first = _dialog(task.result()) if ready else waiting_dialog()
+        first = task.result() if ready else waiting_dialog()
         try:
             if (body.get("view") or {}).get("type") == "modal":
                 view_id = body["view"]["id"]
@@ -102,18 +131,18 @@ class Responder:
                 view_id = (await self.slack.views_open(trigger_id=body["trigger_id"], view=first))["view"]["id"]
         except SlackError as error:
             log.warning("Could not open a dialog", error=str(error))
-            dialog = _dialog(await task)
+            dialog = await task
             if error.code not in ("exchanged_trigger_id", "trigger_exchanged"):
                 await self._answer_privately(body, unopened_message(error.code, dialog))
             return
         if not ready:
-            await self._update(body, view_id, _dialog(await task))
+            await self._update(body, view_id, await task)
         if (body.get("view") or {}).get("type") == "home":
             await self._served(body)
 
     async def redraw_dialog(self, body: Payload, work: Awaitable[Block | Refusal]) -> None:
         """This shows no waiting dialog, which would erase what the person has typed."""
-        await self._update(body, body["view"]["id"], _dialog(await _guarded(work)))
+        await self._update(body, body["view"]["id"], await self._drawn(body, work))
 
     async def answer(self, ack: AsyncAck, body: Payload, work: Callable[[Submission], Awaitable[Result]]) -> None:
         """Acts on a submitted dialog once, and closes it only when the result is stored."""
@@ -122,14 +151,14 @@ class Responder:
         async def once() -> Result:
             if await is_first_delivery(self.context, body["trigger_id"]):
                 return await work(submission)
-            return repeated_dialog()
+            return await self.closing(REPEATED, _offer_of(body))
 
         task = asyncio.create_task(_guarded(once()))
         await asyncio.wait([task], timeout=ACK_WITHIN)
         if not task.done():
             await ack(response_action="update", view=waiting_dialog())
             result, _ = await asyncio.gather(task, asyncio.sleep(ACK_TRAVELS))
-            await self._update(body, submission.view["id"], _dialog(result))
+            await self._update(body, submission.view["id"], await self._dialog(body, result))
         elif (result := task.result()) is None:
             await ack()
         elif isinstance(result, Mistakes):
@@ -137,8 +166,18 @@ class Responder:
         elif isinstance(result, Refusal) and (name := _INPUTS.get(type(result))) and submission.has(name):
             await ack(response_action="errors", errors={name: word_any_refusal(result)})
         else:
-            await ack(response_action="update", view=_dialog(result))
+            await ack(response_action="update", view=await self._dialog(body, result))
         await self._served(body)
+
+    async def _drawn(self, body: Payload, work: Awaitable[Result]) -> Block:
+        return await self._dialog(body, await _guarded(work))
+
+    async def _dialog(self, body: Payload, result: Result) -> Block:
+        if isinstance(result, Refusal):
+            return await self.refused(result, body["user"]["id"], _offer_of(body))
+        if isinstance(result, Mistakes):
+            return message_dialog(mistakes_text(result.texts.values()))
+        return result or await self.closing(DONE, _offer_of(body))
 
     async def _served(self, body: Payload) -> None:
         for listener in self.after_serving:
@@ -175,9 +214,10 @@ async def _guarded(work: Awaitable[Result]) -> Result:
         return message_dialog(fault_text(error))
 
 
-def _dialog(result: Result) -> Block:
-    if isinstance(result, Refusal):
-        return message_dialog(refusal_text(result))
-    if isinstance(result, Mistakes):
-        return message_dialog(mistakes_text(result.texts.values()))
-    return result or done_dialog()
+def _offer_of(body: Payload) -> str | None:
+    """Finds the offer of the submitted dialog or the clicked button. The value of any other button finds no offer."""
+    # Home's metadata is what the person typed into its filter, so it must not be read as a key.
+    if (body.get("view") or {}).get("type") == "modal":
+        with suppress(ValidationError):
+            return Submission.of(body).key.offer_id
+    return next((action.get("value") for action in body.get("actions", ())), None)

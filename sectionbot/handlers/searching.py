@@ -1,6 +1,7 @@
 """Each command about offers finds them, and then opens the same dialog as the card's button would."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 
@@ -9,14 +10,14 @@ from sectionbot.approvals.decisions.ballots import fresh
 from sectionbot.approvals.judging.status import Status, decider_names, status_of
 from sectionbot.approvals.judging.voters import authors_of
 from sectionbot.approvals.search import naming
+from sectionbot.approvals.search.background import background_of, history_of
 from sectionbot.approvals.search.finding import Found
 from sectionbot.approvals.search.listing import Page
 from sectionbot.approvals.search.searches import OfferSearch, Scope
 from sectionbot.approvals.search.visibility import Viewer
-from sectionbot.audit.reading import entries_of_offers
 from sectionbot.handlers.actions import action_form, retry_form
 from sectionbot.handlers.approving import ballot
-from sectionbot.handlers.command_text import Command, retyped
+from sectionbot.handlers.command_text import Command, close_verb, parse, retyped
 from sectionbot.handlers.interaction import Responder
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve, may_decide
@@ -27,9 +28,11 @@ from sectionbot.views.card import CardExtras
 from sectionbot.views.commands import Verb
 
 POLICIES_SHOWN = 3
+Suggestion = tuple[str, ids.Request]
 _SCOPES = {
     Verb.LIST: Scope.OPEN,
     Verb.RUN: Scope.WAITING,
+    Verb.REJECT: Scope.OPEN,
     Verb.PREVIEW: Scope.OPEN,
     Verb.WHO: Scope.OPEN,
     Verb.STATUS: Scope.CURRENT,
@@ -74,7 +77,7 @@ class Search:
             return self._no_match(await search.in_any_state(found), complete=found.complete)
         if self.verb is Verb.LIST:
             return lists.list_dialog(self.request, page, await search.count_awaiting(found), links)
-        if page.total == 1 and found.complete:
+        if page.total == 1 and found.complete and not found.selection.may_mean_another_day(page.rows[0].offer):
             return await self._about(page.rows[0])
         preface = self._policies(page) if self.verb is Verb.WHO else []
         return lists.picker_dialog(self.verb, self.request, page, links, complete=found.complete, preface=preface)
@@ -98,15 +101,45 @@ class Search:
 
         if isinstance(problem, naming.AmbiguousDate):
             return commands.ambiguous_date_dialog(problem.word, [(day, instead(str(day))) for day in problem.days])
-        names = await naming.suggest(self.responder.context, self.viewer, found.selection, problem.word)
-        if problem.position or self.command.verb:
-            names += get_close_matches(problem.word.lower(), ("latest", "yesterday", "today"), 1, 0.7)
-        suggestions = [(name, instead(name)) for name in names]
-        if problem.position == 0 and self.command.verb is None:
-            # A suggestion must not freeze anything, because no dialog confirms a freeze.
-            for verb in get_close_matches(problem.word.lower(), list(_SCOPES), 1):
-                suggestions.insert(0, (f"/section {verb}", ids.Request(text=retyped(Verb(verb), words[1:]))))
+        suggestions = await self._corrected_names(found, problem)
+        if problem.position == 0 and self.command.verb is None and (verb := close_verb(problem.word)):
+            meant = f"{verb} {self.command.rest.partition(' ')[2]}".strip()
+            button = [(f"/section {verb}", ids.Request(text=meant))] if await self._leads_somewhere(meant) else []
+            if button or not suggestions:
+                return commands.unknown_verb_dialog(problem.word, meant, [*button, *suggestions])
         return commands.unknown_name_dialog(problem.word, suggestions, complete=found.complete)
+
+    async def _corrected_names(self, found: Found, first: naming.UnknownName) -> list[Suggestion]:
+        """Offers a few names for the first unknown word. Any other unknown word gets its likeliest name."""
+        words = self.command.words
+        for problem in found.selection.problems[1:]:
+            if not (isinstance(problem, naming.UnknownName) and (names := await self._names_like(found, problem))):
+                return []
+            words[problem.position] = names[0]
+
+        async def tried(name: str) -> Suggestion | None:
+            changed = [*words[: first.position], name, *words[first.position + 1 :]]
+            label = " ".join(new for new, old in zip(changed, self.command.words, strict=True) if new != old) or name
+            for verb, prefix in ((self.command.verb, ""), (Verb.STATUS, "Status of ")):
+                if await self._leads_somewhere(text := retyped(verb, changed)):
+                    return prefix + label, ids.Request(text=text)
+            return None
+
+        return list(filter(None, await asyncio.gather(*map(tried, await self._names_like(found, first)))))
+
+    async def _names_like(self, found: Found, problem: naming.UnknownName) -> list[str]:
+        names = await naming.suggest(self.responder.context, self.viewer, found.selection, problem.word)
+        return names + get_close_matches(problem.word.lower(), ("latest", "yesterday", "today"), 1, 0.7)
+
+    async def _leads_somewhere(self, text: str) -> bool:
+        """Tries a command that may be suggested, to see whether it finds an offer that this person can use it on."""
+        other = replace(self, command=parse(text), request=ids.Request(text=text))
+        if other.verb not in _SCOPES:
+            # A suggestion must not freeze anything, because no dialog confirms a freeze.
+            return other.verb is Verb.HELP
+        found = await other._search.find(asks_airflow=other.verb in _ASK_AIRFLOW)
+        rows = [] if found.selection.problems else (await other._search.matches(found, 0)).rows
+        return any(lists.can_follow(other.verb, status) for status in rows)
 
     def _policies(self, page: Page) -> list[Block]:
         person = self.viewer.person
@@ -116,7 +149,11 @@ class Search:
             block for policy in shown for block in answers.policy_blocks(policy, person, may_decide(policy, person))
         ]
 
-    async def _about(self, status: Status) -> Block | Refusal:
+    async def _about(self, status: Status) -> Block:
+        answer, user_id = await self._answer_for(status), self.viewer.person.id
+        return await self.responder.refused(answer, user_id, status.offer.id) if isinstance(answer, Refusal) else answer
+
+    async def _answer_for(self, status: Status) -> Block | Refusal:
         responder, context, links = self.responder, self.responder.context, self.responder.links
         offer, policy, person = status.offer, status.policy, self.viewer.person
         assert policy
@@ -125,18 +162,19 @@ class Search:
                 return await ballot(responder, offer.id, person.id)
             case Verb.RETRY:
                 return await retry_form(responder, offer.id, person.id)
-            case Verb.STOP | Verb.AGAIN:
+            case Verb.REJECT | Verb.STOP | Verb.AGAIN:
                 return await action_form(responder, Action(self.verb), offer.id, person.id)
             case Verb.HISTORY:
-                logged = await entries_of_offers(context.database, [offer.id], answers.HISTORY)
-                return answers.history_dialog(self.request, status, [each.entry for each in logged], links)
+                entries = await history_of(context, offer, answers.HISTORY)
+                return answers.history_dialog(self.request, status, entries, links)
             case Verb.WHO:
                 refusal = may_approve(policy, person, await authors_of(context, offer, policy))
                 return answers.who_dialog(status, policy, person, refusal, links)
             case Verb.PREVIEW:
                 offer = await fresh(context, offer)
                 async with context.database.read() as session:
-                    status = await status_of(context, session, offer)
+                    status = await status_of(context, session, offer, person)
                 if offer.state in OPEN:
                     return answers.preview_dialog(self.request, status, links)
-        return answers.status_dialog(status, CardExtras(links, datetime.now(UTC), await decider_names(context, policy)))
+        extras = CardExtras(links, datetime.now(UTC), await decider_names(context, policy))
+        return answers.status_dialog(status, extras, await background_of(context, offer))

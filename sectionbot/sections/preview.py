@@ -22,6 +22,8 @@ class Line(Value):
     """The number of its instances. It is None when that is known only once the section runs."""
     map_indexes: tuple[int, ...] = ()
     """If this is set, only these indexes of a mapped task run."""
+    index_names: tuple[str, ...] = ()
+    """Airflow shows these in place of `map_indexes`. An instance gets its name only when it runs."""
     passes: tuple[int, ...] = ()
     """The passes of its loop in which the task is cleared. Passes count from 1."""
     later_passes: int = 0

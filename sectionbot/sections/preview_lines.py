@@ -36,6 +36,7 @@ def plan_lines(
         else:
             existing = {each.map_index for loop_pass in passes for each in index.of(task_id, loop_pass=loop_pass)}
             map_indexes = tuple(sorted(indexes)) if indexes < existing else ()
+        names = {instance.map_index: instance.rendered_map_index for instance in instances}
         markers = {marker for instance in instances for marker in plan.waiting.get(instance.position, ())}
         refilled = any(listed.get(source) for source in node.width_from)
         lines.append(
@@ -45,6 +46,7 @@ def plan_lines(
                 mapped=node.mapped,
                 width=len(map_indexes) or _width(node, instances, refilled=refilled),
                 map_indexes=map_indexes,
+                index_names=tuple(names.get(each) or str(each) for each in map_indexes),
                 passes=tuple(filter(None, passes)),
                 later_passes=later_passes,
                 runs_again=not node.empty and any(instance.state in states.EXECUTED for instance in instances),

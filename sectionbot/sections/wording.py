@@ -12,7 +12,9 @@ def word_line(line: Line) -> str:
 
 def word_task(line: Line) -> str:
     """Returns the task's id, with its map indexes if only some of them run."""
-    return f"{line.task_id}[{listed(line.map_indexes, most=8)}]" if line.map_indexes else line.task_id
+    return (
+        f"{line.task_id}[{listed(line.index_names or line.map_indexes, most=8)}]" if line.map_indexes else line.task_id
+    )
 
 
 def word_width(line: Line) -> str:

@@ -170,8 +170,14 @@ class Proposal(Base):
 
     @property
     def approvers(self) -> list[Person]:
-        """Returns the people whose votes satisfied the policy. A retry by one approver has none."""
-        return [vote.person for vote in self.votes if vote.counted]
+        """These people started the work: whoever broke glass, or else the quorum. A retry by one approver has none."""
+        counted = [vote for vote in self.votes if vote.counted]
+        return [vote.person for vote in [each for each in counted if each.breaks_glass] or counted]
+
+    @property
+    def held_approvers(self) -> list[Person]:
+        """These people had approved when somebody broke glass. Their approvals did not start the work."""
+        return [vote.person for vote in self.votes if vote.counted and vote.person not in self.approvers]
 
 
 class Vote(Base):

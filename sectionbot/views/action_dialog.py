@@ -7,10 +7,11 @@ from sectionbot.views import ids
 from sectionbot.views.blocks import (
     Block,
     code,
-    escape,
     field,
     modal,
     option,
+    packed,
+    quoted,
     section,
 )
 from sectionbot.views.buttons import LABELS
@@ -22,12 +23,11 @@ from sectionbot.views.people import who
 _EFFECTS = {
     Action.REJECT: "This closes the offer, and nothing runs. An approver can offer it again later.",
     Action.STOP: (
-        "This locks the section and fails its running tasks, so that no further task starts. "
-        "Teardowns still run. What has finished is not undone."
+        "This ends the section's running tasks as failed, and no further task starts. "
+        "Clean-up tasks still run. What has finished is not undone."
     ),
     Action.AGAIN: (
-        "The marker executes again. That locks the section and posts a fresh offer, "
-        "which needs its own approval. The section does not run now."
+        "This posts a fresh offer for the same run, which needs its own approval. The section does not run now."
     ),
     Action.REVIEW: "Record that you have looked into this override, and what you found.",
 }
@@ -39,8 +39,7 @@ def action_dialog(form: ActionForm, links: AirflowLinks) -> Block:
     if action is Action.REJECT and offer.attempts:
         blocks[1] = section("This rejects the retry. The section stays failed, and an approver can ask for another.")
     if action is Action.REVIEW and offer.override_by:
-        said = f": “{escape(offer.override_reason, 900)}”" if offer.override_reason else "."
-        blocks.insert(1, section(f"{who(offer.override_by)} broke glass{said}"))
+        blocks[1:1] = map(section, packed(quoted(f"{who(offer.override_by)} broke glass", offer.override_reason)))
     blocks += [*(_newest_code_field(form.commits) if form.commits else []), reason_field(required=action.needs_reason)]
     key = ids.DialogKey(offer_id=offer.id).model_dump_json()
     return modal(LABELS[action], blocks, submit=LABELS[action], callback=action, metadata=key)

@@ -3,13 +3,26 @@
 from collections.abc import Sequence
 
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.search.background import Background
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import qualification
+from sectionbot.store.chunks import chunks
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, actions, context, escape, modal, moment, nearest_page, section
+from sectionbot.views.blocks import (
+    Block,
+    actions,
+    context,
+    escape,
+    modal,
+    moment,
+    nearest_page,
+    packed,
+    quoted,
+    section,
+)
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import CardExtras, card
 from sectionbot.views.lists import pager
@@ -19,7 +32,7 @@ from sectionbot.views.policy_wording import Namer, word_missing, word_principals
 from sectionbot.views.preview import preview_cautions, preview_pages
 from sectionbot.views.refusals import hold_text, refusal_text
 
-ENTRIES_A_PAGE = 20
+BLOCKS_A_PAGE = 20
 HISTORY = {
     Event.OFFER: "Offered",
     Event.APPROVAL: "Approved",
@@ -46,7 +59,7 @@ def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) ->
     number = nearest_page(request.page, len(pages))
     blocks = [
         section(heading(offer, links)),
-        *detail_blocks(offer.details, value_limit=500, room=10_000, most=20),
+        *detail_blocks(offer.details, value_limit=1800),
         *(section(f":warning: {caution}") for caution in preview_cautions(offer.preview)),
         *pages[number],
         *pager(request.but(picked=offer.id), number, len(pages)),
@@ -55,16 +68,16 @@ def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) ->
     return modal("Preview", blocks)
 
 
-def status_dialog(status: Status, extras: CardExtras) -> Block:
-    return modal("Status", card(status, extras).blocks)
+def status_dialog(status: Status, extras: CardExtras, background: Background) -> Block:
+    return modal("Status", card(status, extras, background).blocks)
 
 
 def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], links: AirflowLinks) -> Block:
-    pages = max(1, -(-len(entries) // ENTRIES_A_PAGE))
-    number = nearest_page(request.page, pages)
-    rows = [section(_entry_text(entry)) for entry in entries[number * ENTRIES_A_PAGE :][:ENTRIES_A_PAGE]]
-    turns = pager(request.but(picked=status.offer.id), number, pages)
-    return modal("History", [section(heading(status.offer, links)), *rows, *turns])
+    blocks = [section(text) for entry in entries for text in packed(_entry_rows(entry))]
+    pages = list(chunks(blocks, BLOCKS_A_PAGE)) or [[]]
+    number = nearest_page(request.page, len(pages))
+    turns = pager(request.but(picked=status.offer.id), number, len(pages))
+    return modal("History", [section(heading(status.offer, links)), *pages[number], *turns])
 
 
 def who_dialog(status: Status, policy: Policy, person: Person, refusal: Refusal | None, links: AirflowLinks) -> Block:
@@ -107,11 +120,10 @@ def _verdict(policy: Policy, person: Person, refusal: Refusal | None) -> str:
     return f":white_check_mark: You can approve: {escape(named, 500)}."
 
 
-def _entry_text(entry: Entry) -> str:
+def _entry_rows(entry: Entry) -> list[str]:
     what = entry.outcome.replace("_", " ").capitalize() if entry.outcome else HISTORY[entry.event]
     actors = entry.approvers if entry.event is Event.RELEASE and entry.approvers else list(filter(None, [entry.person]))
     by = f" by {people(actors)}" if actors else ""
-    said = [f"“{escape(entry.reason, 700)}”"] if entry.reason and entry.event is not Event.RELEASE else []
-    return "\n".join(
-        [f"*{escape(what)}*{by} · {moment(entry.at)}", *said, *([escape(entry.note, 700)] if entry.note else [])]
-    )
+    lead = f"*{escape(what)}*{by} · {moment(entry.at)}"
+    said = quoted(lead, entry.reason) if entry.reason and entry.event is not Event.RELEASE else [lead]
+    return [*said, *([escape(entry.note, 1500)] if entry.note else [])]

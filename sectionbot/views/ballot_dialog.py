@@ -13,15 +13,18 @@ from sectionbot.views.blocks import (
     escape,
     field,
     modal,
+    moment,
     nearest_page,
     option,
     page_turns,
     section,
 )
 from sectionbot.views.buttons import APPROVE, RUN
+from sectionbot.views.card import earlier_offer_blocks
 from sectionbot.views.causes import IS_A_RETRY
 from sectionbot.views.code import code_blocks
 from sectionbot.views.inputs import confirmation_field, reason_field
+from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
@@ -38,15 +41,18 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
     protect = {"type": "checkboxes", "options": [_PROTECT], "initial_options": [_PROTECT]}
     blocks = [
         section(heading(offer, links)),
+        *_already_approved(ballot),
+        *earlier_offer_blocks(ballot.background),
         *([section(IS_A_RETRY)] if offer.attempts else []),
-        *detail_blocks(offer.details, value_limit=1800, room=30_000, most=50),
+        *detail_blocks(offer.details, value_limit=1800),
         *(section(f":warning: {caution}") for caution in _cautions(ballot)),
         *code_blocks(ballot.proposal, ballot.changed_source),
         *pages[page],
         *_pager(page, len(pages)),
+        *dialog_notes(offer, ballot.background),
         section(consequence(ballot)),
         *typed_fields(ballot),
-        field(ids.PROTECT, "Safety", protect, optional=True),
+        *([field(ids.PROTECT, "Safety", protect, optional=True)] if offer.preview.active else []),
     ]
     return modal(verb, blocks, submit=verb, callback=ids.APPROVE, metadata=dialog_key(ballot))
 
@@ -62,10 +68,11 @@ def consequence(ballot: Ballot) -> str:
     elif verdict.deciding:
         rows = ["Yours is the deciding approval." if hold else "*The section runs as soon as you confirm.*"]
     else:
-        rows = [with_mentions(lambda name: f"After your approval it still needs {word_missing(verdict.quorum, name)}.")]
+        lead = "It" if ballot.own_vote else "After your approval it"
+        rows = [with_mentions(lambda name: f"{lead} still needs {word_missing(verdict.quorum, name)}.")]
     if hold:
         then = "the section runs at that time" if isinstance(hold, Hold) else "the section waits for its turn"
-        rows.append(f":calendar: {escape(word_refusal(hold), 700)} You can approve now; {then}.")
+        rows.append(f":calendar: {escape(word_refusal(hold), 1500)} You can approve now; {then}.")
     if isinstance(hold, Hold) and expiry and expiry <= hold.opens_at:
         rows.append(":warning: The offer expires before then, and would have to be offered again.")
     return "\n".join(rows)
@@ -75,8 +82,9 @@ def typed_fields(ballot: Ballot) -> list[Block]:
     if ballot.verdict.one_is_enough and not ballot.breaks_glass:
         return [reason_field(required=False)]
     policy = ballot.policy
+    kept = ballot.own_vote.reason if ballot.own_vote and not ballot.breaks_glass else None
     phrase = confirmation_phrase(policy, ballot.offer.target)
-    reason = reason_field(required=ballot.breaks_glass or policy.needs_reason, hint=policy.reason_hint)
+    reason = reason_field(required=ballot.breaks_glass or policy.needs_reason, hint=policy.reason_hint, initial=kept)
     return [reason, *([confirmation_field(ids.CONFIRMATION, phrase)] if phrase else [])]
 
 
@@ -89,6 +97,13 @@ def dialog_key(ballot: Ballot) -> str:
         newest_code=preview.clearing.on_newest_code,
         shown_at=ballot.shown_at,
     ).model_dump_json()
+
+
+def _already_approved(ballot: Ballot) -> list[Block]:
+    if ballot.own_vote is None or ballot.breaks_glass:
+        return []
+    then = "Confirm again to start it." if ballot.verdict.deciding else "It counts once. You can change your note here."
+    return [section(f":white_check_mark: *You have already approved this*, {moment(ballot.own_vote.cast_at)}. {then}")]
 
 
 def _cautions(ballot: Ballot) -> list[str]:

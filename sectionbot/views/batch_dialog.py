@@ -24,6 +24,7 @@ from sectionbot.views.blocks import (
     plain,
     section,
 )
+from sectionbot.views.closing_dialog import card_link
 from sectionbot.views.code import commit_note
 from sectionbot.views.dialogs import message_dialog
 from sectionbot.views.inputs import MOST_OPTIONS, confirmation_field, reason_field
@@ -75,7 +76,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
     return modal("Approve offers", body, submit="Approve", callback=ids.APPROVE_MANY)
 
 
-def batch_outcome_dialog(result: BatchResult, picked: int) -> Block:
+def batch_outcome_dialog(result: BatchResult, picked: int, card_url: str | None) -> Block:
     icon = ":white_check_mark:" if result.approved else ":no_entry:"
     waiting = sum(offer.state is State.WAITING for offer in result.approved)
     rows = [f"{icon} You approved {len(result.approved):,} of {picked:,}."]
@@ -92,7 +93,7 @@ def batch_outcome_dialog(result: BatchResult, picked: int) -> Block:
         for offer, refusal in result.refused
     ]
     details = [section(listed(refused, str, room=2800, joint="\n"))] if refused else []
-    return modal("Approve offers", [section("\n".join(rows)), *details])
+    return modal("Approve offers", [section("\n".join(rows)), *details, *card_link(card_url)])
 
 
 def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], list[str]]:
@@ -133,7 +134,7 @@ def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], li
 
 def _shared_lines(offer: Offer) -> tuple[Line, ...]:
     """In a mapped group each offer runs its own index of the same tasks."""
-    own = {"map_indexes": (), "mapped": False}
+    own = {"map_indexes": (), "index_names": (), "mapped": False}
     return tuple(
         line.model_copy(update=own) if line.map_indexes == (offer.map_index,) else line for line in offer.preview.lines
     )

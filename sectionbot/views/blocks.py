@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from textwrap import wrap
 from typing import Any
 from urllib.parse import quote
 
 Block = dict[str, Any]
 
 SECTION_LIMIT = 3000
+ROW_LIMIT = 1500
+# "&" becomes "&amp;".
+LONGEST_ESCAPE = 5
 URL_LIMIT = 1000
 OPTION_TEXT = 75
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -39,6 +43,16 @@ def escape(text: str, limit: int = 300) -> str:
         if len(escaped) <= limit:
             return escaped
         keep = keep * limit // len(escaped)
+
+
+def quoted(lead: str, text: str | None) -> list[str]:
+    """Returns rows for `packed` that give `lead` and then all that a person wrote, however long it is."""
+    if not text:
+        return [f"{lead}."]
+    whole = escape(text, len(text) * LONGEST_ESCAPE)
+    if len(whole) > ROW_LIMIT:
+        whole = "\n".join(escape(piece, ROW_LIMIT) for piece in wrap(text, ROW_LIMIT // LONGEST_ESCAPE))
+    return f"{lead}: “{whole}”".split("\n")
 
 
 def code(text: str, limit: int = 250) -> str:

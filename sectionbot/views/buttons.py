@@ -1,7 +1,8 @@
-"""Chooses the buttons of an offer, for its card and for lists."""
+"""Chooses the buttons of an offer. A card shows all that the state allows, and a list those that its viewer may use."""
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
+from sectionbot.policies import gate
 from sectionbot.store.states import OPEN, State
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button
@@ -12,19 +13,36 @@ LABELS = {Action.REJECT: "Reject", Action.STOP: "Stop", Action.AGAIN: "Offer aga
 
 
 def offer_buttons(status: Status) -> list[Block]:
-    offer, policy = status.offer, status.policy
+    offer, policy, viewer = status.offer, status.policy, status.viewer
     if policy is None:
         return []
     buttons = []
-    if offer.state is State.WAITING:
+    if offer.state is State.WAITING and _may_vote(status) and not _has_nothing_to_add(status):
         buttons.append(button(RUN if status.next_vote_releases else APPROVE, ids.APPROVE, offer.id, "primary"))
-    if offer.state is State.FAILED and not offer.has_successor:
+    if offer.state is State.FAILED and not offer.has_successor and _may_vote(status):
         buttons.append(button("Retry", ids.RETRY, offer.id, "primary"))
     for action, label in LABELS.items():
-        if action.check(offer) is None:
+        if not (action.check(offer) or (viewer and action.check_person(offer, policy, viewer))):
             buttons.append(button(label, action, offer.id, "danger" if action is Action.STOP else None))
-    if offer.state in OPEN and offer.votes:
+    if offer.state in OPEN and any(viewer is None or vote.person_id == viewer.id for vote in offer.votes):
         buttons.append(button("Withdraw", ids.WITHDRAW, offer.id))
-    if offer.state in OPEN and policy.break_glass:
+    if offer.state in OPEN and policy.break_glass and _may_vote(status, breaks_glass=True):
         buttons.append(button("Break glass", ids.BREAK_GLASS, offer.id))
     return buttons
+
+
+def has_button(status: Status, action_id: str) -> bool:
+    return any(each["action_id"] == action_id for each in offer_buttons(status))
+
+
+def _may_vote(status: Status, *, breaks_glass: bool = False) -> bool:
+    facts, viewer = status.facts, status.viewer
+    return not (facts and viewer and gate.check_voter(facts, viewer, breaks_glass=breaks_glass))
+
+
+def _has_nothing_to_add(status: Status) -> bool:
+    """Says whether the viewer's approval already counts, and only other people's are missing."""
+    verdict, viewer = status.verdict, status.viewer
+    if verdict is None or viewer is None or verdict.deciding:
+        return False
+    return any(vote.person.id == viewer.id for vote in verdict.votes)

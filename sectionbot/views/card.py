@@ -1,15 +1,18 @@
 """Draws the card of one offer."""
 
 import json
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.search.background import Background
 from sectionbot.policies.refusals import NoPolicy
 from sectionbot.store.states import OPEN, UNDER_WAY, Job, State
-from sectionbot.store.tables import Offer, Vote
+from sectionbot.store.tables import Offer
 from sectionbot.text import listed
+from sectionbot.views import ids
 from sectionbot.views.blocks import (
     Block,
     Message,
@@ -18,13 +21,17 @@ from sectionbot.views.blocks import (
     context,
     escape,
     header,
+    link,
     mention,
     moment,
+    packed,
     section,
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
 from sectionbot.views.code import commit_note
+from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes
 from sectionbot.views.offer import AirflowLinks, detail_blocks, title
 from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
@@ -33,7 +40,6 @@ from sectionbot.views.progress import elapsed, progress_rows
 from sectionbot.views.refusals import hold_text
 
 LARGEST_CARD = 9500
-_BY_A_PERSON = (State.REJECTED, State.STOPPED)
 SHRUNK = (State.REJECTED, State.EXPIRED, State.SUPERSEDED, State.OUTDATED, State.BYPASSED)
 
 
@@ -50,29 +56,52 @@ class CardExtras:
         return self.names.get(principal, principal)
 
 
-def card(status: Status, extras: CardExtras) -> Message:
+def card(status: Status, extras: CardExtras, background: Background) -> Message:
     offer = status.offer
     summary = escape(f"{STATE_NAMES[offer.shown_state]}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
-    buttons = offer_buttons(status)
-    trail = [context(*notes)] if (notes := _trail(offer)) else []
+    buttons, notes = offer_buttons(status), card_notes(offer, background)
+    trail = [context(*small_print)] if (small_print := _trail(offer, background)) else []
     if offer.state in SHRUNK:
         line = f"{_state(offer)} · {escape(title(offer))} · {extras.links.origin(offer)}{_why(offer, ' ')}"
         if len(buttons) == 1:
-            return Message(summary, [section(line, buttons[0]), *trail])
-        return Message(summary, [section(line), *actions(buttons), *trail])
+            return Message(summary, [section(line, buttons[0]), *notes, *trail])
+        return Message(summary, [section(line), *notes, *actions(buttons), *trail])
     head = [header(title(offer)), context(" · ".join([extras.links.origin(offer), *commit_note(offer.preview)]))]
-    details = detail_blocks(offer.details, value_limit=200, room=2500, most=10)
+    head += earlier_offer_blocks(background)
     body = _preview(offer) if offer.state in OPEN else []
-    foot = [section("\n".join(_status_rows(status, extras))), *actions(buttons), *trail]
-    for blocks in ([*head, *details, *body, *foot], [*head, *body, *foot], [*head, *foot]):
+    foot = [*map(section, packed(_status_rows(status, extras))), *notes, *actions(buttons), *trail]
+
+    def with_details(count: int) -> list[Block]:
+        return [*head, *detail_blocks(offer.details, value_limit=200, most=count), *body, *foot]
+
+    all_counts = range(1, len(offer.details) + 1)
+    fitting = bisect(all_counts, LARGEST_CARD, key=lambda count: len(json.dumps(with_details(count))))
+    for blocks in (with_details(fitting), [*head, *foot]):
         if len(json.dumps(blocks)) <= LARGEST_CARD:
             return Message(summary, blocks)
-    return Message(summary, [section(f"{_state(offer)} · {escape(title(offer))}"), *actions(buttons)])
+    history = command_button("History", ids.Request(text=Verb.HISTORY, picked=offer.id))
+    return Message(summary, [section(f"{_state(offer)} · {escape(title(offer))}", history), *actions(buttons)])
 
 
 def state_line(offer: Offer) -> str:
     """Returns the state and its cause as mrkdwn."""
-    return _state(offer) + _why(offer, "\n")
+    return "\n".join([_state(offer) + _why(offer, "\n"), *_stopping(offer)])
+
+
+def earlier_offer_blocks(background: Background) -> list[Block]:
+    """Says who asked for this offer, and what became of the one before it."""
+    if not (earlier := background.earlier) or not earlier.offer.again_by:
+        return []
+    name = link(earlier.url, "The earlier offer") if earlier.url else "The earlier offer"
+    offer = earlier.offer
+    # The cause of a closure advises using Offer again, which has been done.
+    reason = _why(offer, " ") if offer.shown_state in BY_A_PERSON else ""
+    return [section(f"Offered again by {who(earlier.offer.again_by)}. {name}: {_state(offer)}{reason}")]
+
+
+def _stopping(offer: Offer) -> list[str]:
+    asker = f", as {who(offer.stop_by)} asked" if offer.stop_by else ""
+    return [f"{STATE_ICONS[State.STOPPED]} Stopping{asker}."] if offer.state is State.STOPPING else []
 
 
 def _preview(offer: Offer) -> list[Block]:
@@ -81,16 +110,16 @@ def _preview(offer: Offer) -> list[Block]:
 
 
 def _state(offer: Offer) -> str:
-    by = offer.decided_by if offer.shown_state in _BY_A_PERSON else None
+    by = offer.decided_by if offer.shown_state in BY_A_PERSON else None
     return f"{STATE_ICONS[offer.shown_state]} *{STATE_NAMES[offer.shown_state]}*" + (f" by {who(by)}" if by else "")
 
 
 def _why(offer: Offer, joint: str) -> str:
     if offer.cause:
-        return joint + escape(word_cause(offer.cause, offer.cause_detail), 700)
+        return joint + escape(word_cause(offer.cause, offer.cause_detail), 1500)
     if offer.state is State.NOT_RUN:
         return joint + NOT_RUN
-    return f"{joint}“{escape(offer.reason)}”" if offer.reason and offer.shown_state in _BY_A_PERSON else ""
+    return f"{joint}“{escape(offer.reason, SHORT)}”" if offer.reason and offer.shown_state in BY_A_PERSON else ""
 
 
 def _status_rows(status: Status, extras: CardExtras) -> list[str]:
@@ -101,9 +130,7 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
     if offer.has_rerun and offer.state in UNDER_WAY:
         first += "\nThe section has succeeded, and the tasks that it repairs are running again."
-    if offer.state is State.STOPPING:
-        asker = f", as {who(offer.stop_by)} asked" if offer.stop_by else ""
-        first += f"\n{STATE_ICONS[State.STOPPED]} Stopping{asker}."
+    first = "\n".join([first, *_stopping(offer)])
     if offer.progress is None:
         return [first, "Queued in Airflow."] if offer.shown_state is State.RUNNING else [first]
     return [first, *progress_rows(offer, offer.progress, extras.links)]
@@ -127,7 +154,7 @@ def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
     return [*rows, f"Please take a look, {listed(extras.pings, mention, most=30)}."] if extras.pings else rows
 
 
-def _trail(offer: Offer) -> list[str]:
+def _trail(offer: Offer, background: Background) -> list[str]:
     """Words the small print, which says who did what and gives an auditor the head of the log."""
     notes = []
     if offer.state is State.WAITING and offer.expires_at:
@@ -135,8 +162,8 @@ def _trail(offer: Offer) -> list[str]:
     if offer.released_at:
         release = offer.proposals[0]
         notes.append(f"Released by {people(release.approvers)} · {moment(offer.released_at)}")
-        if reasons := [vote for vote in release.votes if vote.counted and vote.reason]:
-            notes.append(listed(reasons, _said, most=3, joint="\n"))
+        if release.held_approvers:
+            notes.append(f"Approvals held when the glass was broken: {people(release.held_approvers)}")
     if retried := _retried(offer):
         notes.append(retried)
     if offer.override_by:
@@ -146,6 +173,8 @@ def _trail(offer: Offer) -> list[str]:
         notes.append(f":warning: {escape(word_cause(*offer.irregularity), 500)}")
     if offer.again_by:
         notes.append(f"Offered again by {who(offer.again_by)}")
+    if background.successor_url:
+        notes.append(link(background.successor_url, "Go to the newer offer"))
     if head := next((attempt.chain_head for attempt in reversed(offer.attempts) if attempt.chain_head), None):
         notes.append(f"Audit {code(head)}")
     return notes
@@ -158,7 +187,3 @@ def _retried(offer: Offer) -> str | None:
         return "Cleared in Airflow after it failed" if retry else None
     proposal = next(each for each in offer.proposals if each.id == retry.proposal_id)
     return f"Retried by {people((proposal.job is Job.RETRY and proposal.approvers) or [retry.person])}"
-
-
-def _said(vote: Vote) -> str:
-    return f"{escape(vote.person.name, 80)}: “{escape(vote.reason or '', 200)}”"

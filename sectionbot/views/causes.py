@@ -5,9 +5,10 @@ from sectionbot.store.states import Cause, State
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
 IS_A_RETRY = "This is a retry. The section has run and failed, and only the tasks listed here would run again."
+_STEP_UNDONE = "The step that made this offer is no longer successful"
 _CAUSES = {
     Cause.RUN_DELETED: "The run was deleted in Airflow. Start a new run for a new offer.",
-    Cause.MARKER_RAN_AGAIN: "The marker ran again, so this offer is replaced by a newer one.",
+    Cause.MARKER_RAN_AGAIN: "The step that made this offer ran again, so a newer offer replaces it.",
     Cause.ANCESTOR_RAN_AGAIN: (
         "{} ran again after this offer was made, so its details may no longer hold. " + USE_OFFER_AGAIN
     ),
@@ -83,10 +84,10 @@ NOT_RUN = "Airflow skipped the section again, though the run may look green. Che
 def word_cause(cause: Cause, detail: str | None) -> str:
     if cause is Cause.MARKER_NOT_SUCCESSFUL:
         if not detail or detail not in ("failed", "skipped", "upstream_failed", "removed"):
-            return "The marker is no longer successful: it was cleared. It makes a fresh offer when it succeeds again."
+            return f"{_STEP_UNDONE}: it was cleared. It makes a fresh offer when it succeeds again."
         if detail == "removed":
-            return "The marker is no longer successful: it was removed from the Dag. Start a new run."
-        return f"The marker is no longer successful: its state is {detail}. Fix the run, then use Offer again."
+            return f"{_STEP_UNDONE}: it was removed from the Dag. Start a new run."
+        return f"{_STEP_UNDONE}: its state is {detail}. Fix the run, then use Offer again."
     if cause is Cause.RELEASED_ELSEWHERE:
         return _released_elsewhere(detail or "")
     return _CAUSES[cause].format(detail or "A task")

@@ -5,7 +5,7 @@ from datetime import date
 from enum import StrEnum
 
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, Message, actions, button, context, escape, modal, section
+from sectionbot.views.blocks import Block, Message, actions, button, code, context, escape, modal, section
 from sectionbot.views.dialogs import TITLE
 
 
@@ -16,6 +16,7 @@ class Verb(StrEnum):
     STATUS = "status"
     HISTORY = "history"
     WHO = "who"
+    REJECT = "reject"
     RETRY = "retry"
     STOP = "stop"
     AGAIN = "again"
@@ -34,7 +35,8 @@ _HELP = (
     "`/section history …` – who decided what\n"
     "`/section who …` – who can approve, and whether you can",
     "*Act* (you confirm in a dialog first)\n"
-    "`/section run [dag] [section] [run]` – approve and run\n"
+    "`/section run [dag] [section] [run]` – approve and run; `approve` does the same\n"
+    "`/section reject …` – close an offer, so that nothing runs\n"
     "`/section retry …` – run the failed tasks again\n"
     "`/section stop …` – stop a running section\n"
     "`/section again …` – get a fresh offer for a closed one",
@@ -45,15 +47,16 @@ _HELP = (
     "`/section run release_service latest`\n"
     "`/section run publish_payments repair yesterday`\n"
     "`/section status DE/2026-09`\n"
-    "`/section history close_period 2026-09-30`\n"
+    "`/section history close_period latest`\n"
     "`/section freeze release_* 2h database failover`",
 )
 
 
 def help_message() -> Message:
     naming = (
-        "Name an offer by its Dag, section, label or subject, in any order. Name a run by its id, its date, "
-        "`today`, `yesterday`, `latest`, or a link from Airflow. When several match, you pick one."
+        "Name an offer by its Dag, section, label or subject, in any order. Name a run by its id, `latest`, "
+        "or a link from Airflow. A date, `today` or `yesterday` finds that day's runs, "
+        "and the offers that name the day. When several match, you pick one."
     )
     return Message("How to use /section", [*map(section, _HELP), context(naming)])
 
@@ -63,8 +66,18 @@ def command_button(label: str, request: ids.Request, place: int = 0, style: str 
     return button(label, f"{ids.COMMAND}:{place}", request.packed, style)
 
 
+def help_dialog() -> Block:
+    return modal("/section help", help_message().blocks)
+
+
+def unknown_verb_dialog(word: str, meant: str, suggestions: Sequence[tuple[str, ids.Request]]) -> Block:
+    """`meant` is the whole command with the verb corrected."""
+    text = f"*Nothing was done.* “{escape(word, 200)}” is not a command. Did you mean {code(f'/section {meant}', 900)}?"
+    return _question(text, suggestions)
+
+
 def unknown_name_dialog(word: str, suggestions: Sequence[tuple[str, ids.Request]], *, complete: bool) -> Block:
-    text = f"No offer that you can see goes by “{escape(word, 200)}”."
+    text = f"*Nothing was done.* No offer that you can see goes by “{escape(word, 200)}”."
     if not complete:
         text += " Airflow did not answer or has more runs, so try the run's link if it is an old one."
     return _question(f"{text} Did you mean:" if suggestions else text, suggestions)

@@ -7,6 +7,10 @@ from sectionbot.views.blocks import (
 )
 
 TITLE = "On-demand section"
+DONE = ":white_check_mark: Done."
+RECEIVED = "The bot has your answer."
+REPEATED = "This was already received."
+WITHDRAWN = "Your approval is withdrawn."
 
 
 def message_dialog(text: str) -> Block:
@@ -17,13 +21,5 @@ def waiting_dialog() -> Block:
     return message_dialog(":hourglass_flowing_sand: Checking with Airflow…")
 
 
-def done_dialog() -> Block:
-    return message_dialog(":white_check_mark: Done. The card shows where it stands.")
-
-
 def repeated_dialog() -> Block:
-    return message_dialog("This was already received. The card shows where it stands.")
-
-
-def withdrawn_dialog() -> Block:
-    return message_dialog("Your approval is withdrawn.")
+    return message_dialog(REPEATED)

@@ -47,7 +47,8 @@ def freeze_rows(freezes: Sequence[IncidentFreeze], *, liftable: bool = False, mo
     rows = [
         section(
             f":snowflake: {listed(each.dags, code)} *frozen until {moment(each.ends_at)}*\n"
-            f"{who(each.person)}: “{escape(each.reason)}”" + (f" · {escape(each.limits())}" if each.limits() else ""),
+            f"{who(each.person)}: “{escape(each.reason, 1400)}”"
+            + (f" · {escape(each.limits())}" if each.limits() else ""),
             command_button("Lift", ids.Request(text=f"{Verb.UNFREEZE} *", picked=str(each.id))) if liftable else None,
         )
         for each in freezes[:most]

@@ -17,7 +17,7 @@ _FIRST_STEP = (
     "*Nothing is waiting for you.*\n"
     "A section is a part of a Dag that stays locked until somebody approves it. "
     "When a run reaches one that you can approve, it shows here with a *Run section* button.",
-    "*To make your first section,* put a marker before its tasks:\n"
+    "*To make your first section,* put this operator before its tasks:\n"
     '`gate = OnDemandSectionOperator(task_id="release")`\n`build &gt;&gt; gate &gt;&gt; deploy`\n'
     "Then name its approvers in a `[[policy]]` in the bot's config, and run the Dag.",
     "*Already have one?* Type `/section run` and the Dag's name in any channel. `/section help` shows the rest.",
@@ -28,7 +28,9 @@ def home_view(
     found: Overview, freezes: Sequence[IncidentFreeze], search: str, links: AirflowLinks, now: datetime
 ) -> Block:
     top = [_refresh(f"As of {moment(now)}"), *freeze_rows(freezes, most=5)]
-    if not (found.mine.total or found.running.total or found.decided.total or found.others_waiting):
+    if not (
+        found.mine.total or found.approved.total or found.running.total or found.decided.total or found.others_waiting
+    ):
         body = (
             [_filter(search), section(f"No offer matches “{escape(search)}”.")] if search else map(section, _FIRST_STEP)
         )
@@ -46,6 +48,7 @@ def home_view(
     others = f"{counted(found.others_waiting, 'other offer')} waiting"
     blocks = [
         *part("Waiting for me", found.mine, "Nothing needs your approval.", Verb.LIST),
+        *(part("Approved by me", found.approved, "", Verb.LIST) if found.approved.total else []),
         *([more(others, Verb.LIST)] if found.others_waiting else []),
         *part("Running now", found.running, "Nothing is running.", Verb.STATUS),
         *part("Recently decided", found.decided, "Nothing was decided in the last week.", Verb.HISTORY),

@@ -11,8 +11,10 @@ MOST_OPTIONS = 100
 LONGEST_NOTE = 700
 
 
-def reason_field(*, required: bool, hint: str | None = None) -> Block:
+def reason_field(*, required: bool, hint: str | None = None, initial: str | None = None) -> Block:
     text = {"type": "plain_text_input", "multiline": True, "max_length": LONGEST_NOTE}
+    if initial:
+        text["initial_value"] = initial[:LONGEST_NOTE]
     return field(ids.REASON, "Reason" if required else "Note", text, optional=not required, hint=hint)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import Page
 from sectionbot.store.states import State
@@ -21,7 +22,7 @@ from sectionbot.views.blocks import (
     section,
     shorten,
 )
-from sectionbot.views.buttons import APPROVE, RUN, offer_buttons
+from sectionbot.views.buttons import APPROVE, RUN, has_button, offer_buttons
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
 from sectionbot.views.offer import AirflowLinks, heading
@@ -32,9 +33,17 @@ _PICK_LABELS = {
     Verb.STATUS: "Status",
     Verb.HISTORY: "History",
     Verb.WHO: "Who",
+    Verb.REJECT: "Reject",
     Verb.RETRY: "Retry",
     Verb.STOP: "Stop",
     Verb.AGAIN: "Offer again",
+}
+_BUTTONS = {
+    Verb.RUN: ids.APPROVE,
+    Verb.REJECT: Action.REJECT,
+    Verb.RETRY: ids.RETRY,
+    Verb.STOP: Action.STOP,
+    Verb.AGAIN: Action.AGAIN,
 }
 _NONE = {
     Verb.RETRY: "No failed section",
@@ -57,6 +66,8 @@ def row_text(status: Status, links: AirflowLinks) -> str:
     facts = [f"{STATE_ICONS[offer.shown_state]} {STATE_NAMES[offer.shown_state]}"]
     if offer.state is State.WAITING and verdict and verdict.quorum.required > 1:
         facts.append(f"{verdict.quorum.filled} of {verdict.quorum.required}")
+    if offer.shown_state is State.RUNNING and offer.progress:
+        facts.append(f"{offer.progress.finished:,} of {counted(offer.progress.total, 'task')} done")
     if status.hold:
         facts.append(f"{'frozen' if status.hold.freeze else 'held'} until {moment(status.hold.opens_at)}")
     elif offer.state is not State.WAITING:
@@ -107,7 +118,14 @@ def pager(request: ids.Request, number: int, pages: int) -> list[Block]:
     return page_turns(number, pages, lambda label, to: command_button(label, request.but(page=to), to))
 
 
-def _pick_button(verb: Verb, request: ids.Request, status: Status) -> Block:
+def can_follow(verb: Verb, status: Status) -> bool:
+    """Says whether the viewer may do what the verb says to this offer. Anybody who sees an offer may look at it."""
+    return verb not in _BUTTONS or has_button(status, _BUTTONS[verb])
+
+
+def _pick_button(verb: Verb, request: ids.Request, status: Status) -> Block | None:
+    if not can_follow(verb, status):
+        return None
     label = _PICK_LABELS.get(verb) or (RUN if status.next_vote_releases else APPROVE)
     return command_button(label, request.but(picked=status.offer.id, page=0))
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
+from sectionbot.approvals.search.background import Background
 from sectionbot.policies.people import Person
 from sectionbot.store.states import Cause, Job, Topic
 from sectionbot.store.tables import Notice, Offer
 from sectionbot.text import listed
-from sectionbot.views.blocks import Message, context, escape, mention, moment, section
+from sectionbot.views.blocks import Message, context, escape, link, mention, moment, packed, quoted, section
 from sectionbot.views.causes import NOT_RUN, word_cause
 from sectionbot.views.offer import AirflowLinks, title
 from sectionbot.views.people import who
@@ -20,7 +21,6 @@ _TEXTS = {
     Topic.NOT_DONE: ":warning: {job} did not go through. {cause}",
     Topic.VOTES_VOIDED: ":warning: Your approval no longer counts{where}. {cause}",
     Topic.IRREGULARITY: ":warning: {cause}",
-    Topic.OVERRIDE: ":rotating_light: {name} broke glass: “{reason}”. Another approver must review this, on its card.",
     Topic.REMINDER: ":bell: {waiting} for your approval since {waiting_since}.",
     Topic.ESCALATION: ":bell: {waiting} for approval since {waiting_since}, and nobody has decided.",
     Topic.FREEZE: ":snowflake: {name} froze releases of {dags} until {until}: “{reason}”. Running sections go on.",
@@ -48,7 +48,7 @@ _JOBS = {
     Job.RERUN: "Running the repaired tasks again",
     Job.STOP: "The stop",
     Job.AGAIN: "Offer again",
-    Job.LOCK: "Locking the section",
+    Job.LOCK: "Closing the section again",
 }
 
 
@@ -64,9 +64,24 @@ def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], li
     return Message(text, [section(text), *about])
 
 
+def override_message(
+    notice: Notice, offer: Offer, background: Background, card_url: str | None, links: AirflowLinks
+) -> Message:
+    """Announces that somebody broke glass. The bot edits the message when the review is in."""
+    person = Person(notice.facts["person"], notice.facts["name"])
+    rows = quoted(f":rotating_light: {who(person)} broke glass", notice.facts["reason"])
+    card = link(card_url, "its card") if card_url else "its card"
+    if offer.reviewed_by:
+        rows += quoted(f":white_check_mark: {who(offer.reviewed_by)} reviewed it on {card}", background.findings)
+    else:
+        rows.append(f"Another approver must review this, on {card}.")
+    about = context(f"{escape(title(offer))} · {links.origin(offer)}")
+    return Message(rows[0], [*map(section, packed(rows)), about])
+
+
 def _facts(notice: Notice, offer: Offer | None) -> dict[str, str]:
     raw = notice.facts
-    facts = defaultdict(str, {name: escape(value, 700) for name, value in raw.items()})
+    facts = defaultdict(str, {name: escape(value, 1600 if name == "reason" else 700) for name, value in raw.items()})
     if notice.topic in (Topic.NOT_DONE, Topic.IRREGULARITY, Topic.VOTES_VOIDED):
         facts["cause"] = escape(word_cause(Cause(raw["cause"]), raw["detail"]), 1000)
     if "job" in raw:

@@ -11,6 +11,9 @@ from sectionbot.store.tables import Offer
 from sectionbot.views.blocks import URL_LIMIT, Block, code, context, counted, escape, link, mrkdwn
 
 FIELDS_A_SECTION = 10
+# These two leave a dialog enough of its 100 blocks and 250 kB for the preview and the inputs.
+MOST_DETAILS = 300
+ROOM_FOR_DETAILS = 30_000
 _URL = re.compile(r"https?://[^\s/?#\\\[\]]+([/?#]\S*)?", re.IGNORECASE)
 
 
@@ -47,8 +50,8 @@ def heading(offer: Offer, links: AirflowLinks) -> str:
     return f"*{escape(title(offer), 600)}*\n{links.origin(offer)}"
 
 
-def detail_blocks(details: Mapping[str, str], *, value_limit: int, room: int, most: int) -> list[Block]:
-    fields = []
+def detail_blocks(details: Mapping[str, str], *, value_limit: int, most: int = MOST_DETAILS) -> list[Block]:
+    fields, room = [], ROOM_FOR_DETAILS
     for name, value in list(details.items())[:most]:
         text = f"*{escape(name, 100) or '–'}*\n{_value(value, value_limit)}"
         if (room := room - len(text)) < 0:

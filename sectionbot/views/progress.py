@@ -1,10 +1,10 @@
 """Shows how a released section is going."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sectionbot.sections.progress import Progress
 from sectionbot.sections.wording import word_warning
-from sectionbot.store.states import Job, State
+from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views.blocks import code, duration, escape
@@ -15,12 +15,17 @@ _COUNTS = {"success": "succeeded", "upstream_failed": "held up", "up_for_retry":
 
 
 def elapsed(offer: Offer, now: datetime) -> str:
-    progress = offer.progress
-    if progress and progress.outcome and progress.started and progress.ended:
-        return duration(progress.ended - progress.started)
-    end = now if offer.shown_state is State.RUNNING else offer.changed_at
-    starts = [attempt.started_at for attempt in offer.attempts if attempt.job is not Job.RERUN]
-    return duration(end - max(starts, default=end))
+    """Adds up the attempts, which leaves out the time between a failure and its retry."""
+    total = timedelta()
+    for attempt in offer.attempts:
+        progress, start = attempt.progress, attempt.started_at
+        if progress and progress.ended:
+            # A later attempt's progress also covers the tasks that ran before it.
+            first = progress.started if attempt is offer.attempts[0] else None
+            total += max(timedelta(), progress.ended - (first or start))
+        elif attempt is offer.attempt:
+            total += (now if offer.shown_state is State.RUNNING else offer.changed_at) - start
+    return duration(total)
 
 
 def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list[str]:

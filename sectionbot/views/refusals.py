@@ -1,5 +1,7 @@
 """Says why somebody cannot do something, or why it did not work."""
 
+from collections.abc import Sequence
+
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable
 from sectionbot.approvals import refusals
 from sectionbot.approvals.directory import SlackError
@@ -8,7 +10,8 @@ from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.timing import Hold
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.states import State
-from sectionbot.views.blocks import escape
+from sectionbot.text import listed
+from sectionbot.views.blocks import escape, mention
 from sectionbot.views.causes import STATE_NAMES, USE_OFFER_AGAIN, word_cause
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import Namer, word_hold, word_refusal
@@ -68,12 +71,14 @@ def word_fault(error: Exception) -> str:
     return "Something went wrong in the bot; its log has the details. Check the card before you try again."
 
 
-def refusal_text(refusal: Refusal) -> str:
-    return ":no_entry: " + with_mentions(lambda name: word_any_refusal(refusal, name))
+def refusal_text(refusal: Refusal, contacts: Sequence[str] = ()) -> str:
+    """`contacts` are the Slack ids of people who can do what was refused."""
+    text = ":no_entry: " + with_mentions(lambda name: word_any_refusal(refusal, name))
+    return f"{text}\nThese people can help: {listed(contacts, mention, most=10)}." if contacts else text
 
 
 def hold_text(hold: Hold) -> str:
-    return ":calendar: " + escape(word_hold(hold), 500)
+    return ":calendar: " + escape(word_hold(hold), 1500)
 
 
 def fault_text(error: Exception) -> str:

@@ -21,6 +21,7 @@ from sectionbot.views.blocks import (
 from sectionbot.views.buttons import APPROVE
 from sectionbot.views.code import code_blocks, commit_text
 from sectionbot.views.inputs import MOST_OPTIONS
+from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.policy_wording import word_precedents
 from sectionbot.views.preview import preview_pages
@@ -40,6 +41,7 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
         blocks += actions([button("Use the run's own code", ids.OWN_CODE, ballot.offer.id)])
     elif preview.other_commit:
         blocks += actions([button("Use the newest code", ids.NEWEST_CODE, ballot.offer.id)])
+    blocks += dialog_notes(ballot.offer, ballot.background)
     if not ballot.verdict.one_is_enough:
         blocks += [section(_why_the_whole_policy(ballot)), section(consequence(ballot))]
     if len(form.failed) > 1:

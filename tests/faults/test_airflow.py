@@ -130,7 +130,7 @@ async def test_an_offer_whose_marker_runs_again_in_mid_release_is_outdated(world
     await world.vote(world.ana, card)
     await world.slack.shows(card, "makes sure that nothing started")
     run.rerun("gate")
-    await world.slack.shows(card, "Outdated", "marker ran again")
+    await world.slack.shows(card, "Outdated", "made this offer ran again")
     assert (len(world.airflow.clears), run.is_unlocked(), run.executed) == (1, False, LOCKED)
 
 

@@ -79,6 +79,35 @@ async def test_every_way_to_name_an_offer(clock, world, dag):
     await world.ana.sees_dialog("midnight", "Who may approve")
 
 
+async def test_a_day_finds_the_same_offers_however_it_is_written(clock, world, dag):
+    await world.start()
+    dag.run("ran-then", run_after=datetime(2026, 3, 1, 2, tzinfo=UTC), subject="2026-02-28")
+    await stored(world, 1)
+    await ask(world.ana, "run release yesterday", "Is it this one?", "2026-02-28")
+    dag.run("about-then", run_after=datetime(2026, 3, 2, 2, tzinfo=UTC), subject="DE/2026-03-01")
+    dag.run("labelled", run_after=day(5), label="Load 1 March 2026 again")
+    dag.run("unrelated", run_after=day(6), label="Load 11 March 2026 again")
+    await stored(world, 4)
+    for written in ("yesterday", "1 Mar", "2026-03-01"):
+        await ask(world.ana, f"run {written}", "3 offers match", "ran-then", "about-then", "labelled")
+
+
+async def test_a_misspelt_verb_is_suggested_and_no_suggestion_fails(world, dag):
+    await world.start(policy('freezers = ["@approvers"]'))
+    card = await world.card(dag.run("r1").run_id)
+    answer = await ask(world.ana, "frezee release 2h outage", "Nothing was done", "/section freeze release 2h outage")
+    assert (answer.buttons, await world.audit("freeze")) == ([], [])
+    await world.ana.click(await ask(world.ana, "hlep", "Nothing was done"), "/section help")
+    await world.ana.sees_dialog("Examples")
+    assert (await ask(world.ana, "stpo release", "/section stop release")).buttons == []
+    assert (await ask(world.mo, "run relaese", "Did you mean")).buttons == ["Status of release"]
+    await world.ana.click(await ask(world.ana, "approve relaese latset", "Did you mean"), "release latest")
+    await world.ana.sees_dialog(BALLOT)
+    await world.ana.click(await ask(world.ana, "rejcet r1", "Did you mean"), "/section reject")
+    await world.ana.submit({"Reason": "not this one"})
+    await world.slack.shows(card, "Rejected by @Ana")
+
+
 async def test_latest_and_a_date_never_stand_for_another_run(world, dag):
     await world.start()
     for run_id, at in [("morning", day(3, 6)), ("evening", day(3, 18)), ("newest", day(4))]:
@@ -182,7 +211,7 @@ async def test_retry_stop_and_again_are_the_buttons(world, dag):
     await ask(world.ana, "retry release", "deploy")
     await world.ana.submit()
     await world.slack.until(lambda: "smoke" in run.executed and "Running" in card)
-    await ask(world.ben, "stop", "locks the section")
+    await ask(world.ben, "stop", "no further task starts")
     await world.ben.submit()
     await world.slack.shows(card, "Stopped by @Ben")
     await ask(world.ana, "again release r1", "fresh offer")
@@ -195,7 +224,7 @@ async def test_help_and_an_empty_list(world):
     world.airflow.add_dag("release", gate=Marker())
     await world.start()
     await world.mo.command("/section HELP")
-    verbs = "list run preview status history who retry stop again freeze unfreeze"
+    verbs = "list run preview status history who reject retry stop again freeze unfreeze"
     await world.mo.sees_ephemeral(*(f"/section {verb}" for verb in verbs.split()), "yesterday")
     await ask(world.mo, "", "No waiting offer")
     await ask(world.ana, "run 100%_\\", "No offer that you can see goes by")

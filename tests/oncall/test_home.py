@@ -1,4 +1,5 @@
-from tests.oncall.slash_command import UNHURRIED, stored
+from tests.oncall.slash_command import UNHURRIED, ask, stored
+from tests.support.world import policy
 
 
 async def test_the_empty_state_teaches_the_first_step(world):
@@ -18,12 +19,28 @@ async def test_an_offer_moves_from_waiting_through_running_to_decided(world, dag
     await world.ana.submit()
     await world.ana.sees_home("Nothing needs your approval")
     card = await world.card("Running")
-    await world.ana.click(home, "Refresh")
     await world.ana.sees_home("Running now (1)")
     assert home.buttons == ["Refresh", "Stop"]
     run.finish()
     await world.slack.shows(card, "Succeeded")
-    assert "Recently decided (1)" in await world.ana.open_home()
+    await world.ana.sees_home("Recently decided (1)", "Nothing is running")
+
+
+async def test_home_and_lists_show_only_the_buttons_that_this_person_may_use(world, dag):
+    await world.start(policy("approvals = 2", "self_approval = false", 'break_glass = ["@security"]'))
+    dag.run("r1", requested_by=("ben@example.com",))
+    card = await world.card("r1")
+    assert (await world.ana.open_home()).buttons == ["Refresh", "Approve", "Reject"]
+    await world.vote(world.ana, card)
+    home = await world.ana.sees_home("Approved by me (1)", "1 of 2")
+    assert home.buttons == ["Refresh", "Reject", "Withdraw"]
+    for person, buttons in [
+        (world.mo, []),
+        (world.ben, ["Reject"]),
+        (world.cy, ["Run section", "Reject", "Break glass"]),
+    ]:
+        assert (await ask(person, "list", "r1")).buttons == buttons
+        assert (await ask(person, "status r1", "Still needed")).buttons == buttons
 
 
 async def test_the_filter_narrows_home_and_is_kept(world, dag):

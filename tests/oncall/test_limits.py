@@ -66,7 +66,7 @@ def test_long_and_awkward_names_fit_and_ping_nobody():
     card = summary_card(batch, CardExtras(PLACES, NOW))
     dialogs = list_dialog(request, page, 1, PLACES), picker_dialog(Verb.RUN, request, page, PLACES, complete=False)
     few = replace(page, rows=rows[:5])
-    home = home_view(Overview(few, few, few, 1), [], "x", PLACES, NOW)
+    home = home_view(Overview(few, few, few, few, 1), [], "x", PLACES, NOW)
     block_kit.check_message_blocks(card.blocks)
     block_kit.check_view(block_kit.Home, home)
     for view in dialogs:

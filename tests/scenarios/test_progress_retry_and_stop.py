@@ -67,7 +67,7 @@ async def test_retry_runs_the_chosen_failures_and_nothing_that_succeeded(world, 
     assert set(card.replies[-1].mentions) == {world.ben.id}
 
     await world.ben.click(card, "Retry")
-    await world.ben.sees_dialog("Failed: load[eu]")
+    await world.ben.sees_dialog("Failed: load[eu]", "• load[eu]")
     await world.ben.submit()
     await world.slack.shows(card, "Succeeded", "Released by @Ana", "Retried by @Ben")
     assert run.executed[before:] == ["load[2]", "load[0]", "report"]
@@ -103,7 +103,7 @@ async def test_stop_locks_first_and_no_rule_blocks_it(world, dag):
     await world.mo.click(card, "Stop")
     await world.mo.sees_dialog("does not let you")
     await world.ben.click(card, "Stop")
-    await world.ben.sees_dialog("locks the section")
+    await world.ben.sees_dialog("no further task starts")
     world.slack.faults.rate_limit("usergroups.users.list", times=5)
     world.slack.faults.rate_limit("usergroups.list", times=5)
     writes = len(world.airflow.writes)

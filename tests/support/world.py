@@ -23,6 +23,7 @@ QUICK = Pace(
     between_posts=0,
     between_edits=0,
     before_minor_edits=0,
+    between_home_updates=0.1,
     between_batch_releases=0.01,
     between_group_lists=0,
     account_calls_in_a_rush=None,

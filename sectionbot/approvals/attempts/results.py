@@ -41,9 +41,15 @@ async def done(work: Work, tx: Transaction, *, in_doubt: bool = False) -> None:
             intent.person,
             reason=intent.reason,
             approvers=tuple(tx.actor(offer, person) for person in offer.proposal.approvers),
-            note=UNCONFIRMED if in_doubt else None,
+            note=_release_note(offer, in_doubt=in_doubt),
         )
     log.info("Released a section" if intent.job is Job.RELEASE else "Cleared tasks again", offer=offer.id)
+
+
+def _release_note(offer: Offer, *, in_doubt: bool) -> str | None:
+    held = ", ".join(person.name for person in offer.proposal.held_approvers)
+    notes = [held and f"Released by breaking glass. Approvals held at the time: {held}.", in_doubt and UNCONFIRMED]
+    return " ".join(note for note in notes if note) or None
 
 
 async def add_attempt(tx: Transaction, offer: Offer, job: Job, person: Person | None, clearing: Clearing) -> Attempt:

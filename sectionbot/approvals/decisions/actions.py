@@ -20,6 +20,7 @@ from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import ReasonRequired, Refusal
 from sectionbot.policies.rules import may_review
+from sectionbot.store.queries.outbox import redraw_announcement
 from sectionbot.store.states import CLOSED, OPEN, UNDER_WAY, Cause, Job, State
 from sectionbot.store.tables import Offer
 
@@ -39,6 +40,9 @@ class Action(StrEnum):
     def check(self, offer: Offer) -> Refusal | None:
         """Checks that the offer's state allows the action. It does not check who asks."""
         return _STEPS[self].check(offer)
+
+    def check_person(self, offer: Offer, policy: Policy, person: Person) -> Refusal | None:
+        return _STEPS[self].rule(offer, policy, person)
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,7 @@ async def _review(tx: Transaction, offer: Offer, request: _Request) -> Refusal |
     if offer.override_by and offer.override_by.id == request.person.id:
         return NothingToReview()
     offer.reviewed_by = request.person
+    await redraw_announcement(tx.session, offer.id)
     await tx.touch(offer)
     await tx.record(Event.REVIEW, offer, request.person, reason=request.reason)
     return None

@@ -12,6 +12,7 @@ from sectionbot.approvals.judging.voters import linked_authors, read_overrider, 
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import unless_in
+from sectionbot.approvals.search.background import Background, background_of
 from sectionbot.policies import gate
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.people import Person
@@ -19,7 +20,7 @@ from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal, Superseded
 from sectionbot.policies.rules import may_vote
 from sectionbot.store.states import OPEN, State
-from sectionbot.store.tables import Offer, Proposal
+from sectionbot.store.tables import Offer, Proposal, Vote
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Ballot:
     changed_source: tuple[str, str] | None
     breaks_glass: bool
     shown_at: datetime
+    background: Background
+    own_vote: Vote | None
+    """The person has already given this approval."""
 
 
 async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_glass: bool = False) -> Ballot | Refusal:
@@ -69,7 +73,9 @@ async def ballot_for(
     verdict = gate.predict(facts, person, breaks_glass=breaks_glass)
     if isinstance(verdict.closure, Superseded):
         return verdict.closure
-    return Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now)
+    own = next((vote for vote in proposal.votes if vote.person_id == person.id and not vote.restored), None)
+    background = await background_of(context, offer)
+    return Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own)
 
 
 async def fresh(context: Context, offer: Offer) -> Offer:

@@ -114,6 +114,7 @@ def check_not_overtaken(facts: gate.Facts, approval: Approval) -> NewerRelease |
 
 async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vote, *, paced: bool = False) -> None:
     """Stores a vote that was checked. If it is the deciding one, the intent to start commits with it."""
+    vote.reason = vote.reason or next((each.reason for each in offer.votes if each.person_id == vote.person_id), None)
     offer.votes[:] = [each for each in offer.votes if each.person_id != vote.person_id]
     await tx.session.flush()
     offer.votes.append(vote)

@@ -13,11 +13,12 @@ from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.judging.facts import facts_of
 from sectionbot.approvals.judging.peers import rivals_of
 from sectionbot.approvals.judging.voters import linked_authors
-from sectionbot.policies.gate import Verdict, judge
+from sectionbot.policies.gate import Facts, Step, Verdict, judge, predict
+from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.timing import Hold
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.states import OPEN
+from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Offer
 
 NAMES_KEPT = timedelta(days=1)
@@ -29,6 +30,10 @@ class Status:
     policy: Policy | None = None
     verdict: Verdict | None = None
     """Only an open offer has one."""
+    facts: Facts | None = None
+    """Only an open or failed offer has them."""
+    viewer: Person | None = None
+    """Only this person will see the offer. A card has no viewer."""
 
     @property
     def hold(self) -> Hold | None:
@@ -36,26 +41,29 @@ class Status:
 
     @property
     def next_vote_releases(self) -> bool:
+        if self.viewer and self.facts:
+            return predict(self.facts, self.viewer).step is Step.START
         return self.verdict is not None and self.verdict.votes_needed <= 1 and not self.hold
 
 
-async def status_of(context: Context, session: AsyncSession, offer: Offer) -> Status:
-    return (await statuses_of(context, session, [offer]))[0]
+async def status_of(context: Context, session: AsyncSession, offer: Offer, viewer: Person | None = None) -> Status:
+    return (await statuses_of(context, session, [offer], viewer))[0]
 
 
-async def statuses_of(context: Context, session: AsyncSession, offers: Sequence[Offer]) -> list[Status]:
+async def statuses_of(
+    context: Context, session: AsyncSession, offers: Sequence[Offer], viewer: Person | None = None
+) -> list[Status]:
     now = datetime.now(UTC)
     freezes = await active_freezes(session, now)
     statuses = []
     for offer in offers:
-        policy, verdict = context.policy_of(offer), None
-        if policy and offer.state in OPEN:
+        policy, facts = context.policy_of(offer), None
+        if policy and offer.state in (*OPEN, State.FAILED):
             # A newer release voids votes and closes offers as it starts, so only a retry needs the other offers here.
             peers = await rivals_of(session, policy, offer) if offer.attempts else ()
-            verdict = judge(
-                facts_of(policy, offer, offer.proposal, linked_authors(context, offer), now, freezes, peers)
-            )
-        statuses.append(Status(offer, policy, verdict))
+            facts = facts_of(policy, offer, offer.proposal, linked_authors(context, offer), now, freezes, peers)
+        verdict = judge(facts) if facts and offer.state in OPEN else None
+        statuses.append(Status(offer, policy, verdict, facts, viewer))
     return statuses
 
 

@@ -40,6 +40,29 @@ def span_of(day: date) -> tuple[datetime, datetime]:
     return datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC)
 
 
+def written_pattern(day: date) -> str:
+    """Returns a regular expression that finds the day in lower-case text. Python and PostgreSQL read it alike."""
+    return _written(
+        str(day.year), f"{day:%m}", f"{day:%d}", f"0?{day.month}", f"0?{day.day}", _MONTHS[day.month - 1][:3]
+    )
+
+
+def names_only_other_days(text: str, day: date) -> bool:
+    months = "|".join(month[:3] for month in _MONTHS)
+    any_day = _written("(19|20)[0-9]{2}", "[01][0-9]", "[0-3][0-9]", "[01]?[0-9]", "[0-3]?[0-9]", f"({months})")
+    return bool(re.search(any_day, text.lower())) and not re.search(written_pattern(day), text.lower())
+
+
+def _written(year: str, mm: str, dd: str, month: str, day: str, name: str) -> str:
+    forms = (
+        f"{year}[-/._]?{mm}[-/._]?{dd}",
+        f"{day}[.]{month}[.]{year}",
+        f"{day} {name}[a-z]* {year}",
+        f"{name}[a-z]* {day},? {year}",
+    )
+    return f"(^|[^0-9])({'|'.join(forms)})([^0-9]|$)"
+
+
 def _day(year: str | None, month: int, day: int, today: date) -> date | None:
     """A date without a year means the last such day. Tomorrow counts, because it may have begun in UTC."""
     years = [int(year) + (2000 if len(year) == 2 else 0)] if year else range(today.year + 1, today.year - 8, -1)

@@ -1,7 +1,7 @@
 """Lists the offers that a person may see. The database counts and sorts them, and only one page is loaded."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,9 +13,10 @@ from sectionbot.approvals.judging.status import Status, statuses_of
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.rules import check_self_approval
+from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.queries.offers import has_pending_vote
 from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
-from sectionbot.store.tables import Offer, Vote
+from sectionbot.store.tables import Offer, Proposal, Vote
 
 Condition = ColumnElement[bool]
 Order = Sequence[Any]
@@ -49,9 +50,17 @@ class Overview:
     """Home shows these lists."""
 
     mine: Page
+    approved: Page
+    """The person has approved these, and they have not started."""
     running: Page
     decided: Page
     others_waiting: int
+
+    @property
+    def revisions(self) -> dict[str, int]:
+        """Maps each offer that is shown and has not ended to its revision."""
+        rows = (*self.mine.rows, *self.approved.rows, *self.running.rows)
+        return {status.offer.id: status.offer.revision for status in rows}
 
 
 async def page_of(
@@ -70,7 +79,9 @@ async def page_of(
         return Page([], 0, 0, size)
     total = number * size + len(offers) if len(offers) < size else await count_of(context, viewer, *conditions)
     async with context.database.read() as session:
-        return Page(await statuses_of(context, session, seen), total - (len(offers) - len(seen)), number, size)
+        return Page(
+            await statuses_of(context, session, seen, viewer.person), total - (len(offers) - len(seen)), number, size
+        )
 
 
 async def newest(context: Context, viewer: Viewer, *conditions: Condition, most: int) -> list[Offer]:
@@ -97,13 +108,26 @@ def matching_first(condition: Condition) -> Order:
 async def overview(context: Context, viewer: Viewer, search: str) -> Overview:
     found, latest = containing(search), [Offer.changed_at.desc()]
     mine = await page_of(context, viewer, found, await awaiting(context, viewer), size=ON_HOME)
+    own_vote = Vote.person_id == viewer.person.id
+    approved = await page_of(context, viewer, found, Offer.state.in_(OPEN), has_pending_vote(own_vote), size=ON_HOME)
+    own_first = [Offer.proposals.any(Proposal.votes.any(own_vote)).desc(), *latest]
     recent = Offer.state.in_(CLOSED) & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
     return Overview(
         mine,
-        await page_of(context, viewer, found, Offer.state.in_(UNDER_WAY), order=latest, size=ON_HOME),
+        approved,
+        await page_of(context, viewer, found, Offer.state.in_(UNDER_WAY), order=own_first, size=ON_HOME),
         await page_of(context, viewer, found, recent, order=[NEEDS_ATTENTION.desc(), *latest], size=ON_HOME),
-        max(0, await count_of(context, viewer, found, Offer.state.in_(OPEN)) - mine.total),
+        max(0, await count_of(context, viewer, found, Offer.state.in_(OPEN)) - mine.total - approved.total),
     )
+
+
+async def revisions_of(context: Context, offer_ids: Collection[str]) -> dict[str, int]:
+    revisions: dict[str, int] = {}
+    async with context.database.read() as session:
+        for some in chunks(list(offer_ids), OFFERS_A_QUERY):
+            rows = await session.execute(select(Offer.id, Offer.revision).where(Offer.id.in_(some)))
+            revisions.update((offer_id, revision) for offer_id, revision in rows)
+    return revisions
 
 
 def containing(search: str) -> Condition:

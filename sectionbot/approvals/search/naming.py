@@ -61,6 +61,10 @@ class Selection:
     linked_dag: tuple[str, str] | None = None
     problems: list[UnknownName | ForeignLink | AmbiguousDate] = field(default_factory=list)
 
+    def may_mean_another_day(self, offer: Offer) -> bool:
+        """Says whether the offer's run is of the day asked for, while its subject or label names a different day."""
+        return any(dates.names_only_other_days(f"{offer.label} {offer.subject or ''}", day) for day in self.days)
+
     def conditions(self, viewer: Viewer) -> list[Condition]:
         named = [*self.names, *self.runs]
         if not self.latest:
@@ -111,8 +115,7 @@ def _take_phrase(selection: Selection, names: Names, phrase: str, position: int,
     days = dates.readings(phrase, today)
     if len(days) == 1:
         selection.days += days
-        span = dates.span_of(days[0])
-        selection.runs.append(or_(*named, Offer.run_after.between(*span), Offer.logical_date.between(*span)))
+        selection.runs.append(or_(*named, _of_day(days[0])))
     elif fold(phrase) == LATEST:
         selection.latest = True
     elif named:
@@ -122,6 +125,16 @@ def _take_phrase(selection: Selection, names: Names, phrase: str, position: int,
     else:
         return False
     return True
+
+
+def _of_day(day: date) -> Condition:
+    span, pattern = dates.span_of(day), dates.written_pattern(day)
+    # The test for the year is cheap, and spares most rows the regular expression.
+    written = (
+        column.contains(str(day.year)) & func.lower(column).regexp_match(pattern)
+        for column in (Offer.subject, Offer.label)
+    )
+    return or_(Offer.run_after.between(*span), Offer.logical_date.between(*span), *written)
 
 
 async def _stored_names(context: Context, viewer: Viewer, words: Sequence[str]) -> Names:

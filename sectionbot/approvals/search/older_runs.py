@@ -59,7 +59,9 @@ async def _adopt_in(context: Context, airflow: str, dag_id: str, selection: Sele
             start, end = span_of(selection.days[0])
             since = await client.runs(dag_id, updated_since=start - timedelta(days=1), limit=SEARCHED_FOR_A_DAY)
             runs = [run for run in since if any(at and start <= at <= end for at in (run.run_after, run.logical_date))]
-            await _read(context, airflow, _newest_first(runs)[:MOST_OF_A_DAY])
+            # A day's data is often loaded by the next day's run, whose subject then names the day.
+            later = [run for run in since if end < run.run_after <= end + timedelta(days=1) and run not in runs]
+            await _read(context, airflow, [*_newest_first(runs)[:MOST_OF_A_DAY], *_newest_first(later)[-NEWEST:]])
             return len(runs) <= MOST_OF_A_DAY and len(since) < SEARCHED_FOR_A_DAY
         runs = _newest_first(await client.runs(dag_id, limit=LISTED))
     except NotFound:

@@ -17,11 +17,13 @@ from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.name_checks import channels_of
 from sectionbot.errors import SectionbotError
 from sectionbot.store.queries import outbox
+from sectionbot.store.states import Topic
 from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Message
 
 EDIT_BURST = 9
 KEPT_FOR_URGENT_EDITS = 4
+GONE = ("message_not_found", "edit_window_closed")
 log = structlog.get_logger()
 
 
@@ -67,6 +69,7 @@ class Outbox:
                 return 0
             if await self._poster.post(card, card.channel, message):
                 await self._shown(card, message)
+            await outbox.redraw_links_to(self._context.database, card)
             log.info("Posted a card", offer=card.id, channel=card.channel)
         except Exception as error:
             await self._failed(card, card.channel, error)
@@ -103,7 +106,7 @@ class Outbox:
                 await self._poster.edit(card, message)
             await self._shown(card, message)
         except Exception as error:
-            if isinstance(error, SlackError) and error.code in ("message_not_found", "edit_window_closed"):
+            if isinstance(error, SlackError) and error.code in GONE:
                 await self._poster.post_anew(card)
             else:
                 await self._failed(card, card.channel, error)
@@ -140,6 +143,8 @@ class Outbox:
                 await self._poster.post(
                     notice, where, await self._renderer.notice(notice), parent.ts if parent else None
                 )
+            elif notice.topic is Topic.OVERRIDE:
+                await self._edit_announcement(notice)
             await self._poster.store(notice, due_at=None)
             self._health.worked(where)
         except Exception as error:
@@ -151,6 +156,14 @@ class Outbox:
         for channel in self._troubled.difference(channels_of(self._context.config())):
             self._troubled.remove(channel)
             self._health.worked(channel)
+
+    async def _edit_announcement(self, notice: Notice) -> None:
+        try:
+            await self._poster.edit(notice, await self._renderer.notice(notice))
+        except SlackError as error:
+            # The card shows the review too, so an announcement that is gone is not posted again.
+            if error.code not in GONE:
+                raise
 
     async def _shown(self, card: Card, message: Message) -> None:
         await outbox.mark_shown(self._context.database, card, digest(message))

@@ -75,7 +75,7 @@ class Poster:
         await self.store(post, ts=answer["ts"], not_before=None, **shown)
         return True
 
-    async def edit(self, card: Card, message: Message) -> None:
+    async def edit(self, card: Card | Notice, message: Message) -> None:
         assert card.channel_id and card.ts
         async with self._database.read() as session:
             await self._claim.confirm(session)
@@ -110,7 +110,7 @@ class Poster:
         self._already_there.get(card.channel_id, {}).pop(card.id, None)
         await outbox.forget_message(self._database, self._claim, card)
 
-    async def is_deleted(self, card: Card) -> bool:
+    async def is_deleted(self, card: Card | Notice) -> bool:
         """Returns False when Slack cannot say."""
         assert card.channel_id and card.ts
         try:

@@ -8,6 +8,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.batches import Batch, content_of_card
 from sectionbot.approvals.directory import RECENT, SlackError
 from sectionbot.approvals.judging.status import NAMES_KEPT, decider_names
+from sectionbot.approvals.search.background import background_of, card_url
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.policies.people import is_group, is_host
 from sectionbot.policies.policy import Policy
@@ -15,7 +16,7 @@ from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Message
 from sectionbot.views.card import CardExtras, card
-from sectionbot.views.notices import notice_message
+from sectionbot.views.notices import notice_message, override_message
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.summary import summary_card
 
@@ -32,10 +33,15 @@ class Renderer:
         content = await content_of_card(self._context, card_row.id)
         status = content.oldest if isinstance(content, Batch) else content
         extras = await self.card_extras(status.policy if status.offer.state is State.WAITING else None)
-        return summary_card(content, extras) if isinstance(content, Batch) else card(content, extras)
+        if isinstance(content, Batch):
+            return summary_card(content, extras)
+        return card(content, extras, await background_of(self._context, content.offer))
 
     async def notice(self, notice: Notice) -> Message:
         offer = await self._context.offer(notice.offer_id) if notice.offer_id else None
+        if offer and notice.topic is Topic.OVERRIDE:
+            background, url = await background_of(self._context, offer), await card_url(self._context, offer)
+            return override_message(notice, offer, background, url, self._links)
         pings = await self._ids(notice.mentions)
         if offer and offer.votes and notice.topic is Topic.REMINDER and notice.facts["count"] == "1":
             pings = await self._without(pings, {vote.person_id for vote in offer.votes})

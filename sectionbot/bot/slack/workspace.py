@@ -43,6 +43,10 @@ class Workspace:
     async def identity(self) -> dict[str, Any]:
         return await self._installation.identity()
 
+    async def message_url(self, channel_id: str, ts: str) -> str:
+        """Writes the address as chat.getPermalink does, which spares a dialog the wait for that call."""
+        return f"{(await self.identity())['url']}archives/{channel_id}/p{ts.replace('.', '')}"
+
     async def person(self, user_id: str, groups: frozenset[str], max_age: timedelta) -> Person:
         account, held = await asyncio.gather(
             self._accounts.by_id(user_id, max_age), self._groups.holding(user_id, groups, max_age)

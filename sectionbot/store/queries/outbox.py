@@ -4,10 +4,12 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, case, select, update
+from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import aliased
 
 from sectionbot.store.claim import Claim
 from sectionbot.store.database import Database
-from sectionbot.store.states import OPEN
+from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
 
@@ -57,6 +59,30 @@ async def make_due(database: Database, card: Card) -> None:
     async with database.transaction() as session:
         idle = update(Card).where(Card.id == card.id, Card.due_at.is_(None))
         await session.execute(idle.values(due_at=datetime.now(UTC)))
+
+
+async def redraw_links_to(database: Database, card: Card) -> None:
+    """Makes the messages due that link to a card which has just been posted."""
+    own = aliased(Offer)
+    query = select(own.id).where(own.card_id == card.id)
+    linked = query.where(own.offered_again | own.successor_id.is_not(None) | own.override_by.is_not(None))
+    async with database.query() as session:
+        if not (ids := list(await session.scalars(linked))):
+            return
+    successors = query.with_only_columns(own.successor_id)
+    others = select(Offer.card_id).where(Offer.successor_id.in_(ids) | Offer.id.in_(successors))
+    async with database.transaction() as session:
+        due = update(Card).values(due_at=datetime.now(UTC), revision=Card.revision + 1)
+        await session.execute(due.where(Card.id.in_(others), Card.id != card.id))
+        for offer_id in ids:
+            await redraw_announcement(session, offer_id)
+
+
+async def redraw_announcement(session: AsyncSession, offer_id: str) -> None:
+    """Makes the announcement of the offer's latest override due to be edited."""
+    query = select(Notice).where(Notice.offer_id == offer_id, Notice.topic == Topic.OVERRIDE)
+    if notice := await session.scalar(query.order_by(Notice.created_at.desc()).limit(1)):
+        notice.due_at = datetime.now(UTC)
 
 
 async def mark_shown(database: Database, card: Card, digest: str) -> None:
