@@ -42,22 +42,37 @@ def load(region):
 
 
 with DAG("bot_release"):
-    gate = OnDemandSectionOperator(task_id="gate", label="Ship", details={"Try": "{{ ti.try_number }}"})
+    # Each run has its own subject, so that one story's release does not void another's votes.
+    details = {"Try": "{{ ti.try_number }}"}
+    gate = OnDemandSectionOperator(task_id="gate", label="Ship", subject="{{ run_id[-8:] }}", details=details)
     step("build") >> gate >> load.expand(region=["eu", "us"]) >> step("smoke")
 
 with DAG("bot_repair"):
     check = step("check")
-    gate = OnDemandSectionOperator(task_id="gate", label="Mend", trigger_rule="one_failed", rerun=[check.operator])
+    gate = OnDemandSectionOperator(task_id="gate", label="Fix", trigger_rule="one_failed", rerun=[check.operator])
     check >> step("publish")
     check >> gate >> step("repair")
 """
+PAYMENT = (
+    DAGS.partition("@task(map_index_template")[0]
+    + """
+@task
+def pay():
+    work("pay-100")
+
+
+with DAG("two_pay"):
+    OnDemandSectionOperator(task_id="gate") >> pay()
+"""
+)
 
 
 @pytest.fixture
 async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "bot_scenarios", DAGS, ["bot_release", "bot_repair"])
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy(dags='["bot_*"]'), poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
+        two = policy("approvals = 2", name="two", dags='["two_*"]')
+        await world.start(policy(dags='["bot_*"]'), two, poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
         yield world
 
 
@@ -122,6 +137,16 @@ async def stop(story):
     assert story.executed == ["build", "eu", "us"]
 
 
+async def clear_a_failure_by_hand(story):
+    await story.offered("fail-eu")
+    await story.act("Run section", "Failed after")
+    (story.folder / "fail-eu").unlink()
+    clear = {"dag_run_id": story.run_id, "dry_run": False, "only_failed": True}
+    await story.api("POST", "/clearTaskInstances", clear)
+    await story.shows("Succeeded", "Cleared in Airflow")
+    assert story.executed == ["build", "eu", "eu", "smoke", "us"]
+
+
 async def outdate(story):
     await story.offered()
     await story.person.click(story.card, "Run section")
@@ -157,8 +182,39 @@ async def repair(story):
 
 
 async def test_every_way_that_an_offer_can_go(world, airflow):
-    plots = [release_retry_and_roll_back, stop, outdate, mark_by_hand, reject_and_delete, repair]
+    plots = [
+        release_retry_and_roll_back,
+        stop,
+        clear_a_failure_by_hand,
+        outdate,
+        mark_by_hand,
+        reject_and_delete,
+        repair,
+    ]
     stories = [Story(world, airflow, "bot_repair" if plot is repair else "bot_release") for plot in plots]
     await asyncio.gather(*(plot(story) for plot, story in zip(plots, stories, strict=True)))
     irregular = {entry.run_id for entry in await world.audit("irregularity")}
     assert [story.run_id in irregular for story in stories] == [plot is mark_by_hand for plot in plots]
+
+
+async def test_an_edit_inside_a_task_and_a_newer_release_each_void_a_vote(world, airflow):
+    await asyncio.to_thread(airflow.add_dags, "two_pay", PAYMENT, ["two_pay"])
+    older, story = Story(world, airflow, "two_pay"), Story(world, airflow, "two_pay")
+    await older.offered()
+    await story.offered()
+    await story.act("Approve", "Still needed: 1")
+    await asyncio.to_thread(airflow.add_dags, "two_pay", PAYMENT.replace("pay-100", "pay-900"), ["two_pay"])
+    async with asyncio.timeout(PATIENCE):
+        # Airflow stores the new source only once `min_serialized_dag_update_interval` has passed.
+        while "pay-900" not in (await asyncio.to_thread(airflow.api, "GET", "/dagSources/two_pay")).text:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+
+    await world.ben.click(story.card, "Run section")
+    await world.ben.sees_dialog('-    work("pay-100")', '+    work("pay-900")', "still needs 1")
+    await world.ben.submit()
+    assert story.person.id in (await world.slack.reply(story.card, "no longer counts", "file was edited")).mentions
+    await older.act("Approve", "Still needed: 1")
+    await story.act("Run section", "Succeeded")
+
+    assert story.executed == ["pay-900"]
+    await older.shows("would replace a newer release", "Who may approve")
