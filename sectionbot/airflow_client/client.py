@@ -259,6 +259,10 @@ class AirflowClient:
         target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key)
         await self._api.send("PATCH", target, body={"new_state": state, **region})
 
+    async def fail_run(self, dag_id: str, run_id: str) -> None:
+        """Airflow also fails the run's running tasks, and skips those that are still to come."""
+        await self._api.send("PATCH", _run_path(dag_id, run_id), body={"state": "failed"})
+
     async def _at_least(self, version: tuple[int, int]) -> bool:
         if self._version is None:
             await self.check_version()

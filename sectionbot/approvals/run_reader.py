@@ -12,6 +12,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.in_flight import InFlight
+from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
 from sectionbot.sections.records import Records
@@ -42,23 +43,32 @@ class RunReader:
         *,
         check: Collection[str] = (),
         advice: bool = False,
+        reread: Collection[MarkerAddress] = (),
         run: DagRun | None = None,
         instances: Sequence[TaskInstance] | None = None,
     ) -> Reading:
         """Raises NotFound when the run is gone. Pass `instances`, and `run` too, if they were just read.
 
         `check` holds the ids of the manifests to preview. With `advice` the reading includes Airflow's holds.
+        The records of the markers in `reread` are fetched even if they are cached.
         """
         if instances is None:
             instances, run, guessed = await asyncio.gather(
                 client.task_instances(key.dag_id, key.run_id),
                 client.run(key.dag_id, key.run_id),
-                self._guess(client, key, check, advice=advice),
+                self._guess(client, key, check, reread, advice=advice),
             )
             if guessed and (guessed.snapshot.run, guessed.snapshot.instances) == (run, instances):
                 return guessed
         snapshot = await read_run(
-            client, key.dag_id, key.run_id, run=run, instances=instances, records=self._records, advice=advice
+            client,
+            key.dag_id,
+            key.run_id,
+            run=run,
+            instances=instances,
+            records=self._records,
+            advice=advice,
+            reread=reread,
         )
         return Reading(snapshot, await check_previews(client, snapshot, check))
 
@@ -69,7 +79,13 @@ class RunReader:
             self._last[key] = replace(snapshot, holds=())
 
     async def _guess(
-        self, client: AirflowClient, key: RunKey, check: Collection[str], *, advice: bool
+        self,
+        client: AirflowClient,
+        key: RunKey,
+        check: Collection[str],
+        reread: Collection[MarkerAddress],
+        *,
+        advice: bool,
     ) -> Reading | None:
         """A reading takes three round trips, because each asks about what the one before found.
 
@@ -79,7 +95,7 @@ class RunReader:
         if last := self._last.get(key):
             with suppress(AirflowError):
                 (snapshot, _), checked = await asyncio.gather(
-                    self.read(client, key, advice=advice, run=last.run, instances=last.instances),
+                    self.read(client, key, advice=advice, reread=reread, run=last.run, instances=last.instances),
                     check_previews(client, last, check),
                 )
                 if replace(snapshot, holds=()) == last:

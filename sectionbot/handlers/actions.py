@@ -75,5 +75,6 @@ def _register_action(app: AsyncApp, responder: Responder, action: Action) -> Non
             submission.user_id,
             reason,
             newest_code=bool(submission.chosen(ids.NEWEST)),
+            skip_failure_tasks=submission.has(ids.FAILURE_TASKS) and not submission.chosen(ids.FAILURE_TASKS),
         )
         return result if isinstance(result, Refusal) else None

@@ -1,6 +1,7 @@
 """Turns a marker's arguments into plain values, whether a person wrote them or a template rendered them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -48,9 +49,14 @@ def subject(value: object) -> str:
 def details(value: object) -> dict[str, str]:
     if value is None:
         return {}
-    if not isinstance(value, Mapping):
-        raise AuthoringError(f"`details` must be a dict of names and values, not {type(value).__name__}.")
-    return {text(name): _cut(text(fact)) for name, fact in value.items()}
+    pairs = list(value.items()) if isinstance(value, Mapping) else value
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(each, list | tuple) and len(each) == 2 for each in pairs
+    ):
+        raise AuthoringError("`details` must be a dict of names and values, or a list of (name, value) pairs.")
+    if repeated := [name for name, count in Counter(text(name) for name, _ in pairs).items() if count > 1]:
+        raise AuthoringError(f"`details` has the name {repeated[0][:50]!r} twice. Give each detail its own name.")
+    return {text(name): _cut(text(fact)) for name, fact in pairs}
 
 
 def announce(value: object) -> bool:

@@ -31,7 +31,7 @@ class OnDemandSectionOperator(BaseOperator):
     :param until: Tasks or task ids. The section ends before them.
     :param rerun: Ordinary tasks or task ids to run again once the section has succeeded, with those that their
         failure held up. With it the section may be empty.
-    :param details: Names and values to show with the offer. (templated)
+    :param details: Names and values to show with the offer, as a dict or a list of pairs. (templated)
     :param subject: What the offer is about. Policies, superseding and the audit log go by it. (templated)
     :param announce: If false, the offer gets no card. (templated)
     :param requested_by: Emails of the change's authors, for policies that bar self-approval. (templated)
@@ -54,7 +54,7 @@ class OnDemandSectionOperator(BaseOperator):
         ignore_downstream_trigger_rules: bool = True,
         until: Any = None,
         rerun: Any = None,
-        details: Mapping[str, Any] | XComArg | None = None,
+        details: Mapping[str, Any] | Sequence[Sequence[Any]] | XComArg | None = None,
         subject: str | XComArg | None = None,
         announce: bool | str | XComArg = True,
         requested_by: str | Sequence[str] | XComArg | None = None,
@@ -79,6 +79,19 @@ class OnDemandSectionOperator(BaseOperator):
     def task_type(self) -> str:
         """The bot finds markers by this name, so subclasses keep it."""
         return MARKER_OPERATOR
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        """Renders the marker's own arguments as text, because a native template would turn `1.10` into `1.1`."""
+        own = {name: getattr(self, name) for name in OnDemandSectionOperator.template_fields}
+        if isinstance(self.details, str):
+            del own["details"]  # One template for all the details must stay native, to give a dict or a list.
+        preference, self.render_template_as_native_obj = self.render_template_as_native_obj, False
+        rendered = {name: self.render_template(value, context) for name, value in own.items()}
+        self.render_template_as_native_obj = preference
+        # They are hidden while Airflow renders the other fields, or it would render their results a second time.
+        vars(self).update(dict.fromkeys(rendered))
+        super().render_template_fields(context, jinja_env)
+        vars(self).update(rendered)
 
     def execute(self, context: Context) -> None:
         try:

@@ -32,6 +32,8 @@ class Progress(Value):
     total: int
     finished: int
     failed: tuple[Instance, ...] = ()
+    ran_on_failure: tuple[str, ...] = ()
+    """The tasks, such as a rollback, that a failure has set off."""
     waits_for: tuple[str, ...] = ()
     """The other markers that still lock tasks of this section. The outcome does not wait for them."""
     holds: tuple[AirflowHold, ...] = ()
@@ -69,6 +71,9 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         total=len(followed),
         finished=len(finished),
         failed=tuple(Instance.of(each) for each in finished if each.state == states.FAILED),
+        ran_on_failure=tuple(
+            dict.fromkeys(each.task_id for each in timed if _waits_for_a_failure(manifest, each.task_id))
+        ),
         waits_for=tuple(sorted({marker for markers in locked.values() for marker in markers})),
         holds=() if outcome else snapshot.holds,
         started=min((each.start_date for each in timed if each.start_date), default=None),
@@ -76,6 +81,11 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         outcome=outcome,
         executed=tuple(Instance.of(each) for each in executed) if outcome else (),
     )
+
+
+def _waits_for_a_failure(manifest: Manifest, task_id: str) -> bool:
+    node = manifest.graph[task_id]
+    return node.trigger_rule in states.FAILURE_RULES and node.bounds is None
 
 
 def _set_going(

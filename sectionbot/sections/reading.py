@@ -1,7 +1,7 @@
 """Reads a run from Airflow, and sends its requests at the same time where it can."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -35,6 +35,7 @@ async def read_run(
     instances: Sequence[TaskInstance] | None = None,
     records: Records | None = None,
     advice: bool = True,
+    reread: Collection[MarkerAddress] = (),
 ) -> RunSnapshot:
     """Raises NotFound when the run is gone. Pass `run` or `instances` if they were just read.
 
@@ -54,7 +55,7 @@ async def read_run(
     no_holds: tuple[AirflowHold, ...] = ()
     records = records or Records()
     manifests, releases, code, holds = await asyncio.gather(
-        records.manifests(client, markers),
+        records.manifests(client, markers, reread),
         records.releases(client, markers),
         _read_code(client, run, markers),
         _given_or(None if advice else no_holds, lambda: read_holds(client, run)),

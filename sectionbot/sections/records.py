@@ -1,6 +1,7 @@
 """Reads the markers' manifests and releases, and caches those that cannot have changed."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,7 +10,15 @@ from cachetools import LRUCache
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import MANIFEST_KEY, MAX_TASKS, RELEASE_KEY, Manifest, ManifestError, Release
+from sectionbot.sections.manifest import (
+    MANIFEST_ID_KEY,
+    MANIFEST_KEY,
+    MAX_TASKS,
+    RELEASE_KEY,
+    Manifest,
+    ManifestError,
+    Release,
+)
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.release import read_record, read_release
 
@@ -24,16 +33,20 @@ def address_of(marker: TaskInstance) -> MarkerAddress:
 
 @dataclass
 class Records:
-    """The caches cannot go stale: a marker that executes again has a new id, and a rewritten record a new time."""
+    """A cached record can only go stale by being deleted. A marker that executes again has a new id."""
 
     _manifests: LRUCache[str, Manifest] = field(
         default_factory=lambda: LRUCache(TASKS_REMEMBERED, lambda manifest: len(manifest.graph.nodes))
     )
     _releases: LRUCache[tuple[str, datetime], Release] = field(default_factory=lambda: LRUCache(RELEASES_REMEMBERED))
 
-    async def manifests(self, client: AirflowClient, markers: Sequence[TaskInstance]) -> list[Manifest | str]:
-        """Returns each marker's manifest, or the reason why it has none."""
-        return await overlap(lambda marker: self._manifest(client, marker), markers)
+    async def manifests(
+        self, client: AirflowClient, markers: Sequence[TaskInstance], reread: Collection[MarkerAddress] = ()
+    ) -> list[Manifest | str]:
+        """Returns each marker's manifest, or the reason why it has none. `reread` bypasses the cache."""
+        return await overlap(
+            lambda marker: (self._reread if address_of(marker) in reread else self._manifest)(client, marker), markers
+        )
 
     async def releases(self, client: AirflowClient, markers: Sequence[TaskInstance]) -> list[Release | None]:
         if len(markers) <= ASKED_ONE_BY_ONE:
@@ -50,6 +63,17 @@ class Records:
             return found
 
         return await overlap(release, markers)
+
+    async def _reread(self, client: AirflowClient, marker: TaskInstance) -> Manifest | str:
+        """A clean-up of Airflow's database can delete the records, and the guard needs the manifest's id."""
+        self._manifests.pop(marker.id, None)
+        manifest, stored_id = await asyncio.gather(
+            self._manifest(client, marker), read_record(client, address_of(marker), MANIFEST_ID_KEY)
+        )
+        if isinstance(manifest, Manifest) and manifest.id != stored_id:
+            self._manifests.pop(marker.id, None)
+            return "The marker has lost the record of its manifest's id: some of its XComs were deleted."
+        return manifest
 
     async def _manifest(self, client: AirflowClient, marker: TaskInstance) -> Manifest | str:
         if kept := self._manifests.get(marker.id):

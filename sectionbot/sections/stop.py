@@ -20,24 +20,47 @@ STOP_ROUNDS = 3
 
 
 async def stop(
-    client: AirflowClient, address: MarkerAddress, manifest: Manifest, cleared: Clearing | None = None
+    client: AirflowClient,
+    address: MarkerAddress,
+    manifest: Manifest,
+    cleared: Clearing | None = None,
+    *,
+    run_failure_tasks: bool = True,
 ) -> None:
     """Locks the section, then fails its active instances. It is safe to repeat.
 
-    With `cleared`, it also stops the tasks beyond the section, which no guard holds.
+    With `cleared`, it also stops the tasks beyond the section, which no guard holds. With `run_failure_tasks` it spares
+    those that run after a failure, such as a rollback.
     """
     await lock(client, address)
-    by_region = any(node.is_in_inner_group for node in manifest.graph.nodes)
+    graph, tasks = manifest.graph, reach(manifest, cleared)
+    by_region = any(node.is_in_inner_group for node in graph.nodes)
+    on_failure = [task for task in tasks - manifest.section if graph[task].trigger_rule in states.FAILURE_RULES]
 
     # The scheduler can start tasks meanwhile, so each round reads the instances again.
     for _ in range(STOP_ROUNDS):
         index = InstanceIndex(await client.task_instances(address.dag_id, address.run_id))
-        if not (steps := _stop_steps(index, address, manifest, reach(manifest, cleared))):
+        own = index.around(graph, address, (task for task in graph.order if task in manifest.section))
+        # If nothing has begun, there is nothing to undo.
+        spares = run_failure_tasks and on_failure and any(each.state not in (None, *states.PASSED_OVER) for each in own)
+        spared = {*on_failure, *graph.descendants(*on_failure)} - manifest.section if spares else set()
+        if not (steps := _stop_steps(index, address, manifest, tasks - spared) + (_failure(own) if spared else [])):
             return
         for step in steps:
             await overlap(lambda change: mark(client, *change, by_region=by_region), step)
         if never_started := [instance for step in steps for instance, _ in step if instance.state is None]:
             await client.set_note(address.dag_id, address.run_id, never_started, STOPPED_NOTE)
+
+
+def was_skipped_by_stop(instance: TaskInstance) -> bool:
+    return instance.state == states.SKIPPED and instance.note == STOPPED_NOTE
+
+
+def _failure(section: list[TaskInstance]) -> list[list[tuple[TaskInstance, str]]]:
+    """Between two tasks nothing is active, so the stop fails the task that was next."""
+    if any(each.state not in (None, states.SUCCESS, states.SKIPPED, states.REMOVED) for each in section):
+        return []
+    return [[(each, states.FAILED)] for each in section if each.state is None][:1]
 
 
 async def mark(client: AirflowClient, instance: TaskInstance, state: str, *, by_region: bool = True) -> None:

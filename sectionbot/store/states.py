@@ -79,6 +79,8 @@ class Cause(StrEnum):
     OVERRIDE_LAPSED = "override_lapsed"
     RETRY_REJECTED = "retry_rejected"
     EXPIRED = "expired"
+    RECORDS_GONE = "records_gone"
+    NOTHING_TO_REPAIR = "nothing_to_repair"
     RUN_NOT_ENDED = "run_not_ended"
     FAILURE_OVERRULED = "failure_overruled"
 
@@ -91,6 +93,8 @@ class Job(StrEnum):
     RERUN = "rerun"
     STOP = "stop"
     AGAIN = "again"
+    FAIL_RUN = "fail_run"
+    """Marks a run failed that would end green only because a stop skipped its last tasks."""
     LOCK = "lock"
     """Removes a release record whose write landed after the bot had given up on it."""
 

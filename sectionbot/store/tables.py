@@ -259,6 +259,8 @@ class Intent(Base):
     due_at: Mapped[datetime] = mapped_column(index=True)
     stage: Mapped[Stage] = mapped_column(words(Stage), default=Stage.NEW)
     clearing: Mapped[Clearing | None] = mapped_column(Json(Clearing))
+    skips_failure_tasks: Mapped[bool] = mapped_column(default=False)
+    """The stop also skips the tasks that a failure would set off."""
     on_newest_code: Mapped[bool] = mapped_column(default=False)
     """Offer again moves the run to the newest commit."""
     clear_sent_at: Mapped[datetime | None]

@@ -16,6 +16,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import LABELS
 from sectionbot.views.code import commit_text
+from sectionbot.views.failure_tasks import stop_field
 from sectionbot.views.inputs import reason_field
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.people import who
@@ -41,6 +42,7 @@ def action_dialog(form: ActionForm, links: AirflowLinks) -> Block:
     if action is Action.REVIEW and offer.override_by:
         blocks[1:1] = map(section, packed(quoted(f"{who(offer.override_by)} broke glass", offer.override_reason)))
     blocks += [*(_newest_code_field(form.commits) if form.commits else []), reason_field(required=action.needs_reason)]
+    blocks[-1:-1] = stop_field(form.failure_tasks)
     key = ids.DialogKey(offer_id=offer.id).model_dump_json()
     return modal(LABELS[action], blocks, submit=LABELS[action], callback=action, metadata=key)
 

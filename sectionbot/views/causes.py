@@ -45,6 +45,8 @@ _CAUSES = {
     Cause.OVERRIDE_LAPSED: "The section did not start within an hour of the override, so the override has lapsed.",
     Cause.RETRY_REJECTED: "{} rejected the retry.",
     Cause.EXPIRED: "It expired before it could start.",
+    Cause.RECORDS_GONE: "Airflow's records of this offer were cleaned up, so nothing ran. " + USE_OFFER_AGAIN,
+    Cause.NOTHING_TO_REPAIR: "There is nothing to repair: {} no longer fails in this run.",
     Cause.RUN_NOT_ENDED: "A run can move to the newest code only once it has ended. Try again then.",
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }

@@ -23,6 +23,7 @@ CONFIRMATION = "confirmation"
 PROTECT = "protect"
 INSTANCES = "instances"
 NEWEST = "newest"
+FAILURE_TASKS = "failure_tasks"
 OFFERS = "offers"
 ALL_OFFERS = "all_offers"
 

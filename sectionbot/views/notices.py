@@ -49,6 +49,7 @@ _JOBS = {
     Job.STOP: "The stop",
     Job.AGAIN: "Offer again",
     Job.LOCK: "Closing the section again",
+    Job.FAIL_RUN: "Marking the stopped run as failed",
 }
 
 

@@ -8,6 +8,7 @@ from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views.blocks import code, duration, escape
+from sectionbot.views.failure_tasks import ran_rows
 from sectionbot.views.offer import AirflowLinks
 
 BAR_WIDTH = 10
@@ -38,6 +39,7 @@ def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list
     if progress.failed:
         logs = listed(progress.failed, lambda each: links.task(offer, each), room=1500)
         rows.append(f"*Failed:* {logs}")
+    rows += ran_rows(offer)
     if progress.waits_for:
         rows.append(f"Some tasks still wait for {listed(progress.waits_for, code, room=300)}.")
     return rows + [escape(word_warning(hold)) for hold in progress.holds]

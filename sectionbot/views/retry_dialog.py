@@ -20,6 +20,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import APPROVE
 from sectionbot.views.code import code_blocks, commit_text
+from sectionbot.views.failure_tasks import retry_warning
 from sectionbot.views.inputs import MOST_OPTIONS
 from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, heading
@@ -33,7 +34,7 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
     failed = listed(form.failed, lambda instance: code(instance.label, 100), most=10)
     cautions = [f":warning: {escape(line, 700)}" for line in word_precedents(ballot.precedents)]
     facts = [heading(ballot.offer, links), *([f"*Failed:* {failed}"] if failed else []), *cautions]
-    blocks = [*map(section, facts), *pages[0]]
+    blocks = [*map(section, facts), *retry_warning(ballot.offer), *pages[0]]
     if len(pages) > 1:
         blocks.append(context("and more tasks that the failures held up"))
     blocks += code_blocks(ballot.proposal, ballot.changed_source)

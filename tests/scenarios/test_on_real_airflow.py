@@ -47,6 +47,12 @@ with DAG("bot_release"):
     gate = OnDemandSectionOperator(task_id="gate", label="Ship", subject="{{ run_id[-8:] }}", details=details)
     step("build") >> gate >> load.expand(region=["eu", "us"]) >> step("smoke")
 
+with DAG("bot_rollout"):
+    gate = OnDemandSectionOperator(task_id="gate", subject="{{ run_id[-8:] }}", until="rollback")
+    rollout, smoke = step("rollout"), step("smoke")
+    gate >> rollout >> smoke
+    [rollout, smoke] >> task(task_id="rollback", trigger_rule="one_failed")(lambda: work("rollback"))()
+
 with DAG("bot_repair"):
     check = step("check")
     gate = OnDemandSectionOperator(task_id="gate", label="Fix", trigger_rule="one_failed", rerun=[check.operator])
@@ -69,7 +75,7 @@ with DAG("two_pay"):
 
 @pytest.fixture
 async def world(tmp_path, airflow):
-    await asyncio.to_thread(airflow.add_dags, "bot_scenarios", DAGS, ["bot_release", "bot_repair"])
+    await asyncio.to_thread(airflow.add_dags, "bot_scenarios", DAGS, ["bot_release", "bot_repair", "bot_rollout"])
     async with real_world(tmp_path, airflow) as world:
         two = policy("approvals = 2", name="two", dags='["two_*"]')
         await world.start(policy(dags='["bot_*"]'), two, poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
@@ -137,6 +143,34 @@ async def stop(story):
     assert story.executed == ["build", "eu", "us"]
 
 
+async def stop_with_rollback(story):
+    await story.offered("hang-rollout")
+    await story.act("Run section", "1 running")
+    await story.act("Stop", "Stopped by", "rollback ran", "1 succeeded")
+    (story.folder / "hang-rollout").unlink()
+    assert ("rollback" in story.executed, "smoke" in story.executed) == (True, False)
+
+
+async def stop_without_rollback(story):
+    await story.offered("hang-rollout")
+    await story.act("Run section", "1 running")
+    await story.act("Stop", "Stopped by", failure_tasks=False)
+    (story.folder / "hang-rollout").unlink()
+
+    async def has_failed():
+        return (await story.api("GET", f"/dagRuns/{story.run_id}"))["state"] == "failed"
+
+    await story.world.slack.until(has_failed, within=PATIENCE)
+    assert (await story.api("GET", f"/dagRuns/{story.run_id}/taskInstances/rollback"))["state"] == "skipped"
+
+
+async def clean_up_records(story):
+    await story.offered()
+    await story.api("DELETE", f"/dagRuns/{story.run_id}/taskInstances/gate/xcomEntries/sectionbot_manifest_id")
+    await story.act("Run section", "Outdated", "were cleaned up")
+    assert story.executed == ["build"]
+
+
 async def clear_a_failure_by_hand(story):
     await story.offered("fail-eu")
     await story.act("Run section", "Failed after")
@@ -179,6 +213,8 @@ async def repair(story):
     (story.folder / "fail-check").unlink()
     await story.act("Run section", "Succeeded")
     assert story.executed == ["check", "check", "publish", "repair"]
+    await story.person.click(story.card, "Offer again")
+    await story.person.sees_dialog("nothing to repair")
 
 
 async def test_every_way_that_an_offer_can_go(world, airflow):
@@ -191,7 +227,9 @@ async def test_every_way_that_an_offer_can_go(world, airflow):
         reject_and_delete,
         repair,
     ]
-    stories = [Story(world, airflow, "bot_repair" if plot is repair else "bot_release") for plot in plots]
+    plots += [clean_up_records, stop_with_rollback, stop_without_rollback]
+    dags = {repair: "bot_repair", stop_with_rollback: "bot_rollout", stop_without_rollback: "bot_rollout"}
+    stories = [Story(world, airflow, dags.get(plot, "bot_release")) for plot in plots]
     await asyncio.gather(*(plot(story) for plot, story in zip(plots, stories, strict=True)))
     irregular = {entry.run_id for entry in await world.audit("irregularity")}
     assert [story.run_id in irregular for story in stories] == [plot is mark_by_hand for plot in plots]

@@ -43,6 +43,7 @@ MISTAKES = {
         "`load.read` would run in every run.*Return nothing",
     ),
     "task in another language": ("marker() >> task.stub(go)()", "cannot hold `go`"),
+    "a detail twice": ("marker(details=[('a', 1), ('a', 2)])", "the name 'a' twice"),
     "details as a list": ("marker(details=['a'])", "`details` must be a dict"),
     "flag as text": ("marker(ignore_downstream_trigger_rules='False')", "must be True or False"),
     "two at once": ("marker('one'); marker('two')", "`one` has nothing to run.*`two` has nothing to run"),

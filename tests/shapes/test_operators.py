@@ -188,6 +188,25 @@ async def templated_arguments_on_a_subclass(trial):
     assert list(manifest.details.items()) == [("Zebra", "41"), ("Apple", "billing"), ("__classname__", "1.5")]
 
 
+@shape(
+    """
+    totals = step("totals", returns=[["OUT OF BALANCE BY", "0.10"], ["Cash", "{{ not a template }}"]])
+    one = marker("one", subject="{{ params.version }}", label="1.50", details={"Hash": "{{ params.hash }}"})
+    pairs = marker("pairs", details=totals)
+    whole = marker("whole", details="{{ {'Rows': 3} }}", requested_by="{{ params.authors }}")
+    for gate in (one, pairs, whole):
+        gate >> step(f"after_{gate.task_id}")
+    """,
+    'params={"version": "1.10", "hash": "1234e56", "authors": ["ana@example.com"]}, render_template_as_native_obj=True',
+)
+async def texts_stay_as_written_and_pairs_keep_their_order(trial):
+    await trial.run()
+    one, pairs, whole = [(await trial.offer(name)).manifest for name in ("one", "pairs", "whole")]
+    assert (one.subject, one.label, one.details) == ("1.10", "1.50", {"Hash": "1234e56"})
+    assert list(pairs.details.items()) == [("OUT OF BALANCE BY", "0.10"), ("Cash", "{{ not a template }}")]
+    assert (whole.details, whole.requested_by) == ({"Rows": "3"}, ("ana@example.com",))
+
+
 @shape("""marker(subject="{{ '' }}") >> step("a") >> step("b", trigger_rule="all_done")""")
 async def blank_subject_fails_the_marker(trial):
     assert await trial.run() == ""

@@ -1,6 +1,6 @@
 """Any one approver can reject, stop, offer again or review an override, by giving a reason."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -52,6 +52,7 @@ class ActionForm:
     action: Action
     offer: Offer
     commits: Commits | None = None
+    failure_tasks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class _Request:
     person: Person
     reason: str | None
     newest_code: bool
+    skip_failure_tasks: bool
 
 
 async def prepare(context: Context, action: Action, offer_id: str, user_id: str) -> ActionForm | Refusal:
@@ -67,17 +69,25 @@ async def prepare(context: Context, action: Action, offer_id: str, user_id: str)
     offer = access.offer
     if refusal := action.check(offer):
         return refusal
-    return ActionForm(
-        action, offer, await kind_of(offer).newer_code(context, offer) if action is Action.AGAIN else None
-    )
+    if action is Action.AGAIN:
+        plan = await kind_of(offer).plan_again(context, offer)
+        return plan if isinstance(plan, Refusal) else ActionForm(action, offer, commits=plan)
+    return ActionForm(action, offer, failure_tasks=kind_of(offer).failure_tasks(offer) if action is Action.STOP else ())
 
 
 async def perform(
-    context: Context, action: Action, offer_id: str, user_id: str, reason: str | None, *, newest_code: bool = False
+    context: Context,
+    action: Action,
+    offer_id: str,
+    user_id: str,
+    reason: str | None,
+    *,
+    newest_code: bool = False,
+    skip_failure_tasks: bool = False,
 ) -> Offer | Refusal:
     if isinstance(access := await _authorize(context, action, offer_id, user_id, FRESH), Refusal):
         return access
-    request = _Request(access.person, (reason or "").strip() or None, newest_code)
+    request = _Request(access.person, (reason or "").strip() or None, newest_code, skip_failure_tasks)
     if action.needs_reason and not request.reason:
         return ReasonRequired()
     async with begin(context) as tx:
@@ -104,8 +114,9 @@ async def _stop(tx: Transaction, offer: Offer, request: _Request) -> None:
     if offer.state is not State.STOPPING:
         await tx.apply(offer, Change.ASK_STOP, offer.cause, offer.cause_detail)
         offer.stop_by = request.person
-        tx.intend(offer, Job.STOP, request.person, request.reason)
-        await tx.record(Event.STOP, offer, request.person, reason=request.reason)
+        tx.intend(offer, Job.STOP, request.person, request.reason).skips_failure_tasks = request.skip_failure_tasks
+        note = "Without the tasks that run after a failure." if request.skip_failure_tasks else None
+        await tx.record(Event.STOP, offer, request.person, reason=request.reason, note=note)
 
 
 def _check_again(offer: Offer) -> Refusal | None:

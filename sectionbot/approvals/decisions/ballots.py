@@ -82,7 +82,9 @@ async def fresh(context: Context, offer: Offer) -> Offer:
     """Reads an open offer's proposal afresh."""
     if offer.state not in OPEN:
         return offer
-    return await context.runs.for_dialogs.share(offer.id, lambda: kind_of(offer).refresh(context, offer, advice=True))
+    return await context.runs.for_dialogs.share(
+        offer.id, lambda: kind_of(offer).refresh(context, offer, before_start=False)
+    )
 
 
 def votable(breaks_glass: bool) -> tuple[State, ...]:

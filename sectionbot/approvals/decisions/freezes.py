@@ -203,7 +203,7 @@ async def _publish(
         policy_text=policy.text,
     )
     await append(tx.session, entry)
-    facts = {"name": person.name, "person": person.id, "dags": names, "reason": reason or ""}
+    facts = {"name": person.name, "person": person.id, "dags": names, "policy": policy.name, "reason": reason or ""}
     if until:
         facts["until"] = until.isoformat()
     # Policies that share a channel announce the same Dags once.

@@ -40,7 +40,7 @@ async def start(work: Work) -> None:
                 await _may_begin(work, tx, verdict)
             return None
     read, voters = await asyncio.gather(
-        kind.refresh(context, work.offer, advice=False), _fresh_voters(work, policy, expected, stored)
+        kind.refresh(context, work.offer, before_start=True), _fresh_voters(work, policy, expected, stored)
     )
     async with work.step() as tx:
         offer = work.offer

@@ -46,13 +46,19 @@ class Kind(Protocol):
     async def find(self, context: Context, key: RunKey, *, quiet: bool) -> bool:
         """Stores the offers of a run, and returns whether it has any. With `quiet`, new ones get no card."""
 
-    async def refresh(self, context: Context, offer: Offer, *, advice: bool) -> Offer:
-        """Reads the proposal afresh, follows the attempt, and returns the offer as it then stands."""
+    async def refresh(self, context: Context, offer: Offer, *, before_start: bool) -> Offer:
+        """Reads the proposal afresh, follows the attempt, and returns the offer as it then stands.
+
+        `before_start` leaves out what is only advice, and trusts no cache.
+        """
 
     async def plan_retry(self, context: Context, offer: Offer, choice: RetryChoice) -> RetryOption | Refusal: ...
 
-    async def newer_code(self, context: Context, offer: Offer) -> Commits | None:
-        """Returns None unless Offer again could move the run to a newer commit."""
+    async def plan_again(self, context: Context, offer: Offer) -> Commits | Refusal | None:
+        """Says why Offer again would make no offer, or else to which newer commit it could move the run."""
+
+    def failure_tasks(self, offer: Offer) -> list[str]:
+        """Names the tasks, such as a rollback, that a stop sets off as a failure would."""
 
     async def start(self, work: Work, *, protect_running: bool) -> None:
         """Makes the writes for a proposal that the gate has let through."""

@@ -176,6 +176,15 @@ def run(call):
     return _run(call.run)
 
 
+@route("PATCH", RUN)
+def fail_run(call):
+    run = call.run
+    assert call.body == {"state": "failed"} and all(run.states.values()), "Only a finished run is modelled."
+    run.state = "failed"
+    run.end_date = run.updated_at = run.clock.stamp()
+    return _run(run)
+
+
 @route("GET", RUN + "/taskInstances")
 def task_instances(call):
     rows = [_instance(run, instance) for run in call.runs for instance in run.instances.values()]

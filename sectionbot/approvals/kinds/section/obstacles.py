@@ -38,6 +38,8 @@ def closure_of(obstacle: obstacles.Obstacle) -> Closure:
 
 
 def release_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
+    if offer.address in snapshot.unreadable:
+        return Closure(Change.OUTDATE, Cause.RECORDS_GONE)
     # A record of our own whose clear never came is left from a release that was cut off.
     owner = None if snapshot.was_cleared(offer.address) else release_owner(offer)
     if obstacle := snapshot.obstacle(offer.address, offer.manifest_id, owner=owner):
@@ -48,6 +50,8 @@ def release_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
 
 
 def retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
+    if offer.address in snapshot.unreadable:
+        return Closure(Change.OUTDATE, Cause.RECORDS_GONE)
     obstacle = snapshot.obstacle(offer.address, offer.manifest_id, owner=release_owner(offer))
     # The tasks of `rerun` are ancestors, and it was the bot that ran them again.
     if obstacle is None or (offer.has_rerun and isinstance(obstacle, obstacles.AncestorRanAgain)):

@@ -9,21 +9,34 @@ from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.interface import Commits
 from sectionbot.approvals.kinds.section.refreshing import snapshot_for
+from sectionbot.approvals.refusals import Obstacle
+from sectionbot.policies.refusals import Refusal
 from sectionbot.sections import states
 from sectionbot.sections.follow_ups import again_clearing
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
+from sectionbot.text import listed
 
 
-async def newer_code(context: Context, offer: Offer) -> Commits | None:
-    # Without an answer the dialog still opens, and offers only the run's own code.
+async def plan_again(context: Context, offer: Offer) -> Commits | Refusal | None:
+    # Without an answer the dialog still opens, and the job checks again.
     with suppress(AirflowError):
-        if offer.preview.bundle_version:
-            client = context.airflow(offer.airflow)
-            return await commits_of(client, (await context.runs.read(client, RunKey.of(offer))).snapshot)
+        client = context.airflow(offer.airflow)
+        snapshot = (await context.runs.read(client, RunKey.of(offer))).snapshot
+        return _nothing_to_repair(offer, snapshot) or await commits_of(client, snapshot)
     return None
+
+
+def _nothing_to_repair(offer: Offer, snapshot: RunSnapshot) -> Obstacle | None:
+    """Airflow would skip a marker that waits for a failure, and with it the record that its repair succeeded."""
+    if (manifest := snapshot.offers.get(offer.address)) is None:
+        return None
+    marker = manifest.graph[manifest.marker]
+    parents = {each.state or "" for each in snapshot.around(offer.address, manifest, marker.upstream)}
+    passes = marker.trigger_rule in states.FAILURE_RULES and not states.lets_run(marker.trigger_rule, parents)
+    return Obstacle(Cause.NOTHING_TO_REPAIR, listed(marker.upstream)) if passes and parents <= states.FINISHED else None
 
 
 async def commits_of(client: AirflowClient, snapshot: RunSnapshot) -> Commits | None:
@@ -43,6 +56,8 @@ async def offer_again(work: Work) -> None:
         has_executed = address in snapshot.offers and snapshot.manifest(address, work.offer.manifest_id) is None
         if has_executed or (marker.state not in states.FINISHED and not snapshot.ended):
             return await done(work, tx)
+        if obstacle := _nothing_to_repair(work.offer, snapshot):
+            return await give_up(work, tx, obstacle.cause, obstacle.detail)
         if newest and not snapshot.ended:
             # The whole run would move, and its running tasks would go on with code that nobody approved.
             return await give_up(work, tx, Cause.RUN_NOT_ENDED)

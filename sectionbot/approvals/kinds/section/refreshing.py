@@ -8,6 +8,7 @@ from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.observing import known_offers, observe
+from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.tables import Offer
@@ -20,20 +21,29 @@ async def find(context: Context, key: RunKey, *, quiet: bool) -> bool:
     return bool(snapshot and snapshot.offers)
 
 
-async def refresh(context: Context, offer: Offer, *, advice: bool) -> Offer:
-    await refresh_run(context, RunKey.of(offer), check=() if offer.attempts else {offer.manifest_id}, advice=advice)
+async def refresh(context: Context, offer: Offer, *, before_start: bool) -> Offer:
+    check, reread = () if offer.attempts else {offer.manifest_id}, [offer.address] if before_start else []
+    await refresh_run(context, RunKey.of(offer), check=check, advice=not before_start, reread=reread)
     return await context.offer(offer.id) or offer
 
 
 async def refresh_run(
-    context: Context, key: RunKey, *, check: Collection[str] = (), quiet: bool = False, advice: bool = True
+    context: Context,
+    key: RunKey,
+    *,
+    check: Collection[str] = (),
+    quiet: bool = False,
+    advice: bool = True,
+    reread: Collection[MarkerAddress] = (),
 ) -> RunSnapshot | None:
     """Reads the run and brings its offers in line. Returns None when the run is gone."""
     client = context.airflow(key.airflow)
     for _ in range(READINGS):
         known, reading = await known_offers(context, key), None
         with suppress(NotFound):
-            reading = await context.runs.read(client, key, check={*check, *known.voted_on}, advice=advice)
+            reading = await context.runs.read(
+                client, key, check={*check, *known.voted_on}, advice=advice, reread=reread
+            )
         if await observe(context, key, known, reading, quiet=quiet):
             return reading.snapshot if reading else None
     raise AirflowUnreachable("The run kept changing while it was read. Try again.")

@@ -12,11 +12,12 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
 from sectionbot.sections import states
+from sectionbot.sections.follow_ups import reach
 from sectionbot.sections.progress import progress
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.sections.stop import mark
+from sectionbot.sections.stop import mark, was_skipped_by_stop
 from sectionbot.sections.stop import stop as stop_section
-from sectionbot.store.states import STARTS, Cause, Stage, State
+from sectionbot.store.states import STARTS, Cause, Job, Stage, State
 from sectionbot.store.tables import Offer
 
 
@@ -35,7 +36,13 @@ async def stop(work: Work) -> None:
     await work.confirm_claim()
     offer = work.offer
     if manifest := snapshot.manifest(offer.address, offer.manifest_id):
-        await stop_section(work.airflow, offer.address, manifest, offer.attempt.cleared if offer.attempt else None)
+        await stop_section(
+            work.airflow,
+            offer.address,
+            manifest,
+            offer.attempt.cleared if offer.attempt else None,
+            run_failure_tasks=not work.intent.skips_failure_tasks,
+        )
     else:
         for instance in still_active(offer, snapshot):
             await mark(work.airflow, instance, states.FAILED)
@@ -52,7 +59,31 @@ async def stop(work: Work) -> None:
         await tx.drop_intents(offer)
         await tx.apply(offer, Change.WIND_DOWN if more_to_come else Change.STOP)
         await tx.record(Event.OUTCOME, offer, outcome=State.STOPPED)
+        if manifest and offer.attempt and reach(manifest, offer.attempt.cleared) - manifest.section:
+            tx.intend(offer, Job.FAIL_RUN, work.intent.person)
     return None
+
+
+async def fail_run(work: Work) -> None:
+    """A run's state follows its last tasks. If the stop skipped those, Airflow would show the run as green."""
+    snapshot = await snapshot_for(work)
+    is_ours = snapshot.manifest(work.offer.address, work.offer.manifest_id) and snapshot.run.state != states.FAILED
+    if is_ours and any(map(was_skipped_by_stop, snapshot.instances)):
+        if any(each.state not in states.FINISHED for each in snapshot.instances):
+            async with work.step() as tx:
+                return await work.postpone(tx, Cause.TASKS_ACTIVE)
+        await work.confirm_claim()
+        await work.airflow.fail_run(work.offer.dag_id, work.offer.run_id)
+    async with work.step() as tx:
+        return await done(work, tx)
+
+
+def failure_tasks(offer: Offer) -> list[str]:
+    """It goes by the stored previews, because Stop must open even while Airflow is down."""
+    lines = (line for proposal in offer.proposals for line in proposal.preview.lines)
+    return list(
+        dict.fromkeys(each.task_id for each in lines if each.on_failure and each.task_id not in offer.preview.admitted)
+    )
 
 
 async def _record_landed_clears(work: Work, tx: Transaction, snapshot: RunSnapshot, may_land: set[str]) -> None:

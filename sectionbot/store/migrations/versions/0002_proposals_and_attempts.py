@@ -34,7 +34,8 @@ def upgrade() -> None:
     op.add_column("offers", sa.Column("kind", sa.String(32), nullable=False, server_default="section"))
     op.add_column("offers", sa.Column("successor_id", sa.Text()))
     op.add_column("offers", sa.Column("override_reason", sa.Text()))
-    op.add_column("intents", sa.Column("on_newest_code", sa.Boolean(), nullable=False, server_default=sa.false()))
+    for choice in ("on_newest_code", "skips_failure_tasks"):
+        op.add_column("intents", sa.Column(choice, sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("freezes", sa.Column("scope", sa.Text()))
     _move_proposals()
     _move_attempts()
