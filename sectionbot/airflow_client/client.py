@@ -307,6 +307,14 @@ def connect(
     return AirflowClient(api, Links(settings.public_url or settings.url))
 
 
+def is_addressable(dag_id: str, run_id: str) -> bool:
+    try:
+        _run_path(dag_id, run_id)
+    except Unaddressable:
+        return False
+    return True
+
+
 def _run_path(dag_id: str, run_id: str, *rest: str | int) -> str:
     if ANY in (dag_id, run_id):
         raise Unaddressable("Airflow's API reads the id '~' as every Dag or run. Use another id.")

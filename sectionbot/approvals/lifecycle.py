@@ -21,6 +21,8 @@ class Change(StrEnum):
     """The writes were cut off and undone, so the gate is asked again."""
     START = auto()
     """The writes have taken effect."""
+    RELEASE_IN_AIRFLOW = auto()
+    """The plugin has released the section, where Airflow's own config allows that."""
     SUCCEED = auto()
     FAIL = auto()
     SKIP = auto()
@@ -51,6 +53,7 @@ _WHILE_OPEN = {
     Change.SUPERSEDE: State.SUPERSEDED,
     Change.OUTDATE: State.OUTDATED,
     Change.BYPASS: State.BYPASSED,
+    Change.RELEASE_IN_AIRFLOW: State.RUNNING,
 }
 
 TRANSITIONS: dict[State, dict[Change, State]] = {

@@ -45,7 +45,8 @@ async def changed_source(
     texts = dict(
         (await session.execute(select(Source.hash, Source.text).where(Source.hash.in_([before, after])))).all()
     )
-    return texts[before], source or texts[str(after)]
+    # The bot never saw a file that was released in Airflow and edited before the bot next read it.
+    return (texts[before], source or texts[str(after)]) if before in texts else None
 
 
 def _cause_of_change(old: Code, new: Code) -> tuple[Cause, str | None]:

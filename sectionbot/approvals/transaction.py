@@ -89,13 +89,13 @@ class Transaction:
         policy = self.context.policy_of(offer)
         return Actor.of(person, qualification(policy, person) if policy else "")
 
-    async def record(self, event: Event, offer: Offer, person: Person | None = None, **fields: Any) -> str:
+    async def record(self, event: Event, offer: Offer, person: Person | Actor | None = None, **fields: Any) -> str:
         """Adds an audit entry about the offer as it stands, and returns the chain's head."""
         policy = self.context.policy_of(offer)
         entry = Entry(
             event=event,
             at=self.now,
-            person=person and self.actor(offer, person),
+            person=self.actor(offer, person) if isinstance(person, Person) else person,
             offer_id=offer.id,
             airflow=offer.airflow,
             dag_id=offer.dag_id,

@@ -15,6 +15,7 @@ from sectionbot.bot.config.settings import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
 from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for
 from sectionbot.bot.messages.card_links import link_next_card
+from sectionbot.bot.messages.closures import ClosureWriter
 from sectionbot.bot.messages.outbox import Outbox
 from sectionbot.bot.messages.posting import Poster
 from sectionbot.bot.messages.rendering import Renderer
@@ -120,11 +121,13 @@ class Leader:
             watchlist = Watchlist(pace.poll)
             poller = Poller(name, client, context, pace, watchlist)
             reader = Reader(name, client, context, pace, watchlist, poller.note_read)
+            closures = ClosureWriter(name, client, context.database, pace)
             own = [
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
                 Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
                 Loop(f"finding manual changes in {name}", ManualChanges(name, client, context, pace, watchlist).step),
                 Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
+                Loop(f"closing offers in {name}", closures.step, after_commit=SOON),
             ]
             for loop in own:
                 loop.about = f"Airflow {name}"

@@ -26,6 +26,15 @@ def is_marker(instance: TaskInstance) -> bool:
     return instance.operator == MARKER_OPERATOR
 
 
+async def read_marker_ids(client: AirflowClient, dag_id: str) -> list[str]:
+    """Returns the task ids of the markers in the Dag's present code."""
+    try:
+        tasks = await client.tasks(dag_id)
+    except NotFound:
+        return []
+    return [task.task_id for task in tasks if task.class_ref and task.class_ref.class_name == MARKER_OPERATOR]
+
+
 async def read_run(
     client: AirflowClient,
     dag_id: str,

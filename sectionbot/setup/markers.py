@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import Dag
-from sectionbot.sections.manifest import MARKER_OPERATOR
 from sectionbot.sections.overlap import overlap
+from sectionbot.sections.reading import read_marker_ids
 
 
 @dataclass(frozen=True, order=True)
@@ -20,11 +19,6 @@ async def find_markers(client: AirflowClient, dags: list[Dag]) -> list[FoundMark
     """Sends one request for each Dag, because a search of task instances would miss Dags that have never run."""
 
     async def markers_of(dag: Dag) -> list[FoundMarker]:
-        try:
-            tasks = await client.tasks(dag.dag_id)
-        except NotFound:
-            return []
-        marking = (task for task in tasks if task.class_ref and task.class_ref.class_name == MARKER_OPERATOR)
-        return [FoundMarker(dag.dag_id, task.task_id, dag.is_paused) for task in marking]
+        return [FoundMarker(dag.dag_id, each, dag.is_paused) for each in await read_marker_ids(client, dag.dag_id)]
 
     return sorted(marker for markers in await overlap(markers_of, dags) for marker in markers)

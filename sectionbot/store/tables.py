@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Double, ForeignKey, Index
+from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -11,6 +11,7 @@ from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target, matches_any
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.airflow_releases import AirflowRelease
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Key
@@ -31,6 +32,7 @@ class Offer(Base):
         Index(None, "airflow", "dag_id", "run_id"),
         Index(None, "airflow", "dag_id", "task_id", "run_after"),
         Index(None, "state", "expires_at"),
+        Index(None, "closure_written", "state", "changed_at"),
         # Lists and names are answered from these alone, without reading the wide rows.
         Index("ix_offers_listing", "state", "policy", "run_after", "map_index", "changed_at", "id"),
         Index(None, "dag_id", "task_id", "airflow", "policy"),
@@ -72,6 +74,8 @@ class Offer(Base):
     card_id: Mapped[str | None] = mapped_column(ForeignKey("cards.id"), index=True)
     links_to_card: Mapped[bool] = mapped_column(default=False, index=True)
     """The marker in Airflow has the card's address."""
+    closure_written: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The marker in Airflow says that the offer was rejected, was superseded or has expired."""
 
     state: Mapped[State] = mapped_column(words(State), default=State.WAITING)
     changed_at: Mapped[datetime] = mapped_column(index=True)
@@ -86,6 +90,8 @@ class Offer(Base):
     """The offer that the same marker made next."""
     released_at: Mapped[datetime | None]
     """When the first attempt began. It is repeated here for look-up."""
+    airflow_release: Mapped[AirflowRelease | None] = mapped_column(Json(AirflowRelease))
+    """Set when the first attempt began through the plugin in Airflow."""
 
     override_by: Mapped[Person | None] = mapped_column(Json(Person))
     override_reason: Mapped[str | None]
@@ -226,7 +232,7 @@ class Attempt(Base):
     proposal_id: Mapped[int] = mapped_column(ForeignKey("proposals.id"), index=True)
     job: Mapped[Job] = mapped_column(words(Job))
     person: Mapped[Person | None] = mapped_column(Json(Person))
-    """None when somebody cleared the failed tasks in Airflow."""
+    """None when somebody released the section, or cleared its failed tasks, in Airflow."""
     started_at: Mapped[datetime]
     chain_head: Mapped[str | None]
     cleared: Mapped[Clearing] = mapped_column(Json(Clearing))

@@ -159,7 +159,10 @@ def _trail(offer: Offer, background: Background) -> list[str]:
     notes = []
     if offer.state is State.WAITING and offer.expires_at:
         notes.append(f"Expires {moment(offer.expires_at)}")
-    if offer.released_at:
+    if allowed := offer.airflow_release:
+        said = f": “{escape(allowed.note, 1000)}”" if allowed.note else ""
+        notes.append(f"Released by {escape(allowed.user, 80)} in Airflow · {moment(allowed.at)}{said}")
+    elif offer.released_at:
         release = offer.proposals[0]
         notes.append(f"Released by {people(release.approvers)} · {moment(offer.released_at)}")
         if release.held_approvers:

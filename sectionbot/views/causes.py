@@ -12,6 +12,7 @@ _CAUSES = {
     Cause.ANCESTOR_RAN_AGAIN: (
         "{} ran again after this offer was made, so its details may no longer hold. " + USE_OFFER_AGAIN
     ),
+    Cause.RELEASED_IN_AIRFLOW: "{} released this section in Airflow, which needs no approval there.",
     Cause.RAN_UNRELEASED: "{} ran or was marked successful without a release. Check Airflow's audit log.",
     Cause.MARKED_SUCCESSFUL: "{} was marked successful in Airflow without a release. Check Airflow's audit log.",
     Cause.RAN_AGAIN: "{} was cleared in Airflow and ran again after the release. Check Airflow's audit log.",
@@ -98,7 +99,7 @@ def word_cause(cause: Cause, detail: str | None) -> str:
 def _released_elsewhere(owner: str) -> str:
     if owner.startswith(BY_AIRFLOW_USER):
         user = owner.removeprefix(BY_AIRFLOW_USER)
-        return f"The Airflow user {user} released this section in Airflow, outside the policy."
+        return f"This section was released in Airflow, outside the policy, in the name of {user}. Check its audit log."
     if owner.startswith(BY_BOT):
         return "The section was already released, by another sectionbot or before this one's database was restored."
     return f"Somebody wrote a release for this section in Airflow, signed “{owner}”. Check Airflow's audit log."

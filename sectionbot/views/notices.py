@@ -33,6 +33,11 @@ _TEXTS = {
         ":warning: The section {section} of the Dag {dag} on {airflow} has no offer for the run {run}, "
         "and stays locked. {cause}"
     ),
+    Topic.UNADDRESSABLE_RUN: (
+        ":warning: The run {run} of the Dag {dag} on {airflow} gets no card, and its sections stay locked. "
+        "Airflow's API cannot address a run whose id has a slash, or is only `.`, `..` or `~`. "
+        "Start the run again with another id. Further such runs of this Dag are not reported today."
+    ),
     Topic.BROKEN_CONFIG: ":warning: The config file is broken, so the last good one stays in force. {error}",
     Topic.RENAMED: (
         ":label: {old} has been renamed to {new}, and the bot goes on using it. Replace {old} with {spelling} in the "

@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 
 from sectionbot.audit.entry import Actor
 from sectionbot.policies.people import Person, is_email, is_host
+from sectionbot.sections.manifest import BY_AIRFLOW_USER
 from sectionbot.text import listed
 from sectionbot.views.blocks import escape, mention
 from sectionbot.views.policy_wording import Namer
 
 
 def who(person: Person | Actor) -> str:
+    if person.id.startswith(BY_AIRFLOW_USER):
+        return f"{escape(person.name, 80)} in Airflow"
     return f"{escape(person.name, 80)} on the bot's host" if is_host(person.id) else mention(person.id)
 
 

@@ -1,9 +1,11 @@
 """These tests get every status from the endpoint, under the simple and the FAB auth managers."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
 import pytest
+from sqlalchemy import select
 
 from sectionbot.airflow_client.client import connect
 from sectionbot.sections.address import MarkerAddress
@@ -13,8 +15,11 @@ from sectionbot.sections.reading import read_run
 from sectionbot.sections.release import lock, unlock
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Verdict
+from sectionbot.store.tables import Offer
 from tests.plugin.site import endpoint
 from tests.support.real_runs import PRELUDE
+from tests.support.real_world import real_world
+from tests.support.world import policy
 
 SECTION = [("load", 0), ("load", 1), ("smoke", -1)]
 ONCE = ["build", "load[0]", "load[1]", "smoke"]
@@ -141,6 +146,33 @@ def test_of_many_callers_at_once_one_releases_and_is_named(site):
     events = site.airflow.api("GET", "/eventLogs", params={"run_id": run.run_id, "owner": winner}).json()["event_logs"]
     names = [event["event"] for event in events]
     assert names.count("run_on_demand_section") == names.count("post_clear_task_instances") == 1
+
+
+@pytest.mark.airflow
+async def test_a_rejected_offer_is_refused_and_the_bot_follows_the_release_of_a_fresh_one(simple_site, tmp_path):
+    site, run = simple_site, await asyncio.to_thread(simple_site.run("plugin_main").settle)
+
+    def release():
+        return asyncio.to_thread(site.call, run, dry_run=False, note="Ticket 8")
+
+    async with real_world(tmp_path, site.airflow) as world:
+        await world.start(policy(dags='["plugin_main"]'), poll=0.5, poll_while_ending=0.5, slow_checks=5, sweep=60)
+        card = await world.card(run.run_id, "Waiting for approval", within=120)
+        await world.act(world.ana, card, "Reject", {"reason": "no"})
+        (rejection,) = await world.audit("rejection")
+        async with asyncio.timeout(60):
+            while not await world.rows(select(Offer.id).where(Offer.closure_written, Offer.id == rejection.offer_id)):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+        assert_refused(await release(), 409, "was rejected in Slack")
+        assert [each["state"] for each in await asyncio.to_thread(site.sections, run)] == ["rejected"]
+
+        await world.act(world.ana, card, "Offer again", {"reason": "after all"})
+        card = await world.card(run.run_id, "Waiting for approval", within=120)
+        assert listed(await release()) == SECTION
+        await world.slack.shows(card, "Succeeded", "Released by op in Airflow", "Ticket 8", within=120)
+        entries = [each for each in await world.audit() if each.run_id == run.run_id]
+    assert [each.event for each in entries][-3:] == ["offer", "release", "outcome"]
+    assert (entries[-2].person.id, entries[-2].reason, sorted(run.executed)) == ("airflow:op", "Ticket 8", ONCE)
 
 
 async def test_a_release_that_was_cut_off_is_finished_by_its_owner_only(site):

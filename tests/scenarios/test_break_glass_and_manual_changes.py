@@ -126,7 +126,7 @@ async def test_a_task_marked_successful_closes_the_offer_and_is_announced(world,
 
 
 @pytest.mark.parametrize("rejected", [False, True])
-async def test_a_release_from_airflow_is_logged_with_its_author(world, dag, rejected):
+async def test_a_release_record_that_only_claims_an_airflow_user_is_irregular(world, dag, rejected):
     await world.start()
     run = dag.run()
     card = await world.card("Deploy")
@@ -134,7 +134,7 @@ async def test_a_release_from_airflow_is_logged_with_its_author(world, dag, reje
         await world.act(world.ana, card, "Reject", {"reason": "no"})
     record = {"format": 1, "manifest_id": run.manifest_id(), "tasks": ["deploy"], "owner": "airflow:dana"}
     run.set_xcom("sectionbot_release", record)
-    await world.slack.shows(card, "The Airflow user dana released this section")
+    await world.slack.shows(card, "outside the policy, in the name of dana")
     await world.slack.reply(card, "dana")
     (entry,) = await world.audit("irregularity")
     assert "dana" in entry.note

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.client import AirflowClient, is_addressable
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable, NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.observing import known_offers, observe
 from sectionbot.approvals.run_reader import Reading, check_previews
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.watching.unaddressable import UnaddressableRuns
 from sectionbot.bot.watching.watchlist import Watched, Watchlist
 from sectionbot.sections import states
 from sectionbot.sections.holds import read_holds
@@ -36,6 +37,7 @@ class Reader:
         self._pace = pace
         self._watchlist = watchlist
         self._on_finished = on_finished
+        self._unaddressable = UnaddressableRuns(name, client, context)
         self._starts: set[tuple[RunKey, datetime]] = set()
 
     async def step(self) -> float:
@@ -72,6 +74,9 @@ class Reader:
         """Whether there is nothing more to wait for."""
         watchlist, key, last = self._watchlist, watched.key, watched.snapshot
         if run and watchlist.has_no_marker(run):
+            return True
+        if run and not is_addressable(key.dag_id, key.run_id):
+            await self._unaddressable.report(run)
             return True
         known = await known_offers(self._context, key)
         if known.all_releasing:

@@ -31,7 +31,7 @@ REFUSALS = {
     401: "No valid Airflow login.",
     403: "The caller may not clear the Dag's tasks; or, for a real run, may not write its XComs, or running is off.",
     404: "No such Dag, run, task or task instance.",
-    409: "The marker is not successful, is outdated or has `rerun`; a task is running; or there is a release already.",
+    409: "The offer is missing, outdated, closed in Slack or released; the marker has `rerun`; or a task is running.",
     502: "A call to Airflow's API failed. Repeating the request finishes a release that it had begun.",
 }
 
@@ -82,9 +82,9 @@ async def run_on_demand_section(
     if refusal := check_preview_rights(caller.rights):
         raise HTTPException(refusal.status, refusal.message)
     address = MarkerAddress(dag_id, dag_run_id, task_id, body.map_index)
-    log_release = partial(run_in_threadpool, database.log_release, address, caller.rights.name, body.note)
+    log_event = partial(run_in_threadpool, partial(database.log_event, address, caller.rights.name))
     async with nullcontext() if body.dry_run else database.run_lock(dag_id, dag_run_id):
-        answer = await run_section(caller, address, body, log_release)
+        answer = await run_section(caller, address, body, log_event)
     if isinstance(answer, Refusal):
         raise HTTPException(answer.status, answer.message)
     # Airflow has serialised these instances already, and its model does not read its own output.

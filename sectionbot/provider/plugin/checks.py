@@ -63,6 +63,13 @@ def check_offer(snapshot: RunSnapshot, address: MarkerAddress, owner: str) -> Re
     return None
 
 
+def check_closure(closure: str | None) -> Refusal | None:
+    if closure is None:
+        return None
+    ended = "has expired" if closure == "expired" else f"was {closure}"
+    return conflict(f"This offer {ended} in Slack. For a fresh one, use Offer again on its card, or clear the marker.")
+
+
 def check_turn(snapshot: RunSnapshot, address: MarkerAddress) -> Refusal | None:
     """A run has one release at a time, because sections can share tasks and both releases would clear those."""
     for other, release in snapshot.releases.items():

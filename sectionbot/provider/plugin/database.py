@@ -14,8 +14,8 @@ from sqlalchemy import BigInteger, func, literal, select
 
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.airflow_releases import BEGUN, ReleaseEvent
 
-EVENT = "run_on_demand_section"
 MYSQL_WAIT_SECONDS = 600
 
 # SQLite has no named locks. Also, a release holds one connection while it needs others, so many could empty the pool.
@@ -25,7 +25,7 @@ _process_lock = asyncio.Lock()
 @asynccontextmanager
 async def run_lock(dag_id: str, run_id: str) -> AsyncIterator[None]:
     """Lets one release of a run go ahead at a time, across all API servers."""
-    digest = hashlib.sha256(json.dumps([EVENT, dag_id, run_id]).encode()).digest()
+    digest = hashlib.sha256(json.dumps([BEGUN, dag_id, run_id]).encode()).digest()
     async with _process_lock, contextmanager_in_threadpool(_named_lock(int.from_bytes(digest[:8], signed=True))):
         yield
 
@@ -49,14 +49,14 @@ def _named_lock(key: int) -> Iterator[None]:
         yield
 
 
-def log_release(address: MarkerAddress, caller: str, note: str | None) -> None:
+def log_event(address: MarkerAddress, caller: str, event: str, extra: ReleaseEvent) -> None:
     with create_session(scoped=False) as session:
         session.add(
             Log(
-                event=EVENT,
+                event=event,
                 owner=caller,
                 owner_display_name=caller,
-                extra=json.dumps({"note": note}),
+                extra=extra.model_dump_json(),
                 dag_id=address.dag_id,
                 run_id=address.run_id,
                 task_id=address.task_id,

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
 
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
@@ -11,6 +10,7 @@ from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.sections import obstacles
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.closures import read_closure
 from sectionbot.sections.code import short
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import CARD_KEY
@@ -24,8 +24,6 @@ from sectionbot.text import listed
 
 SECTIONS_SHOWN = 100
 
-State = Literal["not offered", "waiting", "outdated", "releasing", "released"]
-
 
 class Row(BaseModel):
     task: str
@@ -38,7 +36,8 @@ class Section(BaseModel):
     map_index: int
     marker: str
     label: str
-    state: State
+    state: str
+    """This is "not offered", "waiting", "outdated", "releasing", "released", or how the offer ended in Slack."""
     subject: str | None = None
     commit: str | None = None
     details: list[tuple[str, str]] = []
@@ -61,20 +60,30 @@ async def read_overview(caller: Caller, dag_id: str, run_id: str, task_id: str |
     instances = snapshot.instances if task_id is None else snapshot.index.of(task_id, map_index)
     markers = sorted(filter(is_marker, instances), key=lambda each: each.key)
     shown = {MarkerAddress(dag_id, run_id, *each.key): Instance.of(each).label for each in markers[:SECTIONS_SHOWN]}
+
+    async def closure_of(address: MarkerAddress) -> str | None:
+        if address not in snapshot.offers or snapshot.was_cleared(address):
+            return None
+        return await read_closure(caller.client, address, snapshot.offers[address].id)
+
     cards = await overlap(lambda address: read_record(caller.client, address, CARD_KEY), shown)
+    closures = await overlap(closure_of, shown)
 
     def describe() -> list[Section]:
         return [
-            _section(snapshot, address, marker, card, caller.rights)
-            for (address, marker), card in zip(shown.items(), cards, strict=True)
+            _section(snapshot, address, marker, card, closure, caller.rights)
+            for (address, marker), card, closure in zip(shown.items(), cards, closures, strict=True)
         ]
 
     return Overview(sections=await run_in_threadpool(describe), total_entries=len(markers), run_ended=snapshot.ended)
 
 
-def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: object, rights: Rights) -> Section:
+def _section(
+    snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: object, closure: str | None, rights: Rights
+) -> Section:
     refusal = (
-        checks.check_offer(snapshot, address, rights.owner)
+        checks.check_closure(closure)
+        or checks.check_offer(snapshot, address, rights.owner)
         or checks.check_run_rights(rights)
         or checks.check_turn(snapshot, address)
     )
@@ -83,7 +92,7 @@ def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: o
         map_index=address.map_index,
         marker=marker,
         label=marker,
-        state=_state(snapshot, address),
+        state=closure or _state(snapshot, address),
         refusal=refusal.message if refusal else None,
     )
     if not (manifest := snapshot.offers.get(address)):
@@ -96,7 +105,7 @@ def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: o
     def states(task_id: str) -> dict[str, int]:
         return Counter(each.state or "none" for each in snapshot.around(address, manifest, [task_id]))
 
-    if section.state == "released":
+    if closure or section.state == "released":
         tasks = (task_id for task_id in manifest.graph.order if task_id in manifest.section)
         section.rows = [Row(task=task_id, states=states(task_id)) for task_id in tasks]
         return section
@@ -106,7 +115,7 @@ def _section(snapshot: RunSnapshot, address: MarkerAddress, marker: str, card: o
     return section
 
 
-def _state(snapshot: RunSnapshot, address: MarkerAddress) -> State:
+def _state(snapshot: RunSnapshot, address: MarkerAddress) -> str:
     if address not in snapshot.offers:
         return "not offered"
     match snapshot.obstacle(address, snapshot.offers[address].id):

@@ -12,11 +12,16 @@ from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller
 from sectionbot.provider.plugin.checks import Refusal
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.airflow_releases import BEGUN, CALLED_OFF, ReleaseEvent
 from sectionbot.sections.clearing import send_clear, took_effect
+from sectionbot.sections.closures import read_closure
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
 from sectionbot.sections.release import UnlockRefused, lock, unlock_and_clear
+
+EventLogger = Callable[[str, ReleaseEvent], Awaitable[None]]
+"""It adds an event about the caller and the marker to Airflow's audit log."""
 
 
 class _ClearedMeanwhile(Exception):
@@ -34,9 +39,9 @@ class RunSectionBody(BaseModel):
 
 
 async def run_section(
-    caller: Caller, address: MarkerAddress, body: RunSectionBody, log_release: Callable[[], Awaitable[None]]
+    caller: Caller, address: MarkerAddress, body: RunSectionBody, log_event: EventLogger
 ) -> dict[str, Any] | Refusal:
-    """For a real run, the route must hold the run's lock. `log_release` is awaited before the first write."""
+    """For a real run, the route must hold the run's lock."""
     client, owner, is_real = caller.client, caller.rights.owner, not body.dry_run
     snapshot = await read_run(client, address.dag_id, address.run_id)
     if refusal := (
@@ -50,13 +55,13 @@ async def run_section(
     preview = await checked_preview(client, snapshot, address, manifest_id, owner=owner)
     if isinstance(preview, Obstacle):
         return checks.refuse_obstacle(preview)
-    if refusal := checks.check_preview(
+    # This is read last, so that a rejection has as long as possible to arrive.
+    if refusal := checks.check_closure(await read_closure(client, address, manifest_id)) or checks.check_preview(
         preview, body.fingerprint, protect_running=is_real and body.prevent_running_task
     ):
         return refusal
     if is_real:
-        await log_release()
-        instances = await _release(caller, address, manifest_id, preview, body)
+        instances = await _release(caller, address, manifest_id, preview, body, log_event)
         if isinstance(instances, Refusal):
             return instances
     else:
@@ -66,7 +71,12 @@ async def run_section(
 
 
 async def _release(
-    caller: Caller, address: MarkerAddress, manifest_id: str, preview: Preview, body: RunSectionBody
+    caller: Caller,
+    address: MarkerAddress,
+    manifest_id: str,
+    preview: Preview,
+    body: RunSectionBody,
+    log_event: EventLogger,
 ) -> list[ClearedInstance] | Refusal:
     client, unlocked = caller.client, False
 
@@ -77,6 +87,8 @@ async def _release(
             raise _ClearedMeanwhile
         unlocked = True
 
+    event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note)
+    await log_event(BEGUN, event)
     try:
         return await unlock_and_clear(
             client,
@@ -89,6 +101,7 @@ async def _release(
             before_clear=check_not_cleared,
         )
     except UnlockRefused as refused:
+        await log_event(CALLED_OFF, event)
         return checks.refuse_obstacle(refused.obstacle)
     except _ClearedMeanwhile:
         return checks.conflict("Somebody else cleared the section's tasks just now.")
@@ -96,4 +109,5 @@ async def _release(
         # A refused clear locks the section again. Before our unlock, the record could be somebody else's.
         if unlocked:
             await lock(client, address)
+        await log_event(CALLED_OFF, event)
         raise

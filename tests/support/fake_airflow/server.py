@@ -109,10 +109,10 @@ class FakeAirflow:
     def clears(self):
         return self.received("POST .*/clearTaskInstances")
 
-    def log_event(self, event, owner, dag_id, run_id=None, task_id=None):
+    def log_event(self, event, owner, dag_id, run_id=None, task_id=None, **more):
         number = len(self.events) + 1
         ids = {"id": number, "event_log_id": number, "dag_id": dag_id, "run_id": run_id, "task_id": task_id}
-        self.events.append(ids | {"when": self.clock.stamp(), "event": event, "owner": owner})
+        self.events.append(ids | {"when": self.clock.stamp(), "event": event, "owner": owner} | more)
 
     def credentials(self):
         return {"username": self.username, "password": self.password}

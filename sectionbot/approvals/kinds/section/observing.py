@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sectionbot.approvals.closing import close
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.consequences import enforce, review_older_offers, stored_verdict
+from sectionbot.approvals.kinds.section.adopting import adopt
 from sectionbot.approvals.kinds.section.following import follow
 from sectionbot.approvals.kinds.section.irregularities import report_irregularities
 from sectionbot.approvals.kinds.section.obstacles import pending_retry_obstacle, release_obstacle
@@ -20,6 +21,7 @@ from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.audit.entry import Event
 from sectionbot.policies.timing import expires_at
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.airflow_releases import AirflowRelease, read_airflow_release
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
@@ -38,6 +40,8 @@ class Known:
     revisions: Mapping[str, int]
     voted_on: Collection[str]
     """The manifest ids of the unreleased offers that have votes."""
+    decided: Collection[str]
+    """The manifest ids of the offers that no longer wait for their first release."""
     releasing: bool
     """A job is writing to Airflow for one of the offers, so a reading leaves that offer alone."""
     all_releasing: bool
@@ -45,13 +49,14 @@ class Known:
 
 async def known_offers(context: Context, key: RunKey) -> Known:
     voted = Offer.state.in_(OPEN) & Offer.released_at.is_(None) & has_pending_vote()
-    query = select(Offer.id, Offer.manifest_id, Offer.revision, Offer.state, voted.label("voted"))
+    query = select(Offer.id, Offer.manifest_id, Offer.revision, Offer.state, Offer.released_at, voted.label("voted"))
     async with context.database.query() as session:
         rows = (await session.execute(query.where(_SECTIONS, *key.offers))).all()
     live = {row.state for row in rows if row.state in (*LIVE, *BUSY)}
     return Known(
         {row.id: row.revision for row in rows},
         {row.manifest_id for row in rows if row.voted},
+        {row.manifest_id for row in rows if row.released_at or row.state not in OPEN},
         State.RELEASING in live,
         live == {State.RELEASING},
     )
@@ -66,6 +71,7 @@ async def observe(
     """
     if not known.revisions and not (reading and (reading.snapshot.offers or reading.snapshot.unreadable)):
         return True
+    allowed = await _read_airflow_releases(context, key, known, reading.snapshot) if reading else {}
     async with begin(context) as tx:
         offers = await offers_where(tx.session, _SECTIONS, *key.offers)
         if {offer.id: offer.revision for offer in offers} != known.revisions:
@@ -77,10 +83,10 @@ async def observe(
         if partial and any(each.preview.code != snapshot.code for each in offers if each.state in OPEN):
             return False
         for offer in offers:
-            await _update(tx, offer, snapshot, reading.checked.get(offer.manifest_id))
+            await _update(tx, offer, snapshot, reading.checked.get(offer.manifest_id), allowed.get(offer.manifest_id))
         for address, manifest in snapshot.offers.items():
             if _offer_id(key, address, manifest.id) not in known.revisions:
-                offers.append(await _admit(tx, key, snapshot, address, offers, quiet=quiet))
+                offers.append(await _admit(tx, key, snapshot, address, offers, allowed.get(manifest.id), quiet=quiet))
         for offer in offers:
             overdue = tx.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
             if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
@@ -88,6 +94,17 @@ async def observe(
         await _report_unreadable(tx, key, snapshot)
     context.runs.remember(key, snapshot if any(offer.state in OPEN for offer in offers) else None)
     return True
+
+
+async def _read_airflow_releases(
+    context: Context, key: RunKey, known: Known, snapshot: RunSnapshot
+) -> dict[str, AirflowRelease | None]:
+    """Returns the releases that the plugin has allowed and the bot has not yet taken over, by manifest id."""
+    return {
+        release.manifest_id: await read_airflow_release(context.airflow(key.airflow), snapshot, address)
+        for address, release in snapshot.releases.items()
+        if release.manifest_id not in known.decided
+    }
 
 
 def _offer_id(key: RunKey, address: MarkerAddress, manifest_id: str) -> str:
@@ -103,7 +120,14 @@ async def _close_deleted(tx: Transaction, offers: list[Offer]) -> None:
 
 
 async def _admit(
-    tx: Transaction, key: RunKey, snapshot: RunSnapshot, address: MarkerAddress, others: list[Offer], *, quiet: bool
+    tx: Transaction,
+    key: RunKey,
+    snapshot: RunSnapshot,
+    address: MarkerAddress,
+    others: list[Offer],
+    allowed: AirflowRelease | None,
+    *,
+    quiet: bool,
 ) -> Offer:
     manifest = snapshot.offers[address]
     earlier = [each for each in others if each.address == address and not each.has_successor]
@@ -142,16 +166,23 @@ async def _admit(
     await keep_source(tx, snapshot.source)
     await tx.record(Event.OFFER, offer)
     log.info("Found an offer", offer=offer.id, dag=key.dag_id, run=key.run_id, section=address.task_id)
-    await _update(tx, offer, snapshot, offer.preview)
+    await _update(tx, offer, snapshot, offer.preview, allowed)
     if policy and policy.supersede != "never" and offer.state in OPEN:
         await enforce(tx, offer, await stored_verdict(tx, policy, offer))
         await review_older_offers(tx, offer)
     return offer
 
 
-async def _update(tx: Transaction, offer: Offer, snapshot: RunSnapshot, checked: Preview | None) -> None:
+async def _update(
+    tx: Transaction, offer: Offer, snapshot: RunSnapshot, checked: Preview | None, allowed: AirflowRelease | None
+) -> None:
     if offer.state is State.RELEASING or (offer.has_successor and offer.state not in (*LIVE, *BUSY)):
         return
+    if allowed and offer.state in OPEN:
+        if not snapshot.was_cleared(offer.address):
+            # The plugin may still call its release off.
+            return
+        await adopt(tx, offer, snapshot, allowed)
     if offer.state in OPEN:
         if closure := (pending_retry_obstacle if offer.attempts else release_obstacle)(offer, snapshot):
             await close(tx, offer, *closure)

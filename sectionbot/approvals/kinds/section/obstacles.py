@@ -6,7 +6,7 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.sections import obstacles
 from sectionbot.sections.code import Code
 from sectionbot.sections.irregularities import irregularities
-from sectionbot.sections.manifest import BY_BOT
+from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
@@ -20,8 +20,8 @@ class Closure(NamedTuple):
 
 
 def release_owner(offer: Offer) -> str:
-    """Returns the name under which this bot writes the offer's release record."""
-    return BY_BOT + offer.id
+    """Returns the name on the offer's own release record."""
+    return BY_AIRFLOW_USER + offer.airflow_release.user if offer.airflow_release else BY_BOT + offer.id
 
 
 def closure_of(obstacle: obstacles.Obstacle) -> Closure:

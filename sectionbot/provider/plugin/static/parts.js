@@ -50,7 +50,7 @@ const TaskRow = ({ row }) =>
 export function Facts({ section }) {
   const optional = (name, value) => (value ? [[name, value]] : []);
   const details = [...optional("Subject", section.subject), ...section.details, ...optional("Commit", section.commit)];
-  const heads = [section.state === "released" ? "Task" : "Would run", "State now"];
+  const heads = [section.fingerprint ? "Would run" : "Task", "State now"];
   return h(
     Stack,
     { gap: 3, fontSize: "sm" },

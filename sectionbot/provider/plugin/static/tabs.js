@@ -7,7 +7,7 @@ const { Badge, HStack, Heading, Spinner, Stack, Text } = globalThis.ChakraUI;
 
 const ACTIVE_REFRESH_MS = 3_000;
 const IDLE_REFRESH_MS = 15_000;
-const PALETTES = { waiting: "blue", outdated: "orange", releasing: "cyan", released: "green" };
+const PALETTES = { waiting: "blue", outdated: "orange", releasing: "cyan", released: "green", rejected: "red" };
 
 function useOverview(place) {
   const [result, setResult] = useState({});
