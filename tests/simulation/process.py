@@ -7,6 +7,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.bot.leader import Leader
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack.names import Names
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.bot.wiring import WORDING, Parts
 from sectionbot.errors import SectionbotError
@@ -26,7 +27,7 @@ class Process:
     async def start(self, config, database, slack):
         """`config.current` holds the settings, which a schedule may replace."""
         airflows = {name: connect(table) for name, table in config.current.airflow.items()}
-        workspace = Workspace(slack)
+        workspace = Workspace(slack, names=Names(database))
         self.context = Context(database, workspace, airflows, lambda: config.current, WORDING)
         parts = Parts(
             self.context, slack, workspace, AirflowLinks({name: each.links for name, each in airflows.items()})

@@ -15,6 +15,7 @@ from sectionbot.bot.config.settings import Settings
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.errors import SectionbotError
 from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.queries.slack_names import bound_ids
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Card, Intent, Notice
 from tests.simulation import people
@@ -30,7 +31,13 @@ MOST_CALM_ROUNDS = 25
 WATCH = ("Airflow sim", "reading runs of sim")
 POST = ("posting cards", "editing cards", "posting notices")
 JOBS = ("intents",)
-CHORES = ("timers", "finding manual changes in sim", "linking cards in sim", "looking for deleted cards")
+CHORES = (
+    "timers",
+    "finding manual changes in sim",
+    "linking cards in sim",
+    "looking for deleted cards",
+    "checking names",
+)
 # Mostly what the card offers, and now and then a button of an older card.
 DEEDS = {
     State.WAITING: [people.vote] * 4
@@ -67,6 +74,7 @@ class Schedule:
         self.edit_policy()
         self._run_ids = (f"run_{number}" for number in count())
         self._backup = None
+        self._names_are_bound = self._renamed = False
 
     def edit_policy(self, **keys):
         self.rules |= keys
@@ -99,7 +107,8 @@ class Schedule:
     async def begin(self):
         self.new_run()
         await self.restart()
-        await self.together(self.steps(WATCH))
+        await self.together(self.steps(("checking names", *WATCH)))
+        self._names_are_bound = len(await bound_ids(self.database)) == 2
 
     async def end(self):
         self.chaos.calm()
@@ -201,7 +210,7 @@ class Schedule:
             "delete card": 2,
             "backup": 6 + 3 * harm,
         }
-        chances |= dict.fromkeys(("version", "build", "marker", "quorum", "policy name", "days"), harm)
+        chances |= dict.fromkeys(("version", "build", "marker", "quorum", "policy name", "Slack name", "days"), harm)
         chances |= {"freeze": 5, "unfreeze": 3 if witness.frozen_until else 0}
         [event] = random.choices(list(chances), list(chances.values()))
         if event == "run" or run is None:
@@ -215,6 +224,13 @@ class Schedule:
             self.edit_policy()
         elif event == "policy name":
             self.edit_policy(name=f"policy {random.randrange(3)}")
+        elif event == "Slack name" and self._names_are_bound and not self._renamed:
+            # Somebody takes the old names at once, which must give them neither votes nor cards.
+            self._renamed = True
+            self.slack.rename(self.approvers, "former-approvers")
+            self.slack.rename(self.channel, "former-deploys")
+            self.slack.add_group("approvers", self.people[3])
+            self.slack.add_channel("deploys")
         elif event == "days":
             witness.disturb_all()
             self.pass_time(random.choice((1, 5, 40)) * DAY, 8)
