@@ -131,7 +131,7 @@ async def release_retry_and_roll_back(story):
     story.card = await story.world.card(story.run_id, "Waiting for approval", "runs again", within=PATIENCE)
     assert "Try\n2" in story.card
     assert story.executed.count("smoke") == 1
-    await story.act("Run section", "Succeeded")
+    await story.act("Run section", "Succeeded in")
     assert story.executed == ["build", "eu", "eu", "eu", "smoke", "smoke", "us", "us"]
 
 

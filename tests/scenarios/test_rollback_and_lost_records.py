@@ -58,7 +58,7 @@ async def test_retry_says_that_the_rollback_ran_and_offers_to_start_over(world, 
     await world.ben.sees_dialog("fresh offer")
     await world.ben.submit({"Reason": "again"})
     await world.vote(world.ana, fresh := await world.card("Waiting for approval"))
-    await world.slack.shows(fresh, "Succeeded")
+    await world.slack.shows(fresh, "Succeeded in")
     assert run.executed[-2:] == ["rollout", "smoke"]
 
 

@@ -190,7 +190,7 @@ async def templated_arguments_on_a_subclass(trial):
 
 @shape(
     """
-    totals = step("totals", returns=[["OUT OF BALANCE BY", "0.10"], ["Cash", "{{ not a template }}"]])
+    totals = task(task_id="totals")(lambda: [["OUT OF BALANCE BY", "0.10"], ["Cash", "{{ not a template }}"]])()
     one = marker("one", subject="{{ params.version }}", label="1.50", details={"Hash": "{{ params.hash }}"})
     pairs = marker("pairs", details=totals)
     whole = marker("whole", details="{{ {'Rows': 3} }}", requested_by="{{ params.authors }}")
