@@ -9,7 +9,6 @@ import pytest
 from sectionbot.bot.dispatcher import AT_ONCE_FOR_AN_AIRFLOW
 from sectionbot.bot.pace import Pace
 from sectionbot.demo.slack.faults import FOREVER
-from sectionbot.demo.slack.limits import METHODS
 from tests.faults.checks import LOCKED, offered, ran_once
 from tests.support.world import policy
 
@@ -24,26 +23,20 @@ def paced_lookups(world, calmer_timers):
     )
 
 
-async def test_sixty_votes_under_twenty_groups_stay_within_a_minutes_limits(world, dag):
-    people = [world.slack.add_person(f"Voter{number}") for number in range(60)]
-    groups = [world.slack.add_group(f"team{number}", *people[number::20]) for number in range(20)]
-    await world.start(policy("approvals = 2", approvers=json.dumps([f"@{group.handle}" for group in groups])))
-    runs = []
-    for number in range(30):
-        run = dag.run(f"close{number:02}")
-        runs.append((run, await world.card(run.run_id)))
-
-    async def vote(person, card, after):
-        await asyncio.sleep(after)
-        await world.vote(person, card)
-
-    await asyncio.gather(*(vote(person, runs[n // 2][1], n / 6) for n, person in enumerate(people)))
-    await world.slack.until(lambda: all("smoke" in run.executed for run, _ in runs), within=90)
-    assert len(await world.audit("approval")) == 60
-    for method in LOOKUPS:
-        times = [call.at for call in world.slack.calls(method)]
-        busiest = max((sum(at <= other < at + 60 for other in times) for at in times), default=0)
-        assert busiest <= METHODS[method].per_minute, method
+async def test_the_lookups_of_a_vote_do_not_grow_with_the_groups(world, dag):
+    """`test_lookup_rates.py` repeats these lookups sixty times a minute."""
+    world.pace = replace(world.pace, between_group_lists=0)
+    voters = [world.ana, world.ben]
+    groups = [world.slack.add_group(f"team{number}", voters[number % 2]) for number in range(20)]
+    rules = policy("approvals = 2", approvers=json.dumps([f"@{group.handle}" for group in groups]))
+    run, card = await offered(world, dag, rules)
+    for voter in voters:
+        await world.vote(voter, card)
+    await ran_once(world, run, card)
+    calls = {method: len(world.slack.calls(method)) for method in LOOKUPS}
+    # One list is for the check of the names, two are for each vote, and one is for the release.
+    assert calls["usergroups.list"] <= 6
+    assert (calls["usergroups.users.list"], calls["users.lookupByEmail"]) == (0, 0)
 
 
 async def test_a_list_that_was_asked_for_before_a_removal_does_not_count_a_vote(world, dag):
