@@ -27,7 +27,7 @@ class SlackError(SectionbotError):
 
 
 class Directory(Protocol):
-    """Each method raises SlackError when Slack cannot say."""
+    """Each lookup raises SlackError when Slack cannot say."""
 
     async def person(self, user_id: str, groups: frozenset[str], max_age: timedelta) -> Person:
         """Returns the person, with those of `groups` that they are in."""
@@ -37,6 +37,9 @@ class Directory(Protocol):
 
         Their `groups` say only whether `principals` names them, so they must not be used for a quorum.
         """
+
+    def last_known(self, user_id: str) -> Person:
+        """Returns the person without asking Slack, to name them in the audit log. It must decide nothing."""
 
     async def has_account(self, principal: str) -> bool:
         """Whether Slack knows this email or user id."""

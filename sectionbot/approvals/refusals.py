@@ -42,6 +42,21 @@ class NewerRelease(Refusal):
 
 
 @dataclass(frozen=True)
+class Unconfirmed(Refusal):
+    """The vote is kept, and counts once Slack has confirmed the voter."""
+
+
+@dataclass(frozen=True)
+class CheckEnded(Refusal):
+    """A kept vote was withdrawn, replaced or checked by another process while this one waited for Slack."""
+
+
+@dataclass(frozen=True)
+class NeverConfirmed(Refusal):
+    """Slack did not confirm the voter of a kept vote in time."""
+
+
+@dataclass(frozen=True)
 class NoVote(Refusal):
     pass
 

@@ -10,6 +10,7 @@ from functools import partial
 import structlog
 
 from sectionbot.airflow_client.client import connect
+from sectionbot.approvals.upkeep.late_checks import finish_kept_votes
 from sectionbot.bot.alerts import Alerts
 from sectionbot.bot.config.settings import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
@@ -90,6 +91,10 @@ class Leader:
             stack.callback(on_commit.remove, runner.wake)
             yield
 
+    async def _finish_votes(self) -> float:
+        await finish_kept_votes(self.parts.context)
+        return self.pace.timers
+
     async def loops(self, stack: AsyncExitStack) -> list[Loop]:
         """Builds the leader's loops. Closing `stack` closes their clients and forgets their troubles."""
         context, slack, workspace = self.parts.context, self.parts.slack, self.parts.workspace
@@ -105,6 +110,7 @@ class Leader:
             Loop("editing cards", outbox.edit_card, after_commit=SOON),
             Loop("posting notices", outbox.post_notice, after_commit=SOON),
             Loop("looking for deleted cards", outbox.check_card),
+            Loop("finishing votes", self._finish_votes),
             Loop("checking names", name_checks.step),
             Loop("telling of trouble", Alerts(context, health, pace).step),
             Loop("timers", Timers(context, self.config, pace).step),

@@ -145,9 +145,13 @@ def check_voter(facts: Facts, person: Person, *, breaks_glass: bool) -> Refusal 
 
 
 def check_vote(facts: Facts, vote: Vote) -> Refusal | None:
-    refusal = check_voter(facts, vote.person, breaks_glass=vote.breaks_glass)
-    if refusal or not vote.typed or (one_is_enough(facts) and not vote.breaks_glass):
-        return refusal
+    return check_voter(facts, vote.person, breaks_glass=vote.breaks_glass) or check_typing(facts, vote)
+
+
+def check_typing(facts: Facts, vote: Vote) -> Refusal | None:
+    """Checks the reason and the confirmation, whoever the voter is."""
+    if not vote.typed or (one_is_enough(facts) and not vote.breaks_glass):
+        return None
     return rules.check_reason(facts.policy, vote.reason, required=vote.breaks_glass) or rules.check_confirmation(
         facts.policy, facts.target, vote.confirmation
     )

@@ -119,6 +119,7 @@ class Topic(StrEnum):
     NOT_RUN = "not_run"
     NOT_DONE = "not_done"
     VOTES_VOIDED = "votes_voided"
+    VOTE_NOT_COUNTED = "vote_not_counted"
     IRREGULARITY = "irregularity"
     OVERRIDE = "override"
     REMINDER = "reminder"

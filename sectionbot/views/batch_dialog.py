@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sectionbot.approvals.decisions.batches import BatchBallot, BatchResult
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.refusals import Unconfirmed
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
@@ -77,13 +78,15 @@ def batch_dialog(ballot: BatchBallot) -> Block:
 
 
 def batch_outcome_dialog(result: BatchResult, picked: int, card_url: str | None) -> Block:
-    icon = ":white_check_mark:" if result.approved else ":no_entry:"
+    icon = ":white_check_mark:" if result.approved else ":hourglass_flowing_sand:" if result.kept else ":no_entry:"
     waiting = sum(offer.state is State.WAITING for offer in result.approved)
     rows = [f"{icon} You approved {len(result.approved):,} of {picked:,}."]
     if len(result.approved) > waiting:
         rows.append("They are checked again and released one by one, oldest first. The card follows them.")
     if waiting:
         rows.append(f"{waiting:,} still {'needs' if waiting == 1 else 'need'} another approval.")
+    if result.kept:
+        rows.append(f"For {result.kept:,} more: {word_any_refusal(Unconfirmed())}")
     if result.fault:
         rows.append(
             f":warning: The bot could not go on. Open the dialog again for the rest. {escape(str(result.fault))}"

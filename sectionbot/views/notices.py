@@ -20,6 +20,7 @@ _TEXTS = {
     Topic.NOT_RUN: f":warning: The section did not run. {NOT_RUN}",
     Topic.NOT_DONE: ":warning: {job} did not go through. {cause}",
     Topic.VOTES_VOIDED: ":warning: Your approval no longer counts{where}. {cause}",
+    Topic.VOTE_NOT_COUNTED: ":warning: Your approval had to wait for Slack, and does not count{where}. {why}",
     Topic.IRREGULARITY: ":warning: {cause}",
     Topic.REMINDER: ":bell: {waiting} for your approval since {waiting_since}.",
     Topic.ESCALATION: ":bell: {waiting} for approval since {waiting_since}, and nobody has decided.",

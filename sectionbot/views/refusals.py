@@ -27,10 +27,17 @@ _MOVED_ON = {
     State.STOPPED: "{} stopped this section. " + USE_OFFER_AGAIN,
     State.REJECTED: "{} rejected this offer. Use Offer again for a fresh one.",
 }
+_UNDECIDED = (refusals.Unconfirmed, refusals.CheckEnded)
 _FIXED: dict[type[Refusal], str] = {
     refusals.UnknownOffer: "The bot has no record of this offer. Look for it with /section list.",
     refusals.StaleDialog: "What would run has changed since this dialog opened, so nothing was done. Open it again.",
     refusals.NewerRelease: "A newer run was released since this dialog opened, so nothing was done. Open it again.",
+    refusals.Unconfirmed: (
+        "Slack has not confirmed yet that you may approve. Your approval and your text are kept, and count once it "
+        "has. The card then shows it; otherwise you are told under the card."
+    ),
+    refusals.CheckEnded: "Slack was slow to answer. The card and its thread show what became of your approval.",
+    refusals.NeverConfirmed: "Slack did not confirm within an hour that you may approve. Please approve again.",
     refusals.NoVote: "You have no approval on this offer to withdraw.",
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
     refusals.CodeNotApproved: (
@@ -73,7 +80,8 @@ def word_fault(error: Exception) -> str:
 
 def refusal_text(refusal: Refusal, contacts: Sequence[str] = ()) -> str:
     """`contacts` are the Slack ids of people who can do what was refused."""
-    text = ":no_entry: " + with_mentions(lambda name: word_any_refusal(refusal, name))
+    icon = ":hourglass_flowing_sand: " if isinstance(refusal, _UNDECIDED) else ":no_entry: "
+    text = icon + with_mentions(lambda name: word_any_refusal(refusal, name))
     return f"{text}\nThese people can help: {listed(contacts, mention, most=10)}." if contacts else text
 
 

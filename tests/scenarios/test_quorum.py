@@ -103,7 +103,7 @@ async def test_nothing_is_released_when_slack_cannot_say(world, dag):
     run, card = await offered(world, dag)
     await world.ana.click(card, "Run section")
     await world.ana.sees_dialog("Will run")
-    world.slack.faults.server_error("usergroups.list")
+    world.slack.faults.refuse("usergroups.list", "missing_scope")
     await world.ana.submit()
     await world.ana.sees_dialog("Slack could not say")
     await world.settle()

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions import kept_votes, voting
 from sectionbot.approvals.decisions.access import authorize
 from sectionbot.approvals.decisions.ballots import fresh
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.status import Status, status_of, statuses_of
 from sectionbot.approvals.judging.voters import linked_authors
+from sectionbot.approvals.refusals import Unconfirmed
 from sectionbot.approvals.search.listing import NEEDS_ATTENTION, awaiting, count_of
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.errors import SectionbotError
@@ -58,6 +60,8 @@ class BatchBallot:
 class BatchResult:
     approved: list[Offer] = field(default_factory=list)
     refused: list[tuple[Offer, Refusal]] = field(default_factory=list)
+    kept: int = 0
+    """This many votes wait for Slack to confirm the voter."""
     fault: SectionbotError | None = None
     """This error ended the voting early."""
 
@@ -117,9 +121,13 @@ async def approve_each(
 ) -> BatchResult:
     """Casts ordinary votes, one after the other. Those that are stored stand if a later one fails."""
     result = BatchResult()
-    for offer, approval in approvals:
+    for place, (offer, approval) in enumerate(approvals):
         try:
             outcome = await voting.approve(context, user_id, approval)
+            if isinstance(outcome, Unconfirmed):
+                await _keep_all(context, user_id, approvals[place + 1 :])
+                result.kept = len(approvals) - place
+                break
         except SectionbotError as error:
             result.fault = error
             break
@@ -128,6 +136,16 @@ async def approve_each(
         else:
             result.approved.append(outcome)
     return result
+
+
+async def _keep_all(context: Context, user_id: str, approvals: Sequence[tuple[Offer, voting.Approval]]) -> None:
+    """Their times differ, because kept votes are cast in the order of their times."""
+    now = datetime.now(UTC)
+    votes = (
+        voting.as_kept(offer, user_id, approval, now + timedelta(microseconds=place))
+        for place, (offer, approval) in enumerate(approvals)
+    )
+    await kept_votes.keep(context, *votes)
 
 
 async def _freshen(context: Context, offers: list[Offer]) -> None:

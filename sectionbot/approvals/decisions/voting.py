@@ -1,31 +1,49 @@
 """Approving, breaking glass, and taking an approval back."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 import structlog
+from pydantic import TypeAdapter
 
 from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions import kept_votes
 from sectionbot.approvals.decisions.access import record_refusal, refuse
 from sectionbot.approvals.decisions.ballots import fresh, votable
-from sectionbot.approvals.directory import RECENT
+from sectionbot.approvals.directory import RECENT, SlackError
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
-from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
+from sectionbot.approvals.judging.voters import Voters, linked_authors, read_overrider, read_voters
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
-from sectionbot.approvals.refusals import NewerRelease, NoVote, StaleDialog, UnknownOffer, unless_in
+from sectionbot.approvals.refusals import (
+    CheckEnded,
+    NeverConfirmed,
+    NewerRelease,
+    NoVote,
+    StaleDialog,
+    Unconfirmed,
+    UnknownOffer,
+    unless_in,
+)
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
 from sectionbot.policies import gate
 from sectionbot.policies.people import Person, is_host
+from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
 from sectionbot.store.states import OPEN, Topic
-from sectionbot.store.tables import Offer, Vote
+from sectionbot.store.tables import KeptVote, Offer, Vote
 
 FROM_A_SUMMARY = "Given on a summary card, whose dialog shows only the start of the details."
 FOR_A_RETRY = "For a retry, which needs the whole policy."
+# A vote is stored as kept once Slack has taken this many seconds, so that it would outlive the process.
+KEEP_AFTER = 2.0
+OWN_TRY = timedelta(seconds=30)
+KEPT_FOR = gate.OVERRIDE_LASTS
+OLDEST_ANSWER = timedelta(seconds=30)
 log = structlog.get_logger()
 
 
@@ -55,32 +73,65 @@ class Approval:
         )
 
 
+_APPROVAL = TypeAdapter(Approval)
+
+
 async def approve(context: Context, user_id: str, approval: Approval) -> Offer | Refusal:
-    """Stores the vote without waiting for Airflow, which is read afresh before anything starts."""
+    """Stores the vote without waiting for Airflow, which is read afresh before anything starts.
+
+    If Slack is slow or fails, the vote is kept. The answer is `Unconfirmed` if its check has to be finished later.
+    """
     submitted_at = datetime.now(UTC)
-    while True:
-        if (offer := await _as_shown(context, approval)) is None:
-            return UnknownOffer()
-        if (policy := context.policy_of(offer)) is None:
-            person = await context.directory.person(user_id, frozenset(), RECENT)
-            return await refuse(context, offer, person, NoPolicy())
-        # Votes from a summary card come by the hundred, and each is checked afresh before its release.
-        # Any other vote takes only what Slack was asked after it came.
-        max_age = RECENT if approval.paced else datetime.now(UTC) - submitted_at
-        read = read_overrider if approval.breaks_glass else read_voters
-        voters = await read(context, offer, policy, max_age, user_id)
-        async with begin(context) as tx:
-            offer = await tx.offer(offer.id)
-            if context.policy_of(offer) is policy and voters.update(offer):
-                facts = await load_facts(tx.session, policy, offer, voters.authors, tx.now)
-                return await _cast(tx, offer, facts, voters.people[user_id], approval)
+    if (offer := await context.offer(approval.offer_id)) is None:
+        return UnknownOffer()
+    if mistake := await _check_typing(context, offer, user_id, approval):
+        return await refuse(context, offer, context.directory.last_known(user_id), mistake)
+    offer = await _as_shown(context, offer, approval)
+    vote = as_kept(offer, user_id, approval, submitted_at)
+    try:
+        return await _check_and_cast(context, offer, vote, KEEP_AFTER, is_kept=False)
+    except (SlackError, TimeoutError) as error:
+        if isinstance(error, SlackError) and not error.may_pass:
+            raise
+    vote.due_at += OWN_TRY
+    await kept_votes.keep(context, vote)
+    try:
+        return await finish(context, vote)
+    except SlackError as error:
+        log.warning("A vote waits for Slack", offer=offer.id, person=user_id, error=str(error))
+        await kept_votes.hand_over(context, vote)
+        return Unconfirmed()
+
+
+async def finish(context: Context, vote: KeptVote, patience: float | None = None) -> Offer | Refusal:
+    """Checks a kept vote. It stays kept if this raises SlackError, or TimeoutError after `patience` seconds."""
+    offer = await context.offer(vote.offer_id)
+    assert offer
+    return await _check_and_cast(context, offer, vote, patience, is_kept=True)
+
+
+def as_kept(offer: Offer, user_id: str, approval: Approval, submitted_at: datetime) -> KeptVote:
+    shown = replace(approval, shown_at=approval.shown_at or submitted_at)
+    return KeptVote(
+        offer_id=offer.id,
+        person_id=user_id,
+        proposal_id=offer.proposal.id,
+        approval=_APPROVAL.dump_json(shown).decode(),
+        submitted_at=submitted_at,
+        due_at=submitted_at,
+    )
+
+
+def approval_of(vote: KeptVote) -> Approval:
+    return _APPROVAL.validate_json(vote.approval)
 
 
 async def approve_from_host(context: Context, operator: Person, approval: Approval) -> Offer | Refusal:
     """Breaks glass without asking Slack anything."""
     assert is_host(operator.id) and approval.breaks_glass
-    if (offer := await _as_shown(context, approval)) is None:
+    if (offer := await context.offer(approval.offer_id)) is None:
         return UnknownOffer()
+    await _as_shown(context, offer, approval)
     async with begin(context) as tx:
         offer = await tx.offer(offer.id)
         if (policy := context.policy_of(offer)) is None:
@@ -96,8 +147,9 @@ async def withdraw(context: Context, offer_id: str, user_id: str) -> Offer | Ref
             return UnknownOffer()
         if refusal := unless_in(offer, OPEN):
             return refusal
+        was_kept = await kept_votes.drop(tx, offer, user_id)
         if (vote := next((vote for vote in offer.votes if vote.person_id == user_id), None)) is None:
-            return NoVote()
+            return offer if was_kept else NoVote()
         offer.votes.remove(vote)
         await tx.record(Event.WITHDRAWAL, offer, vote.person)
         policy = context.policy_of(offer)
@@ -139,24 +191,74 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
         await tx.touch(offer)
 
 
-async def _as_shown(context: Context, approval: Approval) -> Offer | None:
-    """Loads the offer, and reads it afresh if its stored proposal is not the one that the voter saw."""
-    offer = await context.offer(approval.offer_id)
-    return await fresh(context, offer) if offer and offer.preview.fingerprint != approval.fingerprint else offer
+async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
+    """Reads the offer afresh if its stored proposal is not the one that the voter saw."""
+    return await fresh(context, offer) if offer.preview.fingerprint != approval.fingerprint else offer
+
+
+async def _check_typing(context: Context, offer: Offer, user_id: str, approval: Approval) -> Refusal | None:
+    """This comes before any lookup, because Slack marks a mistake in the open dialog only for three seconds."""
+    if (policy := context.policy_of(offer)) is None:
+        return None
+    async with context.database.read() as session:
+        facts = await load_facts(session, policy, offer, linked_authors(context, offer), datetime.now(UTC))
+    return gate.check_typing(facts, as_gate_vote(approval.vote_of(Person(user_id, user_id), facts.now)))
+
+
+async def _check_and_cast(
+    context: Context, offer: Offer, vote: KeptVote, patience: float | None, *, is_kept: bool
+) -> Offer | Refusal:
+    approval = approval_of(vote)
+    while True:
+        policy, voters = context.policy_of(offer), None
+        if policy and not _has_lapsed(vote):
+            async with asyncio.timeout(patience):
+                voters = await _read_voters(context, offer, policy, vote)
+        async with begin(context) as tx:
+            offer = await tx.offer(offer.id)
+            if context.policy_of(offer) is not policy or (voters and not voters.update(offer)):
+                continue
+            if is_kept and not await kept_votes.take(tx, vote):
+                return CheckEnded()
+            person = voters.people[vote.person_id] if voters else context.directory.last_known(vote.person_id)
+            if policy and voters:
+                facts = await load_facts(tx.session, policy, offer, voters.authors, tx.now)
+                result = await _cast(tx, offer, facts, person, approval, vote if is_kept else None)
+            else:
+                result = await record_refusal(tx, offer, person, NeverConfirmed() if policy else NoPolicy())
+            if is_kept and isinstance(result, Refusal):
+                await kept_votes.tell_not_counted(tx, offer, vote, context.words.refusal(result))
+            return result
+
+
+def _has_lapsed(vote: KeptVote) -> bool:
+    return datetime.now(UTC) - vote.submitted_at >= KEPT_FOR
+
+
+async def _read_voters(context: Context, offer: Offer, policy: Policy, vote: KeptVote) -> Voters:
+    # Votes from a summary card come by the hundred, and each is checked afresh before its release.
+    # Any other vote takes only what Slack was asked after it came.
+    approval, waited = approval_of(vote), datetime.now(UTC) - vote.submitted_at
+    max_age = min(max(waited, RECENT) if approval.paced else waited, OLDEST_ANSWER)
+    read = read_overrider if approval.breaks_glass else read_voters
+    return await read(context, offer, policy, max_age, vote.person_id)
 
 
 async def _cast(
-    tx: Transaction, offer: Offer, facts: gate.Facts, person: Person, approval: Approval
+    tx: Transaction, offer: Offer, facts: gate.Facts, person: Person, approval: Approval, kept: KeptVote | None = None
 ) -> Offer | Refusal:
-    vote = approval.vote_of(person, tx.now)
+    # The hour of an override counts from when the person gave it.
+    vote = approval.vote_of(person, kept.submitted_at if kept and approval.breaks_glass else tx.now)
+    is_stale = approval.fingerprint != offer.preview.fingerprint or (kept and kept.proposal_id != offer.proposal.id)
     if offer.state in OPEN and (verdict := gate.judge(facts)).closure:
         await enforce(tx, offer, verdict)
     if refusal := (
         gate.check_vote(facts, as_gate_vote(vote))
         or unless_in(offer, votable(vote.breaks_glass))
         or check_not_overtaken(facts, approval)
-        or (StaleDialog() if approval.fingerprint != offer.preview.fingerprint else None)
+        or (StaleDialog() if is_stale else None)
     ):
         return await record_refusal(tx, offer, person, refusal)
+    await kept_votes.drop(tx, offer, person.id)
     await store_vote(tx, offer, facts, vote, paced=approval.paced)
     return offer

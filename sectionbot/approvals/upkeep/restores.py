@@ -4,10 +4,11 @@ from sqlalchemy import or_, select, update
 
 from sectionbot.approvals.closing import record_voided, reopen, void_votes
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions.kept_votes import tell_not_counted
 from sectionbot.approvals.transaction import begin
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import LIVE, OPEN, STARTS, Cause, State
-from sectionbot.store.tables import Card, Intent, Offer
+from sectionbot.store.tables import Card, Intent, KeptVote, Offer
 
 
 async def void_what_was_pending(context: Context) -> int:
@@ -16,6 +17,9 @@ async def void_what_was_pending(context: Context) -> int:
         # Slack may show a later state than the one that is stored.
         shown = select(Offer.card_id).where(Offer.state.in_((*LIVE, State.FAILED)))
         await tx.session.execute(update(Card).where(Card.id.in_(shown)).values(digest=None, due_at=tx.now))
+        for kept in list(await tx.session.scalars(select(KeptVote))):
+            await tx.session.delete(kept)
+            await tell_not_counted(tx, await tx.offer(kept.offer_id), kept, context.words.cause(Cause.RESTORED, None))
         begun = select(Intent.offer_id).where(Intent.job.in_(STARTS))
         voted = await offers_where(tx.session, or_(Offer.state.in_(OPEN), Offer.id.in_(begun)), has_pending_vote())
         for offer in voted:

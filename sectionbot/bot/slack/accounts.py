@@ -44,7 +44,7 @@ class Accounts:
 
     async def at_once(self, user_id: str, principals: Iterable[str], max_age: timedelta) -> Account:
         """Falls back on the last known account if Slack is slow or refuses."""
-        known = [self._by_id.kept(user_id, LAST_KNOWN), *(self._standby.kept(each, LAST_KNOWN) for each in principals)]
+        known = [self.last_known(user_id), *(self._standby.kept(each, LAST_KNOWN) for each in principals)]
         fallback = next((each for each in known if each and each.person.id == user_id), None)
         try:
             async with asyncio.timeout(URGENT_SECONDS if fallback else None):
@@ -53,6 +53,9 @@ class Accounts:
             if fallback is None:
                 raise
             return fallback
+
+    def last_known(self, user_id: str) -> Account | None:
+        return self._by_id.kept(user_id, LAST_KNOWN)
 
     async def read_one_ahead(self, principals: Iterable[str]) -> bool:
         """Reads the next of these ids and emails that `at_once` could soon not fall back on. False if there is none."""

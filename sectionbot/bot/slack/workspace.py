@@ -60,6 +60,10 @@ class Workspace:
         wanted = frozenset(filter(is_group, principals))
         return replace(person, groups=await self._groups.holding_at_once(user_id, wanted, max_age))
 
+    def last_known(self, user_id: str) -> Person:
+        account = self._accounts.last_known(user_id)
+        return account.person if account else Person(user_id, user_id)
+
     async def read_ahead(self, policies: Iterable[Policy]) -> float:
         """This loop step keeps the people whom policies name by id or email known, for `person_at_once`."""
         named = [each for policy in policies for each in (*policy.break_glass, *policy.deciders) if not is_group(each)]
