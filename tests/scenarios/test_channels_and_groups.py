@@ -139,6 +139,21 @@ async def test_a_break_glass_announcement_leaves_an_archived_channel_with_its_ca
     assert (len(vault.messages), world.channel.messages) == (2, [old])
 
 
+async def test_a_review_is_not_shown_in_the_channel_that_the_policy_has_left(world, dag, vault):
+    glass = 'break_glass = "@security"'
+    await world.start(policy(TWO, glass))
+    old = await world.card(dag.run().run_id)
+    await world.act(world.cy, old, "Break glass", {"Reason": "outage"})
+    await world.slack.shows(old, "Succeeded")
+    await world.settle()
+    await world.change_config(policy(TWO, glass, channel="#vault"))
+    await world.act(world.ana, old, "Review override", {"Reason": "fine"})
+    await world.slack.until(lambda: len(vault.messages) == 2)
+    await world.settle()
+    assert ["has moved" in each for each in world.channel.messages] == [True, True]
+    assert ["@Ana" in each for each in vault.messages] == [True, True]
+
+
 @pytest.mark.parametrize("takes_effect", [False, True])
 async def test_a_card_whose_post_was_in_doubt_ends_in_the_new_channel_alone(world, dag, vault, takes_effect):
     await world.start()

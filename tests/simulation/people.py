@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 from sectionbot.approvals.decisions import actions, ballots, freezes, voting
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.refusals import CheckEnded, Unconfirmed
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.policies.refusals import Refusal
 
+MAY_COUNT = (Unconfirmed, CheckEnded)
 FREEZE_LASTS = timedelta(minutes=5)
 
 
@@ -25,9 +27,10 @@ async def submit(context, witness, offer, person):
     versions.append(offer.preview.dag_version)
     if offer.preview.dag_version != len(witness.dag.versions):
         witness.facts[offer.manifest_id].disturbed = True
-    if isinstance(
-        await voting.approve(context, person.id, voting.Approval(offer.id, offer.preview.fingerprint)), Refusal
-    ):
+    result = await voting.approve(context, person.id, voting.Approval(offer.id, offer.preview.fingerprint))
+    if isinstance(result, MAY_COUNT):
+        return
+    if isinstance(result, Refusal):
         versions.pop()
     else:
         decisions.confirmed[person.id] += 1
@@ -38,7 +41,8 @@ async def break_glass(context, witness, offer, person):
     overrides = witness.decisions[offer.manifest_id].overrides
     overrides.append(override := (offer.preview.dag_version, datetime.now(UTC)))
     approval = voting.Approval(offer.id, offer.preview.fingerprint, "urgent", breaks_glass=True)
-    if isinstance(await voting.approve(context, person.id, approval), Refusal):
+    result = await voting.approve(context, person.id, approval)
+    if isinstance(result, Refusal) and not isinstance(result, MAY_COUNT):
         overrides.remove(override)
 
 

@@ -30,7 +30,7 @@ DAY = 24 * 60 * 60
 MOST_CALM_ROUNDS = 25
 WATCH = ("Airflow sim", "reading runs of sim")
 POST = ("posting cards", "editing cards", "posting notices")
-JOBS = ("intents",)
+JOBS = ("finishing votes", "intents")
 CHORES = (
     "timers",
     "finding manual changes in sim",

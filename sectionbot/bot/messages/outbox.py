@@ -144,6 +144,9 @@ class Outbox:
                     notice, where, await self._renderer.notice(notice), parent.ts if parent else None
                 )
             elif notice.topic is Topic.OVERRIDE:
+                if await self._poster.must_move(notice):
+                    await self._poster.move(notice)
+                    return 0
                 await self._edit_announcement(notice)
             await self._poster.store(notice, due_at=None)
             self._health.worked(where)

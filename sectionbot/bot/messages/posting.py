@@ -93,22 +93,27 @@ class Poster:
                 return
         raise SlackError("chat.update", "message_not_found")
 
-    async def must_move(self, card: Card) -> bool:
-        """Whether the card was posted in another channel than its own. A renamed channel is still the same one."""
-        return card.channel_id != await self._channel_id(card.channel)
+    async def must_move(self, post: Card | Notice) -> bool:
+        """Whether the message was posted in another channel than its own. A renamed channel is still the same one."""
+        assert post.channel
+        return post.channel_id != await self._channel_id(post.channel)
 
-    async def move(self, card: Card) -> None:
-        """Leaves a note in the card's place, and has the card posted in its own channel."""
-        assert card.channel_id and card.ts
-        await self.store(card, digest=None)
+    async def move(self, post: Card | Notice) -> None:
+        """Leaves a note in the message's place, and has it posted in its own channel."""
+        assert post.channel_id and post.ts
+        if isinstance(post, Card):
+            await self.store(post, digest=None)
         try:
-            await self._slack.chat_update(channel=card.channel_id, ts=card.ts, text=MOVED.text, blocks=MOVED.blocks)
+            await self._slack.chat_update(channel=post.channel_id, ts=post.ts, text=MOVED.text, blocks=MOVED.blocks)
         except SlackError as error:
-            # An archived channel takes no edit, and that must not keep the card there.
+            # An archived channel takes no edit, and that must not keep the message there.
             if error.may_pass:
                 raise
-        self._already_there.get(card.channel_id, {}).pop(card.id, None)
-        await outbox.forget_message(self._database, self._claim, card)
+        self._already_there.get(post.channel_id, {}).pop(post.id, None)
+        if isinstance(post, Card):
+            await outbox.forget_message(self._database, self._claim, post)
+        else:
+            await self.store(post, ts=None, posting_since=None)
 
     async def is_deleted(self, card: Card | Notice) -> bool:
         """Returns False when Slack cannot say."""
