@@ -33,6 +33,7 @@ from sectionbot.airflow_client.models import (
     Region,
     Task,
     TaskInstance,
+    UnmetDependency,
     XComEntry,
 )
 from sectionbot.airflow_client.paging import Page, read_pages
@@ -159,6 +160,11 @@ class AirflowClient:
             lambda instance: (instance.dag_id, instance.dag_run_id, instance.key, instance.region),
             limit,
         )
+
+    async def unmet_dependencies(self, instance: TaskInstance) -> list[UnmetDependency]:
+        """Returns what keeps the scheduler from queueing an instance that is scheduled or has no state."""
+        target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key, "dependencies")
+        return _parse_all(UnmetDependency, await self._api.send("GET", target, _region_of(instance)), "dependencies")
 
     async def xcom(self, dag_id: str, run_id: str, task_id: str, key: str, map_index: int = -1) -> Any | None:
         """Returns the value as Airflow's database holds it, or None if there is no such XCom."""

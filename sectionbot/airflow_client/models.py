@@ -72,6 +72,7 @@ class TaskInstance(Resource):
     end_date: AwareDatetime | None = None
     task_display_name: str = ""
     operator: str | None = None
+    pool: str | None = None
     rendered_map_index: str | None = None
     note: str | None = None
     dag_version: DagVersion | None = None
@@ -108,6 +109,11 @@ class ClearedInstance(TaskInstance):
     @classmethod
     def _keep_record(cls, record: Any) -> Any:
         return {**record, "as_sent": record} if isinstance(record, dict) else record
+
+
+class UnmetDependency(Resource):
+    name: str
+    reason: str
 
 
 class ClassRef(Resource):

@@ -14,7 +14,7 @@ from sectionbot.provider import arguments
 from sectionbot.provider.guard import guarding_markers
 from sectionbot.provider.layout import AuthoringError, Section, Task, ancestors, descendants, find_sections, quoted
 from sectionbot.provider.plugin.card_link import CardLink
-from sectionbot.provider.recording import record_graph, unfinished_ancestors
+from sectionbot.provider.recording import record_graph, skippers, unfinished_ancestors
 from sectionbot.provider.widths import Widths
 from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, MARKER_OPERATOR, SKIP_KEY, Manifest
 from sectionbot.sections.states import EAGER_RULES
@@ -143,4 +143,7 @@ class OnDemandSectionOperator(BaseOperator):
             requested_by=arguments.authors(self.requested_by),
             rerun=section.rerun,
             unfinished_ancestors=unfinished,
+            skippers=skippers(self.dag),
+            fail_fast=self.dag.fail_fast,
+            timeout=int(self.dag.dagrun_timeout.total_seconds()) if self.dag.dagrun_timeout else None,
         )

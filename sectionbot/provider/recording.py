@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import DAG
 
-from sectionbot.provider.layout import Section, Task, ancestors, groups_around, loop_around, mapped_group_id
+from sectionbot.provider.layout import Section, Task, ancestors, groups_around, is_marker, loop_around, mapped_group_id
 from sectionbot.provider.widths import Widths, expand_input_of
 from sectionbot.sections import states
 from sectionbot.sections.graph import Bounds, Graph, Node
@@ -36,6 +36,17 @@ def unfinished_ancestors(dag: DAG, marker: Task, ti: Any) -> tuple[str, ...]:
     return tuple(sorted(unfinished))
 
 
+def skippers(dag: DAG) -> tuple[str, ...]:
+    """Returns the tasks that can skip other tasks, markers aside."""
+    return tuple(task.task_id for task in dag.task_dict.values() if _can_skip(task) and not is_marker(task))
+
+
+def _can_skip(task: Task) -> bool:
+    # Airflow's flag misses an operator that only mixes in SkipMixin, and providers have had their own SkipMixin.
+    operator = task.operator_class if task.is_mapped else task
+    return bool(task.inherits_from_skipmixin) or hasattr(operator, "skip_all_except")
+
+
 def record_graph(dag: DAG, sections: Iterable[Section], widths: Widths) -> Graph:
     bounds = {section.marker: section.bounds for section in sections}
     return Graph(tuple(_node(task, bounds.get(task.task_id), widths) for task in dag.task_dict.values()))
@@ -59,6 +70,7 @@ def _node(task: Task, bounds: Bounds | None, widths: Widths) -> Node:
         teardown=task.is_teardown,
         empty=task.inherits_from_empty_operator,
         retries=task.retries or 0,
+        depends_on_past=bool(task.depends_on_past),
         loop=None if loop is None else loop.group_id,
         max_passes=loop.max_iterations if loop is not None and loop.gate_task_id == task.task_id else None,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
@@ -21,7 +22,7 @@ def retry_clearing(
     *,
     cleared: Clearing | None = None,
 ) -> Clearing:
-    """Plans to clear the failed instances, or those in `chosen`, with what they held up.
+    """Plans to clear the failed instances, or those in `chosen`, with what they held up or an abort skipped.
 
     The plan is empty while the section is locked. With `cleared`, it also covers the tasks beyond the section and
     those of `rerun`.
@@ -35,7 +36,8 @@ def retry_clearing(
         for instance in snapshot.around(address, manifest, reach(manifest, cleared))
         if instance.state == states.FAILED and (picked is None or instance.position in picked)
     ]
-    return Clearing.of(snapshot.run, snapshot.plan(address, manifest, failed).instances, graph=manifest.graph)
+    wanted = [*failed, *_aborted(snapshot, address, manifest, cleared, failed)]
+    return Clearing.of(snapshot.run, snapshot.plan(address, manifest, wanted).instances, graph=manifest.graph)
 
 
 def rerun_clearing(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest) -> Clearing | None:
@@ -62,3 +64,25 @@ def clearing_lines(snapshot: RunSnapshot, address: MarkerAddress, manifest: Mani
 def reach(manifest: Manifest, cleared: Clearing | None) -> set[str]:
     """Returns the section's tasks, and the other tasks that its release has set going."""
     return {*manifest.section, *(cleared.tasks_set_going(manifest.graph) if cleared else ())}
+
+
+def _aborted(
+    snapshot: RunSnapshot,
+    address: MarkerAddress,
+    manifest: Manifest,
+    cleared: Clearing | None,
+    retried: Collection[TaskInstance],
+) -> list[TaskInstance]:
+    """Returns the aborted instances that the release needs, except those after a failure that is not retried."""
+    graph, tasks = manifest.graph, reach(manifest, cleared)
+    retried_ids = {each.id for each in retried}
+    instances = snapshot.around(address, manifest, tasks | graph.ancestors(*tasks.intersection(graph.order)))
+    left_failed = {each.task_id for each in instances if each.state == states.FAILED and each.id not in retried_ids}
+    # A repair comes after a failure by design, so the failures before the marker hold nothing up.
+    held_up = graph.descendants(*left_failed.intersection(graph.order) - graph.ancestors(manifest.marker))
+    return [
+        each
+        for each in instances
+        if each.task_id not in held_up
+        and (snapshot.abort_of(manifest, each) if each.task_id in tasks else each.id in snapshot.aborts)
+    ]

@@ -52,6 +52,7 @@ class Node:
     teardown: bool = False
     empty: bool = False  # Airflow marks it successful without executing it
     retries: int = 0
+    depends_on_past: bool = False
     loop: str | None = None  # the id of the loop around it
     max_passes: int | None = None  # set only on a loop's gate, the task with which Airflow ends each pass
 

@@ -67,6 +67,10 @@ class InstanceIndex:
         for each in sorted(instances, key=lambda each: (each.loop_pass, each.map_index, each.id)):
             self._by_task.setdefault(each.task_id, {}).setdefault(each.loop_pass, {})[each.map_index] = each
 
+    def __contains__(self, task_id: object) -> bool:
+        """A run has no instance of a task whose `start_date` or `end_date` excludes the run's date."""
+        return task_id in self._by_task
+
     def get(self, task_id: str, map_index: int, loop_pass: int = 0) -> TaskInstance | None:
         return self._by_task.get(task_id, {}).get(loop_pass, {}).get(map_index)
 

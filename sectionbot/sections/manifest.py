@@ -49,6 +49,9 @@ class Manifest:
     requested_by: tuple[str, ...] = ()
     rerun: tuple[str, ...] = ()
     unfinished_ancestors: tuple[str, ...] = ()  # A rule such as one_success lets a marker finish before these.
+    skippers: tuple[str, ...] | None = None  # the branches and the like, which skip other tasks; None if not recorded
+    fail_fast: bool = False
+    timeout: int | None = None  # the Dag's dagrun_timeout, in seconds
 
     @property
     def section(self) -> frozenset[str]:
@@ -67,12 +70,16 @@ class Manifest:
             "requested_by": list(self.requested_by),
             "rerun": list(self.rerun),
             "unfinished_ancestors": list(self.unfinished_ancestors),
+            "skippers": None if self.skippers is None else list(self.skippers),
+            "fail_fast": self.fail_fast,
+            "timeout": self.timeout,
             "tasks": [_changed_fields(node) for node in self.graph.nodes],
         }
 
     @classmethod
     def from_json(cls, value: object) -> Self:
         record = _versioned(value, "manifest")
+        skippers, timeout = record.get("skippers"), record.get("timeout")
         manifest = cls(
             id=_text(record.get("id"), "id"),
             marker=_text(record.get("marker"), "marker"),
@@ -84,8 +91,11 @@ class Manifest:
             requested_by=_texts(record.get("requested_by"), "requested_by", MAX_AUTHORS),
             rerun=_texts(record.get("rerun"), "rerun"),
             unfinished_ancestors=_texts(record.get("unfinished_ancestors"), "unfinished_ancestors"),
+            skippers=None if skippers is None else _texts(skippers, "skippers"),
+            fail_fast=_flag(record, "fail_fast"),
+            timeout=None if timeout is None else _typed(timeout, int, "timeout"),
         )
-        _require_known(manifest.graph, (manifest.marker, *manifest.rerun))
+        _require_known(manifest.graph, (manifest.marker, *manifest.rerun, *(manifest.skippers or ())))
         if manifest.graph[manifest.marker].bounds is None:
             raise ManifestError(f"`{manifest.marker}` is not a marker in its own manifest.")
         return manifest
@@ -179,6 +189,7 @@ def _node(record: Mapping[str, Any]) -> Node:
         teardown=_flag(record, "teardown"),
         empty=_flag(record, "empty"),
         retries=_typed(record.get("retries", 0), int, "retries"),
+        depends_on_past=_flag(record, "depends_on_past"),
         loop=_optional_text(record.get("loop"), "loop"),
         max_passes=None if max_passes is None else _typed(max_passes, int, "max_passes"),
     )

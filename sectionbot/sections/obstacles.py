@@ -32,3 +32,11 @@ class AncestorRanAgain(Obstacle):
 @dataclass(frozen=True)
 class AlreadyReleased(Obstacle):
     owner: str
+
+
+@dataclass(frozen=True)
+class NothingToRun(Obstacle):
+    """A release would clear no task of the section."""
+
+    missing: tuple[str, ...]
+    """The run lacks these tasks. If it lacks none, other operators have skipped the whole section."""

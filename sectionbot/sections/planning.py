@@ -1,6 +1,6 @@
 """Plans a clear. It takes the wanted instances, the instances that they held up, and their setups and teardowns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from sectionbot.airflow_client.models import TaskInstance
@@ -8,6 +8,7 @@ from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.graph import Graph, Node
 from sectionbot.sections.instances import InstanceIndex, Key, Position, shared_index
+from sectionbot.sections.skips import SkipRecord
 
 STOPPED_NOTE = "Skipped because its on-demand section was stopped."
 """Stop leaves this note on the tasks that it skips, so that a later plan can tell them from a branch's skips."""
@@ -30,17 +31,31 @@ class _ParentStates:
 
     chosen: frozenset[str]  # These belong to instances that will be cleared.
     others: frozenset[str]
+    ruled_out: frozenset[bool]  # It holds True if the Dag's own logic has skipped any, and False if any is left.
 
 
 class Planner:
     """Makes one plan for one marker. It assumes that this marker is released."""
 
-    def __init__(self, graph: Graph, index: InstanceIndex, address: MarkerAddress, admits: Admits) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        index: InstanceIndex,
+        address: MarkerAddress,
+        admits: Admits,
+        skips: Mapping[Key, SkipRecord],
+    ) -> None:
         self._graph = graph
         self._index = index
         self._address = address
         self._admits = admits
+        self._skips: dict[int, dict[Key, SkipRecord]] = {}
+        for writer, record in skips.items():
+            if writer[0] in graph:
+                self._skips.setdefault(writer[1], {})[writer] = record
+        self._lacks_tasks = any(task_id not in index for task_id in graph.order)
         self._chosen: set[Position] = set()
+        self._ruled_out: set[Position] = set()
         # Both caches are sound because tasks are visited in dependency order.
         self._parent_states: dict[Position, _ParentStates] = {}
         self._locked: dict[tuple[Key, str], bool] = {}
@@ -50,6 +65,9 @@ class Planner:
         candidates = self._index.around(self._graph, self._address, self._graph.order)
         waiting: dict[Position, tuple[str, ...]] = {}
         for instance in candidates:
+            if self._is_ruled_out(instance):
+                self._ruled_out.add(instance.position)
+                continue
             if instance.position not in wanted_positions and not self._is_held_up(instance):
                 continue
             if not (markers := self.locking_markers(instance)):
@@ -83,6 +101,31 @@ class Planner:
 
     def locking_markers(self, instance: TaskInstance) -> tuple[str, ...]:
         return tuple(marker for marker in self._graph.markers_of(instance.task_id) if self._locks(marker, instance))
+
+    def _is_ruled_out(self, instance: TaskInstance) -> bool:
+        """Whether the instance would not have run even without a marker.
+
+        Another operator has skipped it, or it needs a task that is skipped in this way or that the run lacks.
+        """
+        if instance.state not in states.PASSED_OVER or not (self._skips or self._lacks_tasks):
+            return False
+        records = self._skips.get(-1, {}) | self._skips.get(instance.map_index, {})
+        # An operator that is cleared decides again.
+        standing = ((writer, record) for writer, record in records.items() if (*writer, 0) not in self._chosen)
+        if any(record.skips(self._graph, writer, instance) for writer, record in standing):
+            return True
+        node = self._graph[instance.task_id]
+        if node.teardown:
+            return False
+        # Airflow waits for a missing task until the run ends in a deadlock.
+        lacks_parent = any(parent not in self._index for parent in node.upstream)
+        if lacks_parent and node.trigger_rule not in (*states.EAGER_RULES, "always"):
+            return True
+        parents = [each for parent in node.upstream for each in self._states_of(parent, instance).ruled_out]
+        if not any(parents):
+            return lacks_parent and not parents and node.trigger_rule != "always"
+        outcomes = {states.SKIPPED} if all(parents) else {states.SKIPPED, *states.EXECUTED}
+        return not any(states.lets_run(node.trigger_rule, {states.SKIPPED, outcome}) for outcome in outcomes)
 
     def _is_held_up(self, instance: TaskInstance) -> bool:
         """Whether the instance was passed over only because of chosen ones. A task that skipped itself was not."""
@@ -123,6 +166,7 @@ class Planner:
             self._parent_states[key] = _ParentStates(
                 chosen=frozenset(each.state or "" for each in instances if each.position in self._chosen),
                 others=frozenset(each.state or "" for each in instances if each.position not in self._chosen),
+                ruled_out=frozenset(each.position in self._ruled_out for each in instances),
             )
         return self._parent_states[key]
 

@@ -8,7 +8,7 @@ from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.values import Value
-from sectionbot.sections.warnings import AirflowHold, PreviewWarning
+from sectionbot.sections.warnings import AirflowHold, PreviewWarning, TaskHold
 
 
 class Line(Value):
@@ -70,7 +70,8 @@ class Preview(Value):
         return self.code.is_still(approved.code) and _tasks(self.lines) == _tasks(approved.lines)
 
     def with_holds(self, holds: Iterable[AirflowHold]) -> "Preview":
-        return self.model_copy(update={"warnings": (*holds, *self.warnings)})
+        of_run = (hold for hold in holds if not isinstance(hold, TaskHold))
+        return self.model_copy(update={"warnings": (*of_run, *self.warnings)})
 
 
 def fingerprint(origin: object, code: Code, lines: Iterable[Line]) -> str:

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.sections import states
+from sectionbot.sections.aborts import Abort
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.instances import Instance
@@ -14,7 +15,7 @@ from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.values import Value
-from sectionbot.sections.warnings import AirflowHold
+from sectionbot.sections.warnings import AirflowHold, TaskHold
 
 PENDING = "pending"
 
@@ -32,6 +33,9 @@ class Progress(Value):
     total: int
     finished: int
     failed: tuple[Instance, ...] = ()
+    aborted: tuple[Instance, ...] = ()
+    """Airflow skipped these by aborting the run. They are kept, because a clear removes the traces of that."""
+    abort: Abort | None = None
     ran_on_failure: tuple[str, ...] = ()
     """The tasks, such as a rollback, that a failure has set off."""
     waits_for: tuple[str, ...] = ()
@@ -58,14 +62,19 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
     shown = [PENDING if each.id in old_ids else each.state or PENDING for each in followed]
     fresh = [each for each, state in zip(followed, shown, strict=True) if state != PENDING]
     finished = [each for each in fresh if each.state in states.FINISHED]
+    # Once the section is locked again, its skips come from the guard.
+    unlocked = finished if address in snapshot.releases else []
+    aborted = [(each, cause) for each in unlocked if (cause := snapshot.abort_of(manifest, each))]
+    tasks = {each.task_id for each in followed}
     outcome = None
     if len(finished) == len(followed):
-        outcome = _outcome(snapshot, address, manifest, cleared, followed)
+        outcome = Outcome.FAILED if aborted else _outcome(snapshot, address, manifest, cleared, followed)
     elif len(finished) == len(fresh) and _failed_since(snapshot, cleared):
         outcome = Outcome.FAILED  # Airflow gave up on the run, as it does on a deadlock.
     # Before Airflow 3.4, a cleared instance keeps the dates of its earlier try until it starts again.
     timed = [each for each in fresh if each.state in states.STARTED]
     executed = (each for each in finished if each.state in states.EXECUTED and each.task_id in manifest.section)
+    holds = (hold for hold in snapshot.holds if not isinstance(hold, TaskHold) or hold.task_id in tasks)
     return Progress(
         counts=Counter(shown),
         total=len(followed),
@@ -74,8 +83,10 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
         ran_on_failure=tuple(
             dict.fromkeys(each.task_id for each in timed if _waits_for_a_failure(manifest, each.task_id))
         ),
+        aborted=tuple(Instance.of(each) for each, _ in aborted),
+        abort=min((cause for _, cause in aborted), key=list(Abort).index, default=None),
         waits_for=tuple(sorted({marker for markers in locked.values() for marker in markers})),
-        holds=() if outcome else snapshot.holds,
+        holds=() if outcome else tuple(holds),
         started=min((each.start_date for each in timed if each.start_date), default=None),
         ended=max((each.end_date for each in timed if each.end_date), default=None) if outcome else None,
         outcome=outcome,
@@ -125,7 +136,8 @@ def _outcome(
     still_released = release is not None and release.manifest_id == manifest.id
     locked = snapshot.locked_by_others(address, manifest)
     skipped = (each for each in own if each.state == states.SKIPPED)
-    if (work and states.SUCCESS not in work) or any(not still_released or each.position in locked for each in skipped):
+    has_done_nothing = states.SUCCESS not in work and bool(work or (manifest.section and not cleared.waiting))
+    if has_done_nothing or any(not still_released or each.position in locked for each in skipped):
         return Outcome.NOT_RUN
     if any(each.state == states.UPSTREAM_FAILED for each in own):
         return Outcome.FAILED

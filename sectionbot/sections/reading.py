@@ -9,13 +9,15 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
+from sectionbot.sections.aborts import read_aborts
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing, send_clear
-from sectionbot.sections.holds import read_holds
+from sectionbot.sections.holds import read_holds, read_task_holds
 from sectionbot.sections.manifest import MARKER_OPERATOR, Manifest
 from sectionbot.sections.obstacles import Obstacle, RunDeleted
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.records import Records, address_of
+from sectionbot.sections.skips import read_skips
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.warnings import AirflowHold
 
@@ -71,7 +73,7 @@ async def read_run(
     )
     read = dict(zip(addresses, manifests, strict=True))
     offers = {address: manifest for address, manifest in read.items() if isinstance(manifest, Manifest)}
-    return RunSnapshot(
+    snapshot = RunSnapshot(
         run,
         instances,
         offers=offers,
@@ -84,13 +86,26 @@ async def read_run(
         holds=holds,
         **code._asdict(),
     )
+    return await _with_causes(client, snapshot, advice=advice)
+
+
+async def _with_causes(client: AirflowClient, snapshot: RunSnapshot, *, advice: bool) -> RunSnapshot:
+    """Adds why tasks were skipped or are waiting. The manifests say what to ask, which for most Dags is nothing."""
+    released = [snapshot.offers[address] for address in snapshot.releases]
+    no_holds: tuple[AirflowHold, ...] = ()
+    skips, (run, instances, aborts), holds = await asyncio.gather(
+        read_skips(client, snapshot.instances, snapshot.offers.values()),
+        read_aborts(client, snapshot.run, snapshot.instances, released),
+        _given_or(None if advice else no_holds, lambda: read_task_holds(client, snapshot)),
+    )
+    return replace(snapshot, run=run, instances=instances, skips=skips, aborts=aborts, holds=snapshot.holds + holds)
 
 
 async def checked_preview(
     client: AirflowClient, snapshot: RunSnapshot, address: MarkerAddress, manifest_id: str, *, owner: str | None = None
 ) -> Preview | Obstacle:
     """Returns the preview after a dry run in Airflow, which adds any setups that newer code has brought."""
-    if obstacle := snapshot.obstacle(address, manifest_id, owner=owner):
+    if obstacle := snapshot.obstacle(address, manifest_id, owner=owner) or snapshot.nothing_to_run(address):
         return obstacle
     manifest = snapshot.offers[address]
     planned = Clearing.of(snapshot.run, snapshot.section_plan(address, manifest).instances, graph=manifest.graph)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
+from sectionbot.sections.aborts import Abort, is_skipped_without_cause
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code, hash_of
@@ -17,6 +18,7 @@ from sectionbot.sections.obstacles import (
     AncestorRanAgain,
     MarkerExecutedAgain,
     MarkerNotSuccessful,
+    NothingToRun,
     Obstacle,
 )
 from sectionbot.sections.outdating import ancestors_run_again
@@ -24,7 +26,8 @@ from sectionbot.sections.planning import Plan, Planner
 from sectionbot.sections.preview import Preview, fingerprint
 from sectionbot.sections.preview_lines import plan_lines
 from sectionbot.sections.proof import has_landed
-from sectionbot.sections.warnings import AirflowHold, CodeChanged
+from sectionbot.sections.skips import SkipRecord
+from sectionbot.sections.warnings import AirflowHold, CodeChanged, TasksMissing
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class RunSnapshot:
     """The Dag's file as Airflow last parsed it. It is None when the run has a commit of its own."""
     newer_commit: str | None = None
     """The Dag's newest commit, when the run has another."""
+    skips: Mapping[Key, SkipRecord] = field(default_factory=dict)
+    """What the successful branches and short circuits have decided."""
+    aborts: Mapping[str, Abort] = field(default_factory=dict)
+    """The ids of the instances that Airflow skipped by aborting the run, each with the cause."""
 
     @cached_property
     def code(self) -> Code:
@@ -81,6 +88,32 @@ class RunSnapshot:
         if changed := ancestors_run_again(self.index, address, manifest, marker):
             return AncestorRanAgain(changed)
         return None
+
+    def nothing_to_run(self, address: MarkerAddress) -> NothingToRun | None:
+        """Returns the obstacle that concerns a first release alone: the run's dates or skips leave it no work."""
+        manifest = self.offers[address]
+        missing = self._missing(manifest)
+        if not missing and not self.skips:
+            return None
+        plan = (self.section_plan if manifest.section else self.rerun_plan)(address, manifest)
+        planned = {*(each.task_id for each in plan.instances), *(task_id for task_id, _, _ in plan.waiting)}
+        return NothingToRun(missing) if planned.isdisjoint(manifest.section or manifest.rerun) else None
+
+    def abort_of(self, manifest: Manifest, instance: TaskInstance) -> Abort | None:
+        """Returns why an instance that a release has cleared was skipped, unless it was by the Dag's own logic."""
+        if instance.state != states.SKIPPED or instance.task_id not in manifest.graph:
+            return None
+        if cause := self.aborts.get(instance.id):
+            return cause
+        return Abort.OTHER if is_skipped_without_cause(self.index, manifest, instance) else None
+
+    def calls_for_records(self, changed: TaskInstance) -> bool:
+        """Whether this change of state may have outdated `skips` or `aborts`."""
+        return any(
+            (changed.state == states.SUCCESS and changed.task_id in (manifest.skippers or ()))
+            or (changed.state == states.FAILED and manifest.fail_fast)
+            for manifest in self.offers.values()
+        )
 
     def was_cleared(self, address: MarkerAddress) -> bool:
         """Whether the marker holds a release whose clear has taken effect."""
@@ -130,6 +163,7 @@ class RunSnapshot:
         if self.latest_tasks is not None:
             lines = tuple(line for line in lines if line.task_id in self.latest_tasks)  # Airflow drops the others.
         previewed = {instance.position for instance in plan.instances} | plan.waiting.keys()
+        missing = self._missing(manifest)
         return Preview(
             fingerprint=fingerprint(manifest.id, self.code, lines),
             dag_version=self.dag_version,
@@ -139,10 +173,16 @@ class RunSnapshot:
             lines=lines,
             clearing=Clearing.of(self.run, plan.instances, plan.waiting, graph=manifest.graph),
             admitted=tuple(sorted(manifest.section)),
-            warnings=tuple(self._code_changes(address, manifest)),
+            warnings=(*([TasksMissing(task_ids=missing)] if missing else ()), *self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),
             failed_tasks=self._failed,
         ).with_holds(self.holds)
+
+    def _missing(self, manifest: Manifest) -> tuple[str, ...]:
+        """Returns the tasks that the run lacks, among those that a release would run and their parents."""
+        own = {*manifest.section, *manifest.rerun}
+        needed = own.union(*map(manifest.graph.upstream, own))
+        return tuple(sorted(task_id for task_id in needed if task_id not in self.index))
 
     def _code_changes(self, address: MarkerAddress, manifest: Manifest) -> list[CodeChanged]:
         marker = self.marker(address)
@@ -161,7 +201,7 @@ class RunSnapshot:
         ]
 
     def _planner(self, address: MarkerAddress, manifest: Manifest) -> Planner:
-        return Planner(manifest.graph, self.index, address, self._admits)
+        return Planner(manifest.graph, self.index, address, self._admits, self.skips)
 
     def _admits(self, marker: TaskInstance, task_id: str) -> bool:
         return task_id in self._admitted.get(marker.key, ())

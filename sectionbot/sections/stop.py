@@ -10,13 +10,14 @@ from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.follow_ups import reach
-from sectionbot.sections.instances import InstanceIndex
+from sectionbot.sections.graph import Graph
+from sectionbot.sections.instances import InstanceIndex, shared_index
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.planning import STOPPED_NOTE
 from sectionbot.sections.release import lock
 
-STOP_ROUNDS = 3
+STOP_ROUNDS = 4
 
 
 async def stop(
@@ -44,12 +45,19 @@ async def stop(
         # If nothing has begun, there is nothing to undo.
         spares = run_failure_tasks and on_failure and any(each.state not in (None, *states.PASSED_OVER) for each in own)
         spared = {*on_failure, *graph.descendants(*on_failure)} - manifest.section if spares else set()
-        if not (steps := _stop_steps(index, address, manifest, tasks - spared) + (_failure(own) if spared else [])):
+        steps = _stop_steps(index, address, manifest, tasks - spared) + (_failure(own) if spared else [])
+        if not (steps := steps or _waiting_for_the_past(index, graph, own)):
             return
         for step in steps:
             await overlap(lambda change: mark(client, *change, by_region=by_region), step)
         if never_started := [instance for step in steps for instance, _ in step if instance.state is None]:
             await client.set_note(address.dag_id, address.run_id, never_started, STOPPED_NOTE)
+
+
+def may_skip_tasks(manifest: Manifest, cleared: Clearing) -> bool:
+    """Whether a stop may have to skip tasks itself, because no guard would turn them away."""
+    graph, section = manifest.graph, manifest.section
+    return any(task not in section or graph[task].depends_on_past for task in reach(manifest, cleared))
 
 
 def was_skipped_by_stop(instance: TaskInstance) -> bool:
@@ -61,6 +69,25 @@ def _failure(section: list[TaskInstance]) -> list[list[tuple[TaskInstance, str]]
     if any(each.state not in (None, states.SUCCESS, states.SKIPPED, states.REMOVED) for each in section):
         return []
     return [[(each, states.FAILED)] for each in section if each.state is None][:1]
+
+
+def _waiting_for_the_past(
+    index: InstanceIndex, graph: Graph, section: list[TaskInstance]
+) -> list[list[tuple[TaskInstance, str]]]:
+    """A task that waits for an earlier run never reaches its guard, and would keep the run going. So it is skipped."""
+    cannot_succeed = {
+        each.id
+        for each in section
+        if each.state != states.SUCCESS and not (graph[each.task_id].setup or graph[each.task_id].empty)
+    }
+
+    def follows_the_stop(instance: TaskInstance) -> bool:
+        node = graph[instance.task_id]
+        parents = (each for task in node.upstream for each in index.of(task, shared_index(graph, task, instance.key)))
+        return node.trigger_rule == "all_success" and any(each.id in cannot_succeed for each in parents)
+
+    waiting = (each for each in reversed(section) if each.state is None and graph[each.task_id].depends_on_past)
+    return [[(each, states.SKIPPED)] for each in waiting if not follows_the_stop(each)]
 
 
 async def mark(client: AirflowClient, instance: TaskInstance, state: str, *, by_region: bool = True) -> None:

@@ -32,6 +32,27 @@ class BackfillCancelled(Value):
     kind: Literal["backfill_cancelled"] = "backfill_cancelled"
 
 
+class WaitsForPast(Value):
+    """The task has `depends_on_past`, and the previous run does not satisfy it."""
+
+    kind: Literal["waits_for_past"] = "waits_for_past"
+    task_id: str
+    for_downstream: bool = False
+
+
+class PoolMissing(Value):
+    kind: Literal["pool_missing"] = "pool_missing"
+    task_id: str
+    pool: str
+
+
+class TasksMissing(Value):
+    """The run lacks these tasks, which the section holds or needs."""
+
+    kind: Literal["tasks_missing"] = "tasks_missing"
+    task_ids: tuple[str, ...]
+
+
 class CodeChanged(Value):
     """The release would run a newer version of the Dag than the marker saw."""
 
@@ -43,9 +64,10 @@ class CodeChanged(Value):
     removed_tasks: tuple[str, ...] = ()
 
 
+TaskHold = WaitsForPast | PoolMissing
 AirflowHold = Annotated[
-    DagPaused | DagStale | ActiveRunsFull | BackfillPaused | BackfillCancelled, Field(discriminator="kind")
+    DagPaused | DagStale | ActiveRunsFull | BackfillPaused | BackfillCancelled | TaskHold, Field(discriminator="kind")
 ]
-"""A reason why a cleared run does not start."""
+"""A reason why a cleared run, or one of its tasks, does not start."""
 
-PreviewWarning = Annotated[AirflowHold | CodeChanged, Field(discriminator="kind")]
+PreviewWarning = Annotated[AirflowHold | TasksMissing | CodeChanged, Field(discriminator="kind")]

@@ -1,8 +1,19 @@
 """The plain-text wording of a preview's lines and warnings. Slack, the terminal and the Airflow plugin all use it."""
 
 from sectionbot.sections import warnings
+from sectionbot.sections.aborts import Abort
 from sectionbot.sections.preview import Line
 from sectionbot.text import listed
+
+ALL_SKIPPED = "There is nothing to run: a branch or a short circuit has skipped the whole section in this run."
+NO_SUCH_TASK = (
+    "This run has no task {}. Airflow leaves a task out of the runs before its start_date or after its end_date."
+)
+ABORTS = {
+    Abort.TIMEOUT: "The run reached its time limit (dagrun_timeout), so Airflow skipped what had not finished.",
+    Abort.FAIL_FAST: "The Dag ends its run at the first failure (fail_fast), so Airflow skipped what had not finished.",
+    Abort.OTHER: "These tasks were skipped before they could start, as when a run is ended early in Airflow.",
+}
 
 
 def word_line(line: Line) -> str:
@@ -58,6 +69,25 @@ def word_warning(warning: warnings.PreviewWarning) -> str:
             return "This run's backfill is paused. The section will not start until it is resumed."
         case warnings.BackfillCancelled():
             return "This run's backfill was cancelled, so Airflow will never start the section. Start a new run."
+        case warnings.CodeChanged():
+            return _word_code_change(warning)
+    return _word_about_tasks(warning)
+
+
+def _word_about_tasks(warning: warnings.TaskHold | warnings.TasksMissing) -> str:
+    match warning:
+        case warnings.TasksMissing():
+            return f"{NO_SUCH_TASK.format(listed(warning.task_ids, room=200))} What depends on it will not run either."
+        case warnings.PoolMissing():
+            return f"{warning.task_id} waits for the pool {warning.pool}, which does not exist. Create it in Airflow."
+    what = "the tasks right after it have" if warning.for_downstream else "it has"
+    return (
+        f"{warning.task_id} waits until {what} succeeded in the Dag's previous run (depends_on_past). "
+        "Repair that run. If the Dag allows only one active run, stop this section first."
+    )
+
+
+def _word_code_change(warning: warnings.CodeChanged) -> str:
     text = (
         f"The Dag's code has changed since this run: version {warning.version} will run, not {warning.offered_version}."
     )

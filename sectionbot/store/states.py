@@ -51,6 +51,8 @@ class Cause(StrEnum):
     MARKER_NOT_SUCCESSFUL = "marker_not_successful"
     MARKER_RAN_AGAIN = "marker_ran_again"
     ANCESTOR_RAN_AGAIN = "ancestor_ran_again"
+    NO_SUCH_TASK = "no_such_task"
+    ALL_SKIPPED = "all_skipped"
     RELEASED_ELSEWHERE = "released_elsewhere"
     RELEASED_IN_AIRFLOW = "released_in_airflow"
     RAN_UNRELEASED = "ran_unreleased"

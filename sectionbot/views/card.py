@@ -128,6 +128,8 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
         return [state_line(offer), *([IS_A_RETRY] if offer.attempts else []), *_approval_rows(status, extras)]
     took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.shown_state)
     first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
+    if offer.state is State.SUCCEEDED and offer.progress and offer.progress.waits_for and not offer.progress.total:
+        first = f"{STATE_ICONS[State.APPROVED]} *Released*, but this release alone ran nothing."
     if offer.has_rerun and offer.state in UNDER_WAY:
         first += "\nThe section has succeeded, and the tasks that it repairs are running again."
     first = "\n".join([first, *_stopping(offer)])

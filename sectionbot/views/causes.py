@@ -1,6 +1,7 @@
 """Says in plain text what happened to an offer and what to do about it."""
 
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
+from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.store.states import Cause, State
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
@@ -13,6 +14,8 @@ _CAUSES = {
         "{} ran again after this offer was made, so its details may no longer hold. " + USE_OFFER_AGAIN
     ),
     Cause.RELEASED_IN_AIRFLOW: "{} released this section in Airflow, which needs no approval there.",
+    Cause.NO_SUCH_TASK: "There is nothing to run. " + NO_SUCH_TASK,
+    Cause.ALL_SKIPPED: ALL_SKIPPED,
     Cause.RAN_UNRELEASED: "{} ran or was marked successful without a release. Check Airflow's audit log.",
     Cause.MARKED_SUCCESSFUL: "{} was marked successful in Airflow without a release. Check Airflow's audit log.",
     Cause.RAN_AGAIN: "{} was cleared in Airflow and ran again after the release. Check Airflow's audit log.",

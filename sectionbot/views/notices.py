@@ -104,6 +104,8 @@ def _facts(notice: Notice, offer: Offer | None) -> dict[str, str]:
     shares_card = offer is not None and offer.batch is not None
     facts["where"] = " for this offer, and perhaps for others on this card" if shares_card else ""
     facts["remedy"] = "Retry is on its card, and `/section status` links to the logs." if shares_card else _SEE_CARD
+    if raw.get("abort"):
+        facts["remedy"] = f"{facts['abort']} {facts['remedy']}"
     if raw.get("tasks"):
         facts["failed"] = f" at {facts['tasks']}"
     return facts

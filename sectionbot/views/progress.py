@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from sectionbot.sections.progress import Progress
-from sectionbot.sections.wording import word_warning
+from sectionbot.sections.wording import ABORTS, word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
@@ -40,6 +40,9 @@ def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list
         logs = listed(progress.failed, lambda each: links.task(offer, each), room=1500)
         rows.append(f"*Failed:* {logs}")
     rows += ran_rows(offer)
+    if progress.abort:
+        logs = listed(progress.aborted, lambda each: links.task(offer, each), room=700)
+        rows += [f"*Unfinished:* {logs}", ABORTS[progress.abort]]
     if progress.waits_for:
         rows.append(f"Some tasks still wait for {listed(progress.waits_for, code, room=300)}.")
     return rows + [escape(word_warning(hold)) for hold in progress.holds]

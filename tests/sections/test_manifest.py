@@ -15,7 +15,7 @@ MANIFEST = Manifest(
     label="Deploy",
     graph=Graph(
         (
-            Node("up", setup=True, retries=2),
+            Node("up", setup=True, retries=2, depends_on_past=True),
             Node("gate", ("up",), bounds=Bounds(until=("down",))),
             Node("g.a", ("gate",), "all_done", groups=("g",), mapped=True, mapped_group="g", width=0, empty=True),
             Node("down", ("g.a", "up"), teardown=True, width_from=("up",)),
@@ -27,6 +27,9 @@ MANIFEST = Manifest(
     requested_by=("ana@example.com",),
     rerun=("up",),
     unfinished_ancestors=("up",),
+    skippers=("up",),
+    fail_fast=True,
+    timeout=60,
 )
 GATE = {"task_id": "gate", "bounds": {}}
 JSON = st.recursive(
@@ -39,6 +42,14 @@ JSON = st.recursive(
 def test_survives_a_store_that_sorts_keys():
     read = Manifest.from_json(json.loads(json.dumps(MANIFEST.to_json(), sort_keys=True)))
     assert (read, list(read.details), read.section) == (MANIFEST, ["Zebra", "Apple"], {"g.a"})
+
+
+def test_a_manifest_of_the_first_release_leaves_the_skippers_unknown():
+    record = {
+        key: value for key, value in MANIFEST.to_json().items() if key not in ("skippers", "fail_fast", "timeout")
+    }
+    read = Manifest.from_json(record)
+    assert (read.skippers, read.fail_fast, read.timeout) == (None, False, None)
 
 
 @pytest.mark.parametrize("release", [Release("m1", (), "bot"), Release("m1", ("a",), "bot", "id")])

@@ -17,6 +17,8 @@ RULES = [
     "always",
 ]
 KINDS = [*["work"] * 8, *["marker", "mapped", "setup", "loop"] * 2, "empty", "branch", "short", "group"]
+LOGICAL_DATE = "2020-03-01T00:00:00Z"
+OUTSIDE_THE_RUN = ["start_date=datetime(2020, 6, 1)", "end_date=datetime(2020, 1, 1)"]
 DOINGS = [*[None] * 8, "flaky", "fail", "skip"]
 
 HELPERS = """
@@ -56,6 +58,7 @@ class Task:
     over: str | None = None  # the task whose output it or its group is mapped over; None for a literal
     group: str | None = None
     loop: str | None = None
+    dates: str = ""  # an argument that leaves it out of the run
     children_only: bool = False
     until: list[str] = field(default_factory=list)
 
@@ -66,6 +69,16 @@ class RandomDag:
         self.tasks = {}
         while not self._is_valid():
             self._draw()
+        self.fail_fast, self.times_out = seed % 4 == 1, seed % 4 == 2
+        if self.fail_fast:
+            for task in self.tasks.values():
+                task.rule = "all_success"  # Airflow allows no other rule with fail_fast.
+        if seed % 2:
+            self._date_a_last_task()
+
+    @property
+    def arguments(self):
+        return f"fail_fast={self.fail_fast}, dagrun_timeout={'timedelta(hours=1)' if self.times_out else None}"
 
     @property
     def markers(self):
@@ -129,6 +142,7 @@ class RandomDag:
 
     def _call(self, task):
         common = f"task_id={task.id!r}, trigger_rule={task.rule!r}"
+        common += f", {task.dates}" if task.dates else ""
         match task.kind:
             case "marker":
                 return f"marker({common}, until={task.until}, ignore_downstream_trigger_rules={not task.children_only})"
@@ -214,6 +228,12 @@ class RandomDag:
             is_alert = task.rule in ("one_failed", "all_failed") and not later.issuperset(task.upstream)
             if is_alert and task.id in self.section(marker):
                 marker.until.append(task.id)
+
+    def _date_a_last_task(self):
+        """A task after a missing one would end the run in a deadlock, so only a last task gets dates."""
+        plain = (task for task in self.tasks.values() if task.kind == "work" and not (task.group or task.loop))
+        if last := [task for task in plain if not self.descendants(task.id)]:
+            self._random.choice(last).dates = self._random.choice(OUTSIDE_THE_RUN)
 
     def _is_valid(self):
         return bool(self.markers) and all(self.section(marker) for marker in self.markers)

@@ -38,7 +38,8 @@ async def _play_one(script, trial):
 
 
 class Scenarios:
-    def __init__(self, name, prelude=""):
+    def __init__(self, name, prelude="", play=play):
+        self._play_scripts = play
         self._name, self._prelude = name, PRELUDE + prelude
         self._scenarios, self._faults = {}, None
 
@@ -73,4 +74,4 @@ class Scenarios:
             source += dag_source(f"{file}.{name}", body, arguments)
             scripts[f"{file}.{name}"] = script
         airflow.add_dags(file, source, scripts)
-        return asyncio.run(play(airflow, scripts))
+        return asyncio.run(self._play_scripts(airflow, scripts))

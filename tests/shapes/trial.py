@@ -6,6 +6,8 @@ from pathlib import Path
 from urllib.parse import quote
 from uuid import uuid4
 
+import asyncpg
+
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.follow_ups import again_clearing, clearing_lines, retry_clearing
@@ -37,7 +39,7 @@ def record(ti, suffix=""):
     name = ti.task_id + (f"[{ti.map_index}]" if ti.map_index >= 0 else "") + suffix
     with (folder / "record").open("a") as file:
         print(name, file=file)
-    while (folder / f"hold {name}").exists():
+    while (folder / f"hold {name}").exists() or (folder / "hold everything").exists():
         time.sleep(0.2)
     if (folder / f"fail {name}").exists():
         raise RuntimeError("told to fail")
@@ -157,6 +159,20 @@ class Trial:
     async def mark(self, task_id, state):
         (instance,) = await self.client.task_instances(self.dag_id, self.run_id, task_id=task_id)
         await self.client.set_state(instance, state)
+
+    async def time_out(self):
+        """Moves the run's start back by a day, so that the scheduler finds it past its `dagrun_timeout`."""
+        connection = await asyncpg.connect(self.airflow.database)
+        try:
+            moved = "UPDATE dag_run SET start_date = start_date - interval '1 day' WHERE dag_id = $1 AND run_id = $2"
+            await connection.execute(moved, self.dag_id, self.run_id)
+        finally:
+            await connection.close()
+
+        async def failed():
+            return await self.state() == "failed"
+
+        await self.until(failed)
 
     async def snapshot(self):
         return await read_run(self.client, self.dag_id, self.run_id)

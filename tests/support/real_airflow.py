@@ -16,6 +16,13 @@ SETTINGS = {
 
 def configured_airflow(home, database=None):
     python = os.environ.get("SECTIONBOT_TEST_AIRFLOW_PYTHON", sys.executable)
+    # A test run that joins a kept Airflow finds its database here.
+    kept = Path(home, "database.url")
+    if database:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(database)
+    elif kept.exists():
+        database = kept.read_text()
     return LocalAirflow(Path(home), database=database, python=python, environment=SETTINGS)
 
 

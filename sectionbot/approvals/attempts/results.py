@@ -12,6 +12,7 @@ from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.progress import Outcome, Progress
+from sectionbot.sections.wording import ABORTS
 from sectionbot.store.states import STARTS, Cause, Job, Topic
 from sectionbot.store.tables import Attempt, Offer
 from sectionbot.text import listed
@@ -81,12 +82,19 @@ async def give_up(work: Work, tx: Transaction, cause: Cause, detail: str | None 
 async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
     assert end.outcome and offer.attempt
     change, topic = _ENDINGS[end.outcome]
-    failed = listed([instance.label for instance in end.failed])
+    failed = listed([instance.label for instance in end.failed or end.aborted])
+    abort = ABORTS[end.abort] if end.abort else ""
+    note = ". ".join(filter(None, [failed, abort]))
     await tx.apply(offer, change)
-    await tx.record(Event.OUTCOME, offer, outcome=end.outcome, note=failed or None)
+    await tx.record(Event.OUTCOME, offer, outcome=end.outcome, note=note or None)
     log.info("A section ended", offer=offer.id, outcome=end.outcome)
     if topic:
         starter = next((each.person for each in reversed(offer.attempts) if each.person), None)
         await tx.notify(
-            topic, offer.attempt.started_at, offer=offer, mentions=[starter.id] if starter else [], tasks=failed
+            topic,
+            offer.attempt.started_at,
+            offer=offer,
+            mentions=[starter.id] if starter else [],
+            tasks=failed,
+            abort=abort,
         )

@@ -14,7 +14,7 @@ from sectionbot.bot.pace import Pace
 from sectionbot.bot.watching.unaddressable import UnaddressableRuns
 from sectionbot.bot.watching.watchlist import Watched, Watchlist
 from sectionbot.sections import states
-from sectionbot.sections.holds import read_holds
+from sectionbot.sections.holds import read_holds, read_task_holds
 from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey
@@ -128,6 +128,7 @@ class Reader:
         # A run that moves has no holds, so Airflow is asked for them only once the run stands still.
         if holds or (watched.released and not moved and not watched.found_no_hold):
             holds = await read_holds(self._client, run)
+            holds += await read_task_holds(self._client, replace(last, instances=instances))
             watched.found_no_hold = not holds
         if not moved and (run, holds) == (last.run, last.holds):
             return last
@@ -141,7 +142,7 @@ def _has_only_advanced(last: RunSnapshot, instances: Sequence[TaskInstance]) -> 
     return (
         not last.ended
         and before.keys() <= {each.id for each in instances}
-        and not any(is_marker(each) or each.state == states.SKIPPED for each in changed)
+        and not any(is_marker(each) or each.state == states.SKIPPED or last.calls_for_records(each) for each in changed)
     )
 
 

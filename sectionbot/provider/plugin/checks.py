@@ -10,6 +10,7 @@ from sectionbot.sections.manifest import BY_AIRFLOW_USER, MARKER_OPERATOR
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.text import listed
 
 
@@ -58,6 +59,8 @@ def check_offer(snapshot: RunSnapshot, address: MarkerAddress, owner: str) -> Re
         )
     if obstacle := snapshot.obstacle(address, manifest.id if manifest else "", owner=owner):
         return refuse_obstacle(obstacle)
+    if obstacle := snapshot.nothing_to_run(address):
+        return refuse_obstacle(obstacle)
     if manifest and manifest.rerun:
         return conflict("A marker with `rerun` needs the bot, which runs those tasks afterwards. Use Slack.")
     return None
@@ -100,6 +103,8 @@ def refuse_obstacle(obstacle: obstacles.Obstacle) -> Refusal:
                 f"This offer is outdated: {listed(task_ids)} ran again after the marker. "
                 "To offer it again, clear the marker."
             )
+        case obstacles.NothingToRun(missing=missing):
+            return conflict(NO_SUCH_TASK.format(listed(missing)) if missing else ALL_SKIPPED)
         case obstacles.AlreadyReleased(owner=owner):
             return conflict(f"This section is being released {released_by(owner)}.")
     return conflict("The marker has executed again. Look at its new offer.")

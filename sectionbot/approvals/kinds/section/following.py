@@ -1,5 +1,7 @@
 """Following an attempt in Airflow to its outcome."""
 
+from dataclasses import replace
+
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.approvals.attempts.results import add_attempt, ended
 from sectionbot.approvals.closing import close
@@ -26,6 +28,7 @@ async def follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
     if manifest is None:
         await _follow_without_manifest(tx, offer, snapshot)
         return
+    snapshot = with_known_aborts(offer, snapshot)
     if attempt and offer.state is State.FAILED:
         attempt = await _notice_clear_by_hand(tx, offer, attempt, snapshot, manifest)
     if attempt is None or not _is_followed(offer, attempt):
@@ -40,6 +43,13 @@ async def follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
         await tx.apply(offer, Change.STOP)
     elif now.outcome and offer.state is State.RUNNING:
         await _finish(tx, offer, snapshot, manifest, now)
+
+
+def with_known_aborts(offer: Offer, snapshot: RunSnapshot) -> RunSnapshot:
+    """Adds the aborted instances that the bot saw earlier. Airflow shows an abort only until the run's next clear."""
+    seen = (attempt.progress for attempt in offer.attempts if attempt.progress)
+    known = {instance.id: each.abort for each in seen if each.abort for instance in each.aborted}
+    return replace(snapshot, aborts={**known, **snapshot.aborts}) if known else snapshot
 
 
 def still_active(offer: Offer, snapshot: RunSnapshot) -> list[TaskInstance]:

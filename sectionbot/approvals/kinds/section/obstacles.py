@@ -32,6 +32,10 @@ def closure_of(obstacle: obstacles.Obstacle) -> Closure:
             return Closure(Change.OUTDATE, Cause.MARKER_RAN_AGAIN)
         case obstacles.AncestorRanAgain(task_ids):
             return Closure(Change.OUTDATE, Cause.ANCESTOR_RAN_AGAIN, listed(task_ids))
+        case obstacles.NothingToRun(missing):
+            return Closure(
+                Change.OUTDATE, Cause.NO_SUCH_TASK if missing else Cause.ALL_SKIPPED, listed(missing) or None
+            )
         case obstacles.AlreadyReleased(owner):
             return Closure(Change.BYPASS, Cause.RELEASED_ELSEWHERE, owner)
     return Closure(Change.OUTDATE, Cause.RUN_DELETED)
@@ -45,8 +49,9 @@ def release_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
     if obstacle := snapshot.obstacle(offer.address, offer.manifest_id, owner=owner):
         return closure_of(obstacle)
     # A release would run these tasks a second time.
-    ran = irregularities(snapshot, offer.address, snapshot.offers[offer.address])
-    return Closure(Change.BYPASS, Cause.RAN_UNRELEASED, listed([each.instance.label for each in ran])) if ran else None
+    if ran := irregularities(snapshot, offer.address, snapshot.offers[offer.address]):
+        return Closure(Change.BYPASS, Cause.RAN_UNRELEASED, listed([each.instance.label for each in ran]))
+    return closure_of(obstacle) if (obstacle := snapshot.nothing_to_run(offer.address)) else None
 
 
 def retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:

@@ -2,6 +2,7 @@
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.interface import RetryChoice, RetryOption
+from sectionbot.approvals.kinds.section.following import with_known_aborts
 from sectionbot.approvals.kinds.section.obstacles import code_to_run, retry_obstacle
 from sectionbot.approvals.kinds.section.offering_again import commits_of
 from sectionbot.approvals.kinds.section.refreshing import refresh_run
@@ -29,6 +30,7 @@ async def plan_retry(context: Context, offer: Offer, choice: RetryChoice) -> Ret
     if newest and not snapshot.ended:
         return Obstacle(Cause.RUN_NOT_ENDED)
     assert offer.attempt
+    snapshot = with_known_aborts(offer, snapshot)
     address, manifest, cleared = offer.address, snapshot.offers[offer.address], offer.attempt.cleared
     everything = retry_clearing(snapshot, address, manifest, cleared=cleared)
     failed_ids = {each.id for each in snapshot.instances if each.state == states.FAILED}

@@ -12,10 +12,9 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
 from sectionbot.sections import states
-from sectionbot.sections.follow_ups import reach
 from sectionbot.sections.progress import progress
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.sections.stop import mark, was_skipped_by_stop
+from sectionbot.sections.stop import mark, may_skip_tasks, was_skipped_by_stop
 from sectionbot.sections.stop import stop as stop_section
 from sectionbot.store.states import STARTS, Cause, Job, Stage, State
 from sectionbot.store.tables import Offer
@@ -59,7 +58,7 @@ async def stop(work: Work) -> None:
         await tx.drop_intents(offer)
         await tx.apply(offer, Change.WIND_DOWN if more_to_come else Change.STOP)
         await tx.record(Event.OUTCOME, offer, outcome=State.STOPPED)
-        if manifest and offer.attempt and reach(manifest, offer.attempt.cleared) - manifest.section:
+        if manifest and offer.attempt and may_skip_tasks(manifest, offer.attempt.cleared):
             tx.intend(offer, Job.FAIL_RUN, work.intent.person)
     return None
 
