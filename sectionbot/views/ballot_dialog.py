@@ -10,6 +10,7 @@ from sectionbot.views.blocks import (
     Block,
     button,
     code,
+    context,
     escape,
     field,
     modal,
@@ -20,16 +21,16 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.buttons import APPROVE, RUN
-from sectionbot.views.card import earlier_offer_blocks
 from sectionbot.views.causes import IS_A_RETRY
 from sectionbot.views.code import code_blocks
 from sectionbot.views.inputs import confirmation_field, reason_field
-from sectionbot.views.notes import dialog_notes
+from sectionbot.views.notes import LONG, dialog_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
 from sectionbot.views.preview import preview_cautions, preview_pages
 
+_TO_RUN_NEWER_CODE = "To run the newer code instead, reject this offer and use Offer again."
 _PROTECT = option("Protect running tasks", ids.PROTECT, "Wait for running tasks to finish instead of restarting them.")
 
 
@@ -42,11 +43,12 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
     blocks = [
         section(heading(offer, links)),
         *_already_approved(ballot),
-        *earlier_offer_blocks(ballot.background),
+        *earlier_offer_blocks(ballot.background, LONG),
         *([section(IS_A_RETRY)] if offer.attempts else []),
         *detail_blocks(offer.details, value_limit=1800),
         *(section(f":warning: {caution}") for caution in _cautions(ballot)),
         *code_blocks(ballot.proposal, ballot.changed_source),
+        *([context(_TO_RUN_NEWER_CODE)] if offer.preview.other_commit and not offer.attempts else []),
         *pages[page],
         *_pager(page, len(pages)),
         *dialog_notes(offer, ballot.background),

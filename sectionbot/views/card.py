@@ -31,7 +31,7 @@ from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
-from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes
+from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, title
 from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
@@ -62,12 +62,12 @@ def card(status: Status, extras: CardExtras, background: Background) -> Message:
     buttons, notes = offer_buttons(status), card_notes(offer, background)
     trail = [context(*small_print)] if (small_print := _trail(offer, background)) else []
     if offer.state in SHRUNK:
-        line = f"{_state(offer)} · {escape(title(offer))} · {extras.links.origin(offer)}{_why(offer, ' ')}"
+        line = f"{_state(offer)} · {escape(title(offer))} · {extras.links.origin(offer)}{_why(offer, ' · ')}"
         if len(buttons) == 1:
             return Message(summary, [section(line, buttons[0]), *notes, *trail])
         return Message(summary, [section(line), *notes, *actions(buttons), *trail])
     head = [header(title(offer)), context(" · ".join([extras.links.origin(offer), *commit_note(offer.preview)]))]
-    head += earlier_offer_blocks(background)
+    head += earlier_offer_blocks(background, SHORT)
     body = _preview(offer) if offer.state in OPEN else []
     foot = [*map(section, packed(_status_rows(status, extras))), *notes, *actions(buttons), *trail]
 
@@ -86,17 +86,6 @@ def card(status: Status, extras: CardExtras, background: Background) -> Message:
 def state_line(offer: Offer) -> str:
     """Returns the state and its cause as mrkdwn."""
     return "\n".join([_state(offer) + _why(offer, "\n"), *_stopping(offer)])
-
-
-def earlier_offer_blocks(background: Background) -> list[Block]:
-    """Says who asked for this offer, and what became of the one before it."""
-    if not (earlier := background.earlier) or not earlier.offer.again_by:
-        return []
-    name = link(earlier.url, "The earlier offer") if earlier.url else "The earlier offer"
-    offer = earlier.offer
-    # The cause of a closure advises using Offer again, which has been done.
-    reason = _why(offer, " ") if offer.shown_state in BY_A_PERSON else ""
-    return [section(f"Offered again by {who(earlier.offer.again_by)}. {name}: {_state(offer)}{reason}")]
 
 
 def _stopping(offer: Offer) -> list[str]:
@@ -125,7 +114,7 @@ def _why(offer: Offer, joint: str) -> str:
 def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     offer = status.offer
     if offer.state in OPEN:
-        return [state_line(offer), *([IS_A_RETRY] if offer.attempts else []), *_approval_rows(status, extras)]
+        return [state_line(offer), *_retry_rows(offer), *_approval_rows(status, extras)]
     took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.shown_state)
     first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
     if offer.state is State.SUCCEEDED and offer.progress and offer.progress.waits_for and not offer.progress.total:
@@ -136,6 +125,12 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     if offer.progress is None:
         return [first, "Queued in Airflow."] if offer.shown_state is State.RUNNING else [first]
     return [first, *progress_rows(offer, offer.progress, extras.links)]
+
+
+def _retry_rows(offer: Offer) -> list[str]:
+    if not offer.attempts:
+        return []
+    return [IS_A_RETRY, *([":warning: It would run other code than before."] if offer.proposal.earlier_code else [])]
 
 
 def _approval_rows(status: Status, extras: CardExtras) -> list[str]:

@@ -12,6 +12,7 @@ from sectionbot.views.blocks import Block, code, context, counted, preformatted,
 MOST_LINES_COMPARED = 5000
 MOST_LINES_SHOWN = 60
 LONGEST_LINE = 200
+_PLACE = re.compile(r"^@@ -\S+ \+(\d+)\S* @@$")
 _SECRET = re.compile(
     r"""((?:passw(?:or)?d|secret|token|api_?key|private_?key|credential)\w{0,40}["']?\s{0,9}[=:]\s{0,9}[rbf]?["'])[^"']+"""
     r"""|(://[^/\s:@]{1,100}:)[^/\s@]{1,200}(?=@)""",
@@ -56,4 +57,9 @@ def _difference(before: str, after: str) -> list[Block]:
     shown = [_SECRET.sub(r"\1\2***", line)[:LONGEST_LINE] for line in lines[:MOST_LINES_SHOWN]]
     cut = len(lines) - len(shown) + sum(len(line) > LONGEST_LINE for line in lines[:MOST_LINES_SHOWN])
     rest = [context(f"{counted(cut, 'line')} did not fit. Airflow's Code tab has the whole file.")] if cut else []
-    return [section(title), *preformatted(shown), *rest]
+    shown = [_PLACE.sub(r"From line \1:", line) for line in shown]
+    return [
+        section(f"{title}. Lines with `-` were removed, and lines with `+` were added."),
+        *preformatted(shown),
+        *rest,
+    ]

@@ -7,8 +7,10 @@ from sectionbot.policies.people import Person
 from sectionbot.store.states import Job, State
 from sectionbot.store.tables import Offer, Proposal
 from sectionbot.views import ids
-from sectionbot.views.blocks import LONGEST_ESCAPE, Block, context, escape, packed, section
+from sectionbot.views.blocks import LONGEST_ESCAPE, Block, context, escape, link, packed, section
+from sectionbot.views.causes import STATE_NAMES
 from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.people import who
 
 BY_A_PERSON = (State.REJECTED, State.STOPPED)
 READ_ALL = "Read all notes"
@@ -30,11 +32,13 @@ class Note(NamedTuple):
 def notes_of(offer: Offer, background: Background) -> list[Note]:
     """Returns the oldest first."""
     notes = []
-    if (earlier := background.earlier) and earlier.offer.again_by and earlier.reason:
-        notes.append(Note(earlier.offer.again_by, ", offering it again", earlier.reason))
     for proposal in offer.proposals:
+        is_past = proposal is not offer.proposal or offer.state is State.FAILED
+        occasion = ", retrying" if proposal.job is not Job.RELEASE else ""
+        # A note on the release must not pass for one on the retry, which may run other code.
+        occasion = occasion or (", on the release" if is_past else "")
         for vote in (each for each in proposal.votes if each.reason and not each.breaks_glass):
-            notes.append(Note(vote.person, "" if proposal.job is Job.RELEASE else ", retrying", vote.reason or ""))
+            notes.append(Note(vote.person, occasion, vote.reason or ""))
         if proposal is _overridden(offer) and offer.override_by and offer.override_reason:
             notes.append(Note(offer.override_by, ", breaking glass", offer.override_reason))
     if offer.reviewed_by and background.findings:
@@ -46,10 +50,11 @@ def card_notes(offer: Offer, background: Background) -> list[Block]:
     """Shows the latest notes. A button leads to all of them, if any text on the card is cut or left out."""
     notes = notes_of(offer, background)
     rows = [note.row(SHORT) for note in notes[-MOST_ON_A_CARD:]]
-    closing = [offer.reason] if offer.reason and offer.shown_state in BY_A_PERSON else []
-    if background.earlier and background.earlier.offer.shown_state in BY_A_PERSON:
-        closing.append(background.earlier.offer.reason or "")
-    if len(notes) > len(rows) or any(_is_cut(text, SHORT) for text in (*(note.text for note in notes), *closing)):
+    earlier = background.earlier
+    reasons = [_closing_reason(offer), *((earlier.reason, _closing_reason(earlier.offer)) if earlier else ())]
+    if len(notes) > len(rows) or any(
+        _is_cut(text, SHORT) for text in (*(note.text for note in notes), *filter(None, reasons))
+    ):
         return [section("\n".join(rows) or "The reason is shortened here.", _read_all(offer))]
     return [context("\n".join(rows))] if rows else []
 
@@ -61,6 +66,27 @@ def dialog_notes(offer: Offer, background: Background) -> list[Block]:
     if len(notes) > len(rows) or any(_is_cut(note.text, LONG) for note in notes):
         blocks.append(section("Some notes are shortened or left out here.", _read_all(offer)))
     return blocks
+
+
+def earlier_offer_blocks(background: Background, limit: int) -> list[Block]:
+    """Says who asked for this offer and why, and what became of the one before it."""
+    if not (earlier := background.earlier) or not earlier.offer.again_by:
+        return []
+
+    def because(reason: str | None) -> str:
+        return f": “{escape(reason, limit)}”" if reason else "."
+
+    offer, name = earlier.offer, link(earlier.url, "The earlier offer") if earlier.url else "The earlier offer"
+    by = f" by {who(offer.decided_by)}" if offer.decided_by and offer.shown_state in BY_A_PERSON else ""
+    rows = (
+        f"*Offered again* by {who(earlier.offer.again_by)}{because(earlier.reason)}",
+        f"{name} ended as *{STATE_NAMES[offer.shown_state]}*{by}{because(_closing_reason(offer))}",
+    )
+    return [section(text) for text in packed(rows)]
+
+
+def _closing_reason(offer: Offer) -> str | None:
+    return offer.reason if offer.shown_state in BY_A_PERSON else None
 
 
 def _overridden(offer: Offer) -> Proposal:

@@ -79,7 +79,10 @@ async def test_every_way_to_name_an_offer(clock, world, dag):
     await world.ana.sees_dialog("midnight", "Who may approve")
 
 
-async def test_a_day_finds_the_same_offers_however_it_is_written(clock, world, dag):
+@pytest.mark.parametrize("on_postgres", [False, True])
+async def test_a_day_finds_the_same_offers_however_it_is_written(postgres, clock, world, dag, on_postgres):
+    if on_postgres:
+        world.database_url = postgres.new_database()
     await world.start()
     dag.run("ran-then", run_after=datetime(2026, 3, 1, 2, tzinfo=UTC), subject="2026-02-28")
     await stored(world, 1)
@@ -90,6 +93,7 @@ async def test_a_day_finds_the_same_offers_however_it_is_written(clock, world, d
     await stored(world, 4)
     for written in ("yesterday", "1 Mar", "2026-03-01"):
         await ask(world.ana, f"run {written}", "3 offers match", "ran-then", "about-then", "labelled")
+    assert "Waiting for me (4)" in await world.ana.open_home()
 
 
 async def test_a_misspelt_verb_is_suggested_and_no_suggestion_fails(world, dag):

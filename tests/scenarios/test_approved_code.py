@@ -50,7 +50,7 @@ async def test_an_edit_inside_a_function_voids_the_vote_and_is_shown(world, dag)
     run, card = await voted_once(world, dag)
     dag.source = dag.source.replace("pay(100)", "pay(900)  # <!channel> ```")
     await world.ben.click(card, "Run section")
-    dialog = await world.ben.sees_dialog("-    pay(100)", "+    pay(900)", "it still needs 1")
+    dialog = await world.ben.sees_dialog("From line 1:", "-    pay(100)", "+    pay(900)", "it still needs 1")
     assert ("hunter2" in dialog, list(dialog.mentions)) == (False, [])
     reply = await world.slack.reply(card, "no longer counts", "file was edited")
     assert (set(reply.mentions), "pay(" in reply) == ({world.ana.id}, False)
@@ -98,7 +98,9 @@ async def test_a_retry_on_the_newest_code_needs_the_whole_policy(world, dag):
     dialog = await ask_for_the_newest(world, world.ana, card)
     assert all(text in dialog for text in (own[:12], fix[:12], "report (new in this commit", "still needs 1"))
     await world.ana.submit()
-    await world.slack.shows(card, "Waiting for approval", "This is a retry", "Approved by @Ana", f"Commit {fix[:12]}")
+    await world.slack.shows(
+        card, "Waiting for approval", "This is a retry", "other code", "Approved by @Ana", f"Commit {fix[:12]}"
+    )
     assert (run.commit, run.executed) == (own, ["build", "deploy"])
 
     await world.cy.click(card, "Run section")

@@ -95,6 +95,13 @@ async def test_retry_is_refused_once_the_build_has_run_again(world, dag):
     await world.ana.sees_dialog("build ran again")
 
 
+async def test_a_stopped_instance_keeps_its_label(world, regions):
+    _, card = await released(world, regions, hanging={"load[0]"})
+    await world.slack.shows(card, "1 running")
+    await world.act(world.ben, card, "Stop")
+    await world.slack.shows(card, "Stopped by @Ben", "load[eu]")
+
+
 async def test_stop_locks_first_and_no_rule_blocks_it(world, dag):
     run, card = await released(world, dag, hanging={"deploy"})
     await world.slack.shows(card, "1 running")
