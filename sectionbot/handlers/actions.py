@@ -52,7 +52,9 @@ def register(app: AsyncApp, responder: Responder) -> None:
         key, texts = submission.key, (submission.text(ids.REASON), submission.text(ids.CONFIRMATION))
         approval = Approval(key.offer_id, key.fingerprint, *texts, shown_at=key.shown_at)
         choice = RetryChoice(submission.chosen(ids.INSTANCES) or None, key.newest_code)
-        result = await retries.retry(responder.context, submission.user_id, approval, choice)
+        result = await retries.retry(
+            responder.context, submission.user_id, approval, choice, whole_policy=key.whole_policy
+        )
         return result if isinstance(result, Refusal) else None
 
 

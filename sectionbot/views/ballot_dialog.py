@@ -97,6 +97,7 @@ def dialog_key(ballot: Ballot) -> str:
         fingerprint=preview.fingerprint,
         breaks_glass=ballot.breaks_glass,
         newest_code=preview.clearing.on_newest_code,
+        whole_policy=not ballot.verdict.one_is_enough,
         shown_at=ballot.shown_at,
     ).model_dump_json()
 

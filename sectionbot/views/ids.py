@@ -37,6 +37,7 @@ class DialogKey(BaseModel):
     fingerprint: str = ""
     breaks_glass: bool = False
     newest_code: bool = False
+    whole_policy: bool = False
     shown_at: AwareDatetime | None = None
 
 

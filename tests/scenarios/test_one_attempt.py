@@ -142,7 +142,9 @@ async def test_a_retry_on_new_code_asks_for_the_reason_and_the_confirmation(worl
     run.failing.clear()
     dag.source += "fixed = True\n"
     assert list(await world.act(world.ben, card, "Retry", typed | {"Reason": "trust me"})) == ["reason"]
+    lookups = len(world.slack.calls("usergroups.list"))
     assert list(await world.ben.submit(typed | {"confirmation": "yes"})) == ["confirmation"]
+    assert len(world.slack.calls("usergroups.list")) == lookups
     assert run.executed == ["build", "deploy"]
     await world.ben.submit(typed)
     await world.slack.shows(card, "Succeeded")

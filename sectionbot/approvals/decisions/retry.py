@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import Access, authorize, record_refusal, refuse
 from sectionbot.approvals.decisions.ballots import Ballot, ballot_for
-from sectionbot.approvals.decisions.voting import Approval, check_not_overtaken, store_vote
+from sectionbot.approvals.decisions.voting import Approval, check_not_overtaken, check_typing, store_vote
 from sectionbot.approvals.directory import FRESH, RECENT
 from sectionbot.approvals.judging.facts import approved_release, as_gate_vote, load_facts
 from sectionbot.approvals.judging.voters import authors_of
@@ -48,8 +48,17 @@ async def prepare(
 
 
 async def retry(
-    context: Context, user_id: str, approval: Approval, choice: RetryChoice = ALL_FAILURES
+    context: Context,
+    user_id: str,
+    approval: Approval,
+    choice: RetryChoice = ALL_FAILURES,
+    *,
+    whole_policy: bool = False,
 ) -> Offer | Refusal:
+    """`whole_policy` says what the dialog asked for. It only lets a typing mistake be found sooner."""
+    stored = await context.offer(approval.offer_id) if whole_policy else None
+    if stored and (mistake := await check_typing(context, stored, user_id, approval, whole_policy=True)):
+        return mistake
     if isinstance(planned := await _plan(context, approval.offer_id, user_id, choice, FRESH), Refusal):
         return planned
     access, option = planned

@@ -84,8 +84,8 @@ async def approve(context: Context, user_id: str, approval: Approval) -> Offer |
     submitted_at = datetime.now(UTC)
     if (offer := await context.offer(approval.offer_id)) is None:
         return UnknownOffer()
-    if mistake := await _check_typing(context, offer, user_id, approval):
-        return await refuse(context, offer, context.directory.last_known(user_id), mistake)
+    if mistake := await check_typing(context, offer, user_id, approval):
+        return mistake
     offer = await _as_shown(context, offer, approval)
     vote = as_kept(offer, user_id, approval, submitted_at)
     try:
@@ -101,6 +101,23 @@ async def approve(context: Context, user_id: str, approval: Approval) -> Offer |
         log.warning("A vote waits for Slack", offer=offer.id, person=user_id, error=str(error))
         await kept_votes.hand_over(context, vote)
         return Unconfirmed()
+
+
+async def check_typing(
+    context: Context, offer: Offer, user_id: str, approval: Approval, *, whole_policy: bool = False
+) -> Refusal | None:
+    """This comes before any lookup, because Slack marks a mistake in the open dialog only for three seconds.
+
+    `whole_policy` is for a retry whose dialog asked for all that the policy requires.
+    """
+    if (policy := context.policy_of(offer)) is None:
+        return None
+    async with context.database.read() as session:
+        facts = await load_facts(session, policy, offer, linked_authors(context, offer), datetime.now(UTC))
+    person = context.directory.last_known(user_id)
+    vote = as_gate_vote(approval.vote_of(person, facts.now))
+    mistake = gate.check_typing(replace(facts, earlier=None) if whole_policy else facts, vote)
+    return mistake and await refuse(context, offer, person, mistake)
 
 
 async def finish(context: Context, vote: KeptVote, patience: float | None = None) -> Offer | Refusal:
@@ -194,15 +211,6 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
 async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
     """Reads the offer afresh if its stored proposal is not the one that the voter saw."""
     return await fresh(context, offer) if offer.preview.fingerprint != approval.fingerprint else offer
-
-
-async def _check_typing(context: Context, offer: Offer, user_id: str, approval: Approval) -> Refusal | None:
-    """This comes before any lookup, because Slack marks a mistake in the open dialog only for three seconds."""
-    if (policy := context.policy_of(offer)) is None:
-        return None
-    async with context.database.read() as session:
-        facts = await load_facts(session, policy, offer, linked_authors(context, offer), datetime.now(UTC))
-    return gate.check_typing(facts, as_gate_vote(approval.vote_of(Person(user_id, user_id), facts.now)))
 
 
 async def _check_and_cast(
