@@ -119,6 +119,18 @@ async def test_a_private_answer_and_home_belong_to_one_person(slack, app, page):
     await expect(page.locator(".private")).to_have_count(0)
     await page.get_by_role("link", name="Home").click()
     await expect(page.locator(".home")).to_have_text("@Sam")
+    await page.reload()
+    await expect(page.get_by_label("You are")).to_have_value("Sam")
+    await expect(page.locator(".home")).to_have_text("@Sam")
+
+
+async def test_a_phone_shows_the_channels_title_and_a_closed_card_in_full_width(slack, page):
+    await post(slack, section("Rejected by Ana. " * 9) | {"accessory": button("Offer again")})
+    await page.set_viewport_size({"width": 360, "height": 640})
+    await page.goto(slack.url)
+    await expect(page.get_by_role("heading", name="# deploys")).to_be_in_viewport()
+    text, card = await page.locator(".words").bounding_box(), await page.locator(".blocks").bounding_box()
+    assert text["width"] == card["width"]
 
 
 @pytest.mark.parametrize(

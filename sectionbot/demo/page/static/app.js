@@ -2,6 +2,7 @@ import { el, show } from "./dom.js";
 import { drawDialog, drawHome, drawMessage } from "./surfaces.js";
 
 const HOME = "home";
+const PERSON = "person";
 const POLL_MILLISECONDS = 400;
 const GONE = "The demo has stopped. Start it again and open the address that it prints.";
 
@@ -88,6 +89,7 @@ function arrive() {
   tell("");
   openGuide(false);
   newestMessage = undefined;
+  sessionStorage.setItem(PERSON, $("person").value);
   $("place").textContent = title(place());
   $("composer").hidden = place() === HOME;
   show($("example"), [company.examples[place()]].filter(Boolean), drawExample);
@@ -95,6 +97,8 @@ function arrive() {
 }
 
 $("person").append(...company.people.map(({ name, role }) => el("option", { value: name }, `${name}: ${role}`)));
+// Each browser tab keeps its own person, so that two tabs can be two approvers.
+$("person").value = (company.people.find(({ name }) => name === sessionStorage.getItem(PERSON)) ?? company.people[0]).name;
 $("person").onchange = window.onhashchange = arrive;
 $("guide-toggle").onclick = () => openGuide(!document.body.classList.contains("guide-open"));
 $("airflow").href = company.airflow.url;
