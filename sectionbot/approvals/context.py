@@ -8,6 +8,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.directory import Directory
 from sectionbot.approvals.run_reader import RunReader
+from sectionbot.policies.gate import Facts, Verdict
 from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.sections.preview import Line
@@ -36,6 +37,7 @@ class Wording:
     refusal: Callable[[Refusal], str]
     cause: Callable[[Cause, str | None], str]
     line: Callable[[Line], str]
+    overridden: Callable[[Facts, Verdict], str]
 
 
 @dataclass(frozen=True)

@@ -1,50 +1,31 @@
 """Renders one printable HTML page for a period while it reads the log."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Collection
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Collection
 from datetime import UTC, datetime
-from itertools import takewhile
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from sectionbot.audit.entry import Entry, Event
+from sectionbot.audit.history import History
 from sectionbot.audit.reading import Filters, Logged, entries_of_offers, entry_batches
 from sectionbot.audit.verify import verify
 from sectionbot.store.database import Database
 
 _GRAVE = (Event.OVERRIDE, Event.IRREGULARITY)
-_SETBACKS = (Event.OUTCOME, Event.STOP, Event.RETRY, Event.REJECTION, Event.REFUSAL, Event.OFFER_AGAIN)
+_SETBACKS = (Event.OUTCOME, Event.STOP, Event.RETRY, Event.REFUSAL, Event.OFFER_AGAIN)
+_VOTES = (
+    Event.APPROVAL,
+    Event.OVERRIDE,
+    Event.REJECTION,
+    Event.WITHDRAWAL,
+    Event.VOTES_VOIDED,
+    Event.REFUSAL,
+    Event.REVIEW,
+)
 _RULE_CHANGES = (Event.POLICY_CHANGE, Event.FREEZE, Event.UNFREEZE)
-_SEQUELS = (Event.APPROVAL, Event.RELEASE, Event.OVERRIDE, Event.REVIEW, Event.RETRY, Event.STOP, Event.OUTCOME)
-_PIECES_PER_CHUNK = 1000
-
-
-@dataclass(frozen=True)
-class Line:
-    """A line shows an entry and what became of its offer, within the period or after it."""
-
-    number: int
-    entry: Entry
-    earlier: list[Entry]
-    later: list[Entry]
-
-    @property
-    def review(self) -> Entry | None:
-        return next((entry for entry in self.later if entry.event is Event.REVIEW), None)
-
-    @property
-    def votes(self) -> list[Entry]:
-        """Returns the last vote of each of a release's approvers, without withdrawn and voided votes."""
-        cast = (entry for entry in self.earlier if entry.event in (Event.APPROVAL, Event.OVERRIDE))
-        last = {entry.person.id: entry for entry in cast if entry.person}
-        return [last[approver.id] for approver in self.entry.approvers if approver.id in last]
-
-    @property
-    def steps(self) -> list[Entry]:
-        """Returns the outcomes, retries and stops of this release."""
-        own = takewhile(lambda entry: entry.event is not Event.RELEASE, self.later)
-        return [entry for entry in own if entry.event in (Event.OUTCOME, Event.RETRY, Event.STOP)]
+_AFTER_THE_OFFER = tuple(event for event in Event if event is not Event.OFFER)
+_PIECES_PER_CHUNK = 300
 
 
 async def render_report(database: Database, filters: Filters) -> AsyncIterator[str]:
@@ -55,35 +36,37 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
     async for batch in entry_batches(database, filters, through=through):
         counts.update(logged.entry.event for logged in batch)
 
-    async def entries(selected: Filters, events: Collection[Event]) -> AsyncIterator[Logged]:
-        async for batch in entry_batches(database, selected, events, through=through):
-            for logged in batch:
-                if logged.entry.event is not Event.OUTCOME or logged.entry.outcome != "succeeded":
-                    yield logged
-
-    async def lines(events: Collection[Event]) -> AsyncIterator[Line]:
+    async def lines(
+        events: Collection[Event], wanted: Callable[[Entry], bool] = bool
+    ) -> AsyncIterator[tuple[Logged, History]]:
+        """Yields each entry with the history of its offer, within the period and outside it."""
+        histories: dict[str | None, History] = {}
         async for batch in entry_batches(database, filters, events, through=through):
-            for line in await _with_later_entries(database, batch, through):
-                yield line
+            if shown := [logged for logged in batch if wanted(logged.entry)]:
+                await _read_histories(database, shown, through, histories)
+            for logged in shown:
+                yield logged, histories[logged.entry.offer_id]
 
-    environment = Environment(
-        loader=PackageLoader("sectionbot.audit", "."),
-        autoescape=True,
-        enable_async=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pieces = environment.get_template("report.html").generate_async(
+    async def rule_changes() -> AsyncIterator[Logged]:
+        # These entries name no single Dag, but they affect every release of the period.
+        async for batch in entry_batches(
+            database, Filters(filters.since, filters.before), _RULE_CHANGES, through=through
+        ):
+            for logged in batch:
+                yield logged
+
+    pieces = _template("report.html", is_async=True).generate_async(
+        # Jinja's macros are much faster outside its async mode.
+        rows=_template("rows.html", is_async=False).module,
         filters=filters,
         written_at=datetime.now(UTC),
         verification=verification,
         counts={event: counts[event] for event in Event if counts[event]},
         grave=lines(_GRAVE),
-        setbacks=entries(filters, _SETBACKS),
+        setbacks=lines(_SETBACKS, _is_setback),
         releases=lines([Event.RELEASE]),
-        # These entries name no single Dag, but they affect every release of the period.
-        rule_changes=entries(Filters(filters.since, filters.before), _RULE_CHANGES),
+        votes=lines(_VOTES, lambda entry: bool(entry.person or entry.approvers)),
+        rule_changes=rule_changes(),
     )
     chunk: list[str] = []
     async for piece in pieces:
@@ -94,17 +77,32 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
     yield "".join(chunk)
 
 
-async def _with_later_entries(database: Database, batch: list[Logged], through: int) -> list[Line]:
+def _template(name: str, *, is_async: bool) -> Template:
+    return Environment(
+        loader=PackageLoader("sectionbot.audit", "."),
+        autoescape=True,
+        enable_async=is_async,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template(name)
+
+
+def _is_setback(entry: Entry) -> bool:
+    """A person who was turned away is listed with the votes."""
+    return entry.outcome != "succeeded" and not (entry.event is Event.REFUSAL and entry.person)
+
+
+async def _read_histories(
+    database: Database, batch: list[Logged], through: int, histories: dict[str | None, History]
+) -> None:
+    """Leaves the batch's offers in `histories`. It keeps those that are there, so a long history is read only once."""
+    offer_ids = {logged.entry.offer_id for logged in batch}
+    for offer_id in histories.keys() - offer_ids:
+        del histories[offer_id]
+    new = offer_ids - histories.keys()
     by_offer: defaultdict[str | None, list[Logged]] = defaultdict(list)
-    offer_ids = {logged.entry.offer_id for logged in batch if logged.entry.offer_id}
-    for logged in await entries_of_offers(database, offer_ids, _SEQUELS):
-        by_offer[logged.entry.offer_id].append(logged)
-    return [
-        Line(
-            number,
-            entry,
-            earlier=[other.entry for other in by_offer[entry.offer_id] if other.number < number],
-            later=[other.entry for other in by_offer[entry.offer_id] if number < other.number <= through],
-        )
-        for number, _, _, entry in batch
-    ]
+    for logged in await entries_of_offers(database, list(filter(None, new)), _AFTER_THE_OFFER):
+        if logged.number <= through:
+            by_offer[logged.entry.offer_id].append(logged)
+    histories |= {offer_id: History(by_offer[offer_id]) for offer_id in new}

@@ -21,9 +21,10 @@ from sectionbot.sections.wording import word_line
 from sectionbot.store.database import Database
 from sectionbot.views.causes import word_cause
 from sectionbot.views.offer import AirflowLinks
+from sectionbot.views.policy_wording import word_overridden
 from sectionbot.views.refusals import word_any_refusal
 
-WORDING = Wording(word_any_refusal, word_cause, word_line)
+WORDING = Wording(word_any_refusal, word_cause, word_line, word_overridden)
 
 
 class _WithoutSlack:

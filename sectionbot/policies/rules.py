@@ -65,6 +65,13 @@ def qualification(policy: Policy, person: Person) -> str:
     return ""
 
 
+def right_to_override(policy: Policy, person: Person) -> str:
+    """Names the key of the policy that lets this person break the glass, and the principals in it that they match."""
+    if is_host(person.id):
+        return "break_glass_from_host"
+    return f"{', '.join(each for each in policy.break_glass if person.named_by([each]))} in break_glass"
+
+
 def check_self_approval(policy: Policy, person: Person, authors: Authors) -> Refusal | None:
     if policy.self_approval:
         return None

@@ -33,6 +33,10 @@ def hold(policy: Policy, now: datetime, extra_freezes: Iterable[Freeze] = ()) ->
     return Hold(opens_at, policy.zone.key, current, tuple(window.text for window in policy.windows))
 
 
+def is_outside_windows(policy: Policy, now: datetime) -> bool:
+    return _next_in_window(policy, now) != now
+
+
 def expires_at(policy: Policy, offered_at: datetime) -> datetime | None:
     return offered_at.astimezone(UTC) + policy.expires if policy.expires else None
 

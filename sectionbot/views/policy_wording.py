@@ -6,11 +6,12 @@ from zoneinfo import ZoneInfo
 
 from sectionbot.policies import refusals
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.gate import Facts, Verdict
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.people import Standing
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.quorum import Quorum, quorum
-from sectionbot.policies.timing import Hold
+from sectionbot.policies.timing import Hold, is_outside_windows
 from sectionbot.text import listed
 
 Namer = Callable[[str], str]
@@ -113,6 +114,21 @@ def word_requirement(policy: Policy, name: Namer = str) -> str:
 def word_missing(votes: Quorum, name: Namer = str) -> str:
     """Says whose approval is missing, such as "1 from @security". The text is empty once the quorum is met."""
     return " and ".join(f"{need.count} from {word_principals(need.principals, name)}" for need in votes.missing)
+
+
+def word_overridden(facts: Facts, verdict: Verdict) -> str:
+    """Says which rules would have held the release without the override."""
+    missing = word_missing(verdict.quorum)
+    if verdict.one_is_enough:
+        missing = "" if verdict.votes else f"1 from {word_principals(facts.policy.deciders)}"
+    rules = [f"the missing approvals ({missing})"] if missing else []
+    if hold := verdict.timed_hold:
+        if freeze := hold.freeze:
+            reason = f" ({freeze.reason})" if freeze.reason else ""
+            rules.append(f"the freeze until {word_time(freeze.end, hold.timezone)}{reason}")
+        if is_outside_windows(facts.policy, facts.now):
+            rules.append(f"the release windows ({'; '.join(hold.windows)}, {hold.timezone})")
+    return f"Overrode {' and '.join(rules)}." if rules else "Overrode nothing: the policy was already satisfied."
 
 
 def word_precedents(precedents: Precedents) -> list[str]:

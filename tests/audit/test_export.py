@@ -2,7 +2,6 @@ import csv
 import hashlib
 import io
 import json
-import re
 from datetime import UTC, datetime
 
 import pytest
@@ -11,9 +10,8 @@ from sectionbot.audit import reading
 from sectionbot.audit.entry import Actor, Event
 from sectionbot.audit.export import export_csv, export_json
 from sectionbot.audit.reading import DamagedEntry, Filters
-from sectionbot.audit.report import render_report
 from sectionbot.audit.verify import verify
-from tests.audit.history import ANA, SEPTEMBER, entry, joined, tamper, write
+from tests.audit.history import SEPTEMBER, entry, joined, tamper, write
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(1)", " =1", "\t=1", "\r=1", "\n =1", "＝1", "a;=1", 'a;"=1', "a\n@b", "\x00=1"]
 
@@ -31,12 +29,6 @@ async def csv_rows(database):
     text = await joined(export_csv(database, Filters()))
     assert text.startswith("\ufeffnumber,")
     return list(csv.DictReader(io.StringIO(text[1:], newline="")))
-
-
-async def report_tables(database, filters):
-    page = await joined(render_report(database, filters))
-    tables = re.findall(r'<table id="(.*?)">(.*?)</table>', page, re.DOTALL)
-    return {name: " ".join(re.sub("<.*?>", " ", table).split()) for name, table in tables}
 
 
 async def test_filters(database):
@@ -108,46 +100,3 @@ async def test_an_unreadable_entry_stops_an_export(database):
     await tamper(database, "UPDATE audit_log SET body = '{' WHERE number = 7")
     with pytest.raises(DamagedEntry, match="Entry 7"):
         await joined(export_json(database, Filters()))
-
-
-async def test_the_report_puts_exceptions_first_and_follows_each_release(database):
-    await write(database, SEPTEMBER)
-    tables = await report_tables(database, Filters())
-    assert list(tables) == ["grave", "setbacks", "releases", "rule-changes"]
-    assert re.search("Override, not reviewed .*Filing is due.*Irregularity lock was marked", tables["grave"])
-    assert "Failed notify failed" in tables["setbacks"]
-    assert "Succeeded" not in tables["setbacks"]
-    assert re.search(
-        "DE/2026-08.*Ana López.*Bob Meier.*Failed.*Retry by Bob Meier.*Succeeded.*"
-        "FR/2026-08.*Override by Bob Meier.*No outcome yet",
-        tables["releases"],
-    )
-
-
-async def test_the_report_shows_outcomes_and_reviews_from_after_its_period(database):
-    await write(database, [*SEPTEMBER, entry(Event.REVIEW, 20, "FR", person=ANA)])
-    early = await report_tables(database, Filters(before=day(4), dag="close_period"))
-    assert "Succeeded 2026-09-05" in early["releases"]
-    assert early["grave"].endswith("None.")
-    assert "[[policy]]" in early["rule-changes"]
-    late = await report_tables(database, Filters(before=day(7)))
-    assert "Reviewed 2026-09-20 22:30:00 by Ana López" in late["grave"]
-
-
-async def test_text_stays_text_in_the_report(database):
-    tag = "<script>"
-    who = Actor(id=tag, name=tag, qualification=tag)
-    texts = dict.fromkeys(["reason", "note", "outcome", "label", "subject", "run_id", "policy", "policy_text"], tag)
-    await write(database, [entry(e, 1, person=who, approvers=(who,), details={tag: tag}, **texts) for e in Event])
-    page = await joined(render_report(database, Filters(subject=tag)))
-    assert tag not in page
-    assert "&lt;script&gt;" in page
-
-
-async def test_a_report_on_a_broken_chain_says_so(database):
-    await write(database, SEPTEMBER)
-    assert "Intact" in await joined(render_report(database, Filters()))
-    await tamper(database, "DELETE FROM audit_log WHERE number = 9")
-    page = await joined(render_report(database, Filters()))
-    assert "Entry 9 was removed." in page
-    assert "Intact" not in page

@@ -50,6 +50,29 @@ async def test_break_glass_overrides_quorum_and_freeze_and_stays_open_until_revi
     assert events[2:] == ["override", "release", "outcome", "review"]
 
 
+@pytest.mark.parametrize(
+    ("rules", "overrode"),
+    [
+        ("approvals = 2", "the missing approvals (1 from @approvers)."),
+        ('windows = ["sun 09:00-10:00"]', "the release windows (sun 09:00-10:00, UTC)."),
+        (
+            'approvals = 3\nwindows = ["sun 09:00-10:00"]\nfreezes = [{from = "2026-03-01", to = "2026-03-03"}]',
+            "the missing approvals (2 from @approvers) and the freeze until Wed 4 Mar 2026, 00:00 UTC and the release",
+        ),
+    ],
+)
+async def test_an_override_records_what_it_overrode_and_by_which_right(clock, world, dag, rules, overrode):
+    await world.start(policy(rules, 'timezone = "UTC"', 'break_glass = ["@security"]'))
+    dag.run()
+    card = await world.card("Deploy")
+    await world.vote(world.ana, card)
+    await world.act(world.cy, card, "Break glass", {"reason": "site is down"})
+    await world.slack.shows(card, "Succeeded")
+    (override,) = await world.audit("override")
+    assert override.note.startswith(f"Overrode {overrode}")
+    assert override.person.qualification == "@security in break_glass"
+
+
 @pytest.mark.parametrize("bot_is_up", [True, False])
 async def test_break_glass_on_the_host_needs_no_slack_and_is_announced_later(world, dag, bot_is_up):
     await world.start(policy(FROZEN, "break_glass_from_host = true", 'confirmation = "ship it"'))

@@ -11,6 +11,7 @@ from sqlalchemy import select, text
 
 from sectionbot.audit.export import export_json
 from sectionbot.audit.reading import Filters
+from sectionbot.audit.report import render_report
 from sectionbot.audit.verify import verify
 from sectionbot.demo import processes
 from sectionbot.sections.manifest import RELEASE_KEY
@@ -175,3 +176,6 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
     async with aclosing(Database(world.database_url)) as database:
         assert (await exported(database)).startswith(old_log.removesuffix("\n]\n"))
         assert (await verify(database)).faults == []
+        report = "".join([part async for part in render_report(database, Filters())])
+    assert "does not record what was overridden" in report
+    assert report.count("Retry requested</b>") == 2

@@ -29,11 +29,12 @@ from sectionbot.approvals.refusals import (
     unless_in,
 )
 from sectionbot.approvals.transaction import Transaction, begin
-from sectionbot.audit.entry import Event
+from sectionbot.audit.entry import Actor, Event
 from sectionbot.policies import gate
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
+from sectionbot.policies.rules import right_to_override
 from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import KeptVote, Offer, Vote
 
@@ -189,9 +190,7 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
     offer.votes.append(vote)
     await announce(tx, offer, even_if_quiet=True)
     verdict = gate.judge(facts.with_votes(as_gate_vote(each) for each in offer.votes if not each.restored))
-    event = Event.OVERRIDE if vote.breaks_glass else Event.RETRY if verdict.one_is_enough else Event.APPROVAL
-    note = FROM_A_SUMMARY if paced else FOR_A_RETRY if offer.attempts and event is Event.APPROVAL else None
-    await tx.record(event, offer, vote.person, reason=vote.reason, note=note)
+    await _record_vote(tx, offer, facts, verdict, vote, paced=paced)
     log.info("Stored a vote", offer=offer.id, person=vote.person_id, breaks_glass=vote.breaks_glass)
     if vote.breaks_glass:
         offer.override_by, offer.override_reason, offer.reviewed_by = vote.person, vote.reason, None
@@ -206,6 +205,20 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
     else:
         await tx.apply(offer, Change.REOPEN)
         await tx.touch(offer)
+
+
+async def _record_vote(
+    tx: Transaction, offer: Offer, facts: gate.Facts, verdict: gate.Verdict, vote: Vote, *, paced: bool
+) -> None:
+    if vote.breaks_glass:
+        actor = Actor.of(vote.person, right_to_override(facts.policy, vote.person))
+        await tx.record(
+            Event.OVERRIDE, offer, actor, reason=vote.reason, note=tx.context.words.overridden(facts, verdict)
+        )
+        return
+    event = Event.RETRY if verdict.one_is_enough else Event.APPROVAL
+    note = FROM_A_SUMMARY if paced else FOR_A_RETRY if offer.attempts and event is Event.APPROVAL else None
+    await tx.record(event, offer, vote.person, reason=vote.reason, note=note)
 
 
 async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
