@@ -80,9 +80,15 @@ def earlier_offer_blocks(background: Background, limit: int) -> list[Block]:
     by = f" by {who(offer.decided_by)}" if offer.decided_by and offer.shown_state in BY_A_PERSON else ""
     rows = (
         f"*Offered again* by {who(earlier.offer.again_by)}{because(earlier.reason)}",
-        f"{name} ended as *{STATE_NAMES[offer.shown_state]}*{by}{because(_closing_reason(offer))}",
+        f"{name} {_ending(offer.shown_state)}{by}{because(_closing_reason(offer))}",
     )
     return [section(text) for text in packed(rows)]
+
+
+def _ending(state: State) -> str:
+    """The words are in lower case, so that nobody takes them for the state of the new offer."""
+    name = STATE_NAMES[state][0].lower() + STATE_NAMES[state][1:]
+    return name if state in (State.SUCCEEDED, State.FAILED, State.EXPIRED, State.BYPASSED) else f"was {name}"
 
 
 def _closing_reason(offer: Offer) -> str | None:

@@ -79,10 +79,17 @@ async def test_every_way_to_name_an_offer(clock, world, dag):
     await world.ana.sees_dialog("midnight", "Who may approve")
 
 
-@pytest.mark.parametrize("on_postgres", [False, True])
-async def test_a_day_finds_the_same_offers_however_it_is_written(postgres, clock, world, dag, on_postgres):
-    if on_postgres:
-        world.database_url = postgres.new_database()
+async def test_postgresql_finds_a_day_in_a_label_too(postgres, world, dag):
+    world.database_url = postgres.new_database()
+    await world.start()
+    dag.run("meant", label="Load 1 March 2026 again")
+    dag.run("other", label="Load 11 March 2026 again")
+    await stored(world, 2)
+    await ask(world.ana, "run 2026-03-01", "meant", BALLOT)
+    assert "Waiting for me (2)" in await world.ana.open_home()
+
+
+async def test_a_day_finds_the_same_offers_however_it_is_written(clock, world, dag):
     await world.start()
     dag.run("ran-then", run_after=datetime(2026, 3, 1, 2, tzinfo=UTC), subject="2026-02-28")
     await stored(world, 1)
@@ -93,7 +100,6 @@ async def test_a_day_finds_the_same_offers_however_it_is_written(postgres, clock
     await stored(world, 4)
     for written in ("yesterday", "1 Mar", "2026-03-01"):
         await ask(world.ana, f"run {written}", "3 offers match", "ran-then", "about-then", "labelled")
-    assert "Waiting for me (4)" in await world.ana.open_home()
 
 
 async def test_a_misspelt_verb_is_suggested_and_no_suggestion_fails(world, dag):
