@@ -26,7 +26,7 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.closing_dialog import card_link
-from sectionbot.views.code import commit_note
+from sectionbot.views.code import commit_note, difference
 from sectionbot.views.dialogs import message_dialog
 from sectionbot.views.inputs import MOST_OPTIONS, confirmation_field, reason_field
 from sectionbot.views.lists import offer_option
@@ -63,6 +63,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
     body = [
         section(f"*{counted(ballot.total, 'offer')}* of {code(shown[0].offer.dag_id)} for you to approve"),
         *([context(only_some)] if ballot.total > len(shown) else []),
+        *(difference(*ballot.changed_source) if ballot.changed_source else []),
         blocks.field(ids.ALL_OFFERS, "Approve", everything, optional=True),
         *(block for number, kind in enumerate(kinds) for block in _kind_blocks(number, kind)),
         *([section(listed(earlier, lambda line: f":warning: {escape(line)}", joint="\n"))] if earlier else []),
@@ -114,9 +115,10 @@ def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], li
             details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
             choice["description"] = plain(details, OPTION_TEXT)
         if (kind := kinds.get(key)) is None:
+            newer = ["newer code exists"] if offer.preview.other_commit else []
             kind = _Group(
                 [
-                    section(" · ".join([f"The section {code(offer.task_id)}", *commit_note(offer.preview)])),
+                    section(" · ".join([f"The section {code(offer.task_id)}", *commit_note(offer.preview), *newer])),
                     *(b for page in preview_pages(lines) for b in page),
                 ]
             )

@@ -1,8 +1,9 @@
 """Shows which code would run, and how it differs from what people saw before."""
 
+import html
 import re
 from difflib import unified_diff
-from itertools import islice
+from itertools import accumulate, islice
 
 from sectionbot.sections.code import short
 from sectionbot.sections.preview import Preview
@@ -13,6 +14,7 @@ MOST_LINES_COMPARED = 5000
 MOST_LINES_SHOWN = 60
 LONGEST_LINE = 200
 _PLACE = re.compile(r"^@@ -\S+ \+(\d+)\S* @@$")
+MOST_CHARACTERS = 8000
 _SECRET = re.compile(
     r"""((?:passw(?:or)?d|secret|token|api_?key|private_?key|credential)\w{0,40}["']?\s{0,9}[=:]\s{0,9}[rbf]?["'])[^"']+"""
     r"""|(://[^/\s:@]{1,100}:)[^/\s@]{1,200}(?=@)""",
@@ -31,7 +33,7 @@ def commit_note(preview: Preview) -> list[str]:
 
 def code_blocks(proposal: Proposal, changed_source: tuple[str, str] | None) -> list[Block]:
     text = _commits(proposal)
-    return [*([section(text)] if text else []), *(_difference(*changed_source) if changed_source else [])]
+    return [*([section(text)] if text else []), *(difference(*changed_source) if changed_source else [])]
 
 
 def _commits(proposal: Proposal) -> str | None:
@@ -47,15 +49,17 @@ def _commits(proposal: Proposal) -> str | None:
     return f"{text} Newer code exists: commit {other}." if other else text
 
 
-def _difference(before: str, after: str) -> list[Block]:
+def difference(before: str, after: str) -> list[Block]:
     title = ":warning: *The Dag's file has changed*"
     old, new = before.splitlines(), after.splitlines()
     if max(len(old), len(new)) > MOST_LINES_COMPARED:
         return [section(f"{title}. It is too long to compare here, so read it in Airflow's Code tab.")]
     # The first two lines of a diff only name the files.
     lines = list(islice(unified_diff(old, new, n=1, lineterm=""), 2, None))
-    shown = [_SECRET.sub(r"\1\2***", line)[:LONGEST_LINE] for line in lines[:MOST_LINES_SHOWN]]
-    cut = len(lines) - len(shown) + sum(len(line) > LONGEST_LINE for line in lines[:MOST_LINES_SHOWN])
+    lengths = accumulate(len(html.escape(line[:LONGEST_LINE], quote=False)) for line in lines[:MOST_LINES_SHOWN])
+    fitting = lines[: sum(length <= MOST_CHARACTERS for length in lengths)]
+    shown = [_SECRET.sub(r"\1\2***", line)[:LONGEST_LINE] for line in fitting]
+    cut = len(lines) - len(shown) + sum(len(line) > LONGEST_LINE for line in fitting)
     rest = [context(f"{counted(cut, 'line')} did not fit. Airflow's Code tab has the whole file.")] if cut else []
     shown = [_PLACE.sub(r"From line \1:", line) for line in shown]
     return [

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
 TWO = policy("approvals = 2")
@@ -160,3 +161,30 @@ async def test_offer_again_can_move_the_run_to_the_newest_code(world, dag):
     await world.ben.click(fresh, "Approve")
     await world.ben.sees_dialog(f"own commit {fix[:12]}", f"was on {own[:12]} before", "still needs 1")
     assert run.executed == ["build", "deploy"]
+
+
+async def test_the_dialog_of_a_summary_card_shows_the_edit_too(world, dag):
+    dag.backfill(2)
+    await world.start()
+    card = await world.card("2 offers")
+    dag.source = dag.source.replace("100", "900") + ("&" * 300 + "\n") * 100
+    await world.ana.click(card, "Pick and approve")
+    await world.ana.sees_dialog("+    pay(900)", "lines did not fit")
+
+
+async def test_a_vote_for_some_failures_does_not_cover_a_retry_of_all(world):
+    dag = world.airflow.add_dag("two", "gate >> [eu, us]", gate=Marker(label="Deploy"))
+    run, card = await voted_once(world, dag, failing={"eu", "us"})
+    await world.vote(world.ben, card)
+    await world.slack.shows(card, "Failed after", "2 failed")
+    dag.source += "fixed = True\n"
+    await world.act(world.ana, card, "Retry", {"instances": ["eu"]})
+    await world.slack.shows(card, "This is a retry")
+    await world.ben.click(card, "Run section")
+    await world.ben.sees_dialog("Will run 1 task")
+    await world.ana.click(card, "Withdraw")
+    await world.act(world.ana, card, "Retry")
+    await world.slack.shows(card, "This is a retry", "Will run 2 tasks")
+    await world.ben.submit()
+    await world.ben.sees_dialog("changed since this dialog opened")
+    assert sorted(run.executed) == ["eu", "us"]

@@ -17,6 +17,7 @@ from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.status import Status, status_of, statuses_of
 from sectionbot.approvals.judging.voters import linked_authors
+from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import Unconfirmed
 from sectionbot.approvals.search.listing import NEEDS_ATTENTION, awaiting, count_of
 from sectionbot.approvals.search.visibility import viewer_of
@@ -54,6 +55,7 @@ class BatchBallot:
     """The offers that the person can approve, oldest first."""
     total: int
     precedents: Sequence[Precedents] = ()
+    changed_source: tuple[str, str] | None = None
 
 
 @dataclass
@@ -107,7 +109,9 @@ async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> Bat
         statuses = await statuses_of(context, session, offers)
         oldest = {(offer.task_id, offer.subject): offer for offer in reversed(offers)}
         precedents = [await precedents_of(session, offer) for offer in oldest.values()]
-    return BatchBallot(statuses, await count_of(context, viewer, mine), precedents)
+        changed = next((offer.proposal for offer in offers if offer.proposal.earlier_code), None)
+        sources = await changed_source(session, changed) if changed else None
+    return BatchBallot(statuses, await count_of(context, viewer, mine), precedents, sources)
 
 
 async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tuple[Offer, Policy | None]]:

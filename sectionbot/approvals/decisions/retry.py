@@ -67,10 +67,10 @@ async def retry(
         offer, proposal = await tx.offer(approval.offer_id), _proposal(option, tx.now)
         if refusal := unless_in(offer, [State.FAILED]):
             return refusal
-        if option.preview.fingerprint != approval.fingerprint and proposal.earlier_code:
+        if option.fingerprint_of_all != approval.fingerprint and proposal.earlier_code:
             return await record_refusal(tx, offer, access.person, CodeNotApproved())
         moved_on = len(offer.attempts) != len(access.offer.attempts) or await tx.intents(offer)
-        if moved_on or option.preview.fingerprint != approval.fingerprint:
+        if moved_on or option.fingerprint_of_all != approval.fingerprint:
             return StaleDialog()
         facts = await load_facts(tx.session, access.policy, offer, authors, tx.now, proposal)
         vote = approval.vote_of(access.person, tx.now)

@@ -40,6 +40,8 @@ class RetryOption:
     failed: Sequence[Instance]
     """All the failed instances, whichever were chosen."""
     source: str | None
+    fingerprint_of_all: str
+    """The dialog shows a retry of all the failures, whichever of them the person then chooses."""
 
 
 class Kind(Protocol):

@@ -48,8 +48,7 @@ async def plan_retry(context: Context, offer: Offer, choice: RetryChoice) -> Ret
     # Airflow adds the newest code's new tasks to the run, so they are part of what is approved.
     added = [Line(task_id=task_id, is_new=True) for task_id in (commits.new_tasks if commits else ())]
     preview = Preview(
-        # It covers all the failures, so that choosing among them in the dialog does not change it.
-        fingerprint=fingerprint(sorted(each.id for each in everything.instances), code, ()),
+        fingerprint=fingerprint(sorted(clearing.ids), code, ()),
         dag_version=code.dag_version,
         bundle_version=code.commit,
         source_hash=code.source_hash,
@@ -58,4 +57,4 @@ async def plan_retry(context: Context, offer: Offer, choice: RetryChoice) -> Ret
         clearing=clearing.model_copy(update={"on_newest_code": newest}),
         admitted=offer.preview.admitted,
     )
-    return RetryOption(offer, job, preview, failed, snapshot.source)
+    return RetryOption(offer, job, preview, failed, snapshot.source, fingerprint(sorted(everything.ids), code, ()))
