@@ -67,6 +67,7 @@ class Records:
     async def _reread(self, client: AirflowClient, marker: TaskInstance) -> Manifest | str:
         """A clean-up of Airflow's database can delete the records, and the guard needs the manifest's id."""
         self._manifests.pop(marker.id, None)
+        manifest: Manifest | str
         manifest, stored_id = await asyncio.gather(
             self._manifest(client, marker), read_record(client, address_of(marker), MANIFEST_ID_KEY)
         )

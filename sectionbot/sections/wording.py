@@ -40,7 +40,7 @@ def word_remarks(line: Line) -> str:
     remarks = {
         "width known once it runs": line.width is None,
         _word_passes(line): bool(line.passes or line.later_passes),
-        "new in this commit; stays locked if it is inside a section": line.is_new,
+        "new in this commit; does not run if it is inside a section": line.is_new,
         "runs again": line.runs_again,
         "only if something fails": line.on_failure,
         f"still waits for {listed(line.waits_for, most=3, room=150)}": bool(line.waits_for),

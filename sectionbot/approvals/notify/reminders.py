@@ -62,7 +62,11 @@ async def _due_cards(
     async with context.database.read() as session:
         rows = (await session.execute(query)).all()
         freezes = await active_freezes(session, now)
-    cards = Counter(card_id for card_id, *target in rows if not freezes_on(freezes, policy, Target(*target), now))
+    cards = Counter(
+        card_id
+        for card_id, airflow, dag_id, task_id, subject in rows
+        if not freezes_on(freezes, policy, Target(airflow, dag_id, task_id, subject), now)
+    )
     return list(cards.items())[:AT_ONCE]
 
 
