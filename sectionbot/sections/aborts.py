@@ -16,7 +16,7 @@ class Abort(StrEnum):
     TIMEOUT = "timeout"
     FAIL_FAST = "fail_fast"
     OTHER = "other"
-    """Nothing in the Dag explains the skip. Marking a run as failed or successful has this effect."""
+    """Nothing in the Dag explains the skip. Marking a run as failed has this effect."""
 
 
 async def read_aborts(
@@ -43,14 +43,15 @@ async def read_aborts(
 
 
 def is_skipped_without_cause(index: InstanceIndex, manifest: Manifest, instance: TaskInstance) -> bool:
-    """Whether a skipped instance never started, though nothing in the Dag can have kept it from starting.
+    """Whether a skipped instance never ran to its end, though nothing in the Dag can have skipped it.
 
     This needs no trace of the abort, which a later clear removes. It says no wherever it cannot be sure.
     """
     graph, node = manifest.graph, manifest.graph[instance.task_id]
     is_plain = node.trigger_rule == "all_success" and not node.loop and node.mapped == (instance.map_index >= 0)
-    never_started = instance.start_date == instance.end_date
-    if manifest.skippers is None or not is_plain or not never_started or instance.note == STOPPED_NOTE:
+    # A task that skips itself ends after its start. Airflow's own skip sets both times at once, or leaves out the end.
+    never_ended = instance.end_date in (None, instance.start_date)
+    if manifest.skippers is None or not is_plain or not never_ended or instance.note == STOPPED_NOTE:
         return False
     parents = [index.of(task_id, shared_index(graph, task_id, instance.key)) for task_id in node.upstream]
     return (

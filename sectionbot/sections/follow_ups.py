@@ -75,14 +75,10 @@ def _aborted(
 ) -> list[TaskInstance]:
     """Returns the aborted instances that the release needs, except those after a failure that is not retried."""
     graph, tasks = manifest.graph, reach(manifest, cleared)
+    instances = snapshot.around(address, manifest, tasks)
     retried_ids = {each.id for each in retried}
-    instances = snapshot.around(address, manifest, tasks | graph.ancestors(*tasks.intersection(graph.order)))
-    left_failed = {each.task_id for each in instances if each.state == states.FAILED and each.id not in retried_ids}
+    failed = (each for each in snapshot.around(address, manifest, graph.order) if each.state == states.FAILED)
+    left_failed = {each.task_id for each in failed if each.id not in retried_ids}
     # A repair comes after a failure by design, so the failures before the marker hold nothing up.
-    held_up = graph.descendants(*left_failed.intersection(graph.order) - graph.ancestors(manifest.marker))
-    return [
-        each
-        for each in instances
-        if each.task_id not in held_up
-        and (snapshot.abort_of(manifest, each) if each.task_id in tasks else each.id in snapshot.aborts)
-    ]
+    held_up = graph.descendants(*left_failed - graph.ancestors(manifest.marker))
+    return [each for each, _ in snapshot.aborted(address, manifest, instances) if each.task_id not in held_up]

@@ -63,8 +63,7 @@ def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, 
     fresh = [each for each, state in zip(followed, shown, strict=True) if state != PENDING]
     finished = [each for each in fresh if each.state in states.FINISHED]
     # Once the section is locked again, its skips come from the guard.
-    unlocked = finished if address in snapshot.releases else []
-    aborted = [(each, cause) for each in unlocked if (cause := snapshot.abort_of(manifest, each))]
+    aborted = snapshot.aborted(address, manifest, finished) if address in snapshot.releases else []
     tasks = {each.task_id for each in followed}
     outcome = None
     if len(finished) == len(followed):

@@ -10,6 +10,7 @@ from sectionbot.sections.aborts import Abort, is_skipped_without_cause
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code, hash_of
+from sectionbot.sections.graph import reachable
 from sectionbot.sections.instances import Instance, InstanceIndex, Key, Position
 from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.manifest import Manifest, Release
@@ -99,13 +100,28 @@ class RunSnapshot:
         planned = {*(each.task_id for each in plan.instances), *(task_id for task_id, _, _ in plan.waiting)}
         return NothingToRun(missing) if planned.isdisjoint(manifest.section or manifest.rerun) else None
 
-    def abort_of(self, manifest: Manifest, instance: TaskInstance) -> Abort | None:
-        """Returns why an instance that a release has cleared was skipped, unless it was by the Dag's own logic."""
-        if instance.state != states.SKIPPED or instance.task_id not in manifest.graph:
-            return None
-        if cause := self.aborts.get(instance.id):
-            return cause
-        return Abort.OTHER if is_skipped_without_cause(self.index, manifest, instance) else None
+    def aborted(
+        self, address: MarkerAddress, manifest: Manifest, cleared: Iterable[TaskInstance]
+    ) -> list[tuple[TaskInstance, Abort]]:
+        """Returns the aborted instances among those that a release has cleared, each with the cause.
+
+        An ordinary task that was aborted comes first if its skip has passed on to one of them.
+        """
+        graph = manifest.graph
+
+        def skipped_of(task_id: str) -> list[TaskInstance]:
+            return [each for each in self.around(address, manifest, [task_id]) if each.state == states.SKIPPED]
+
+        skipped = [each for each in cleared if each.state == states.SKIPPED and each.task_id in graph]
+        never_started = {each.task_id for each in skipped if each.start_date == each.end_date}
+        before = reachable(never_started, lambda task_id: filter(skipped_of, graph.upstream(task_id)))
+        before -= {each.task_id for each in skipped}
+        ordinary = (task_id for task_id in graph.order if task_id in before and not graph.markers_of(task_id))
+        return [
+            (each, self.aborts.get(each.id, Abort.OTHER))
+            for each in (*(each for task_id in ordinary for each in skipped_of(task_id)), *skipped)
+            if each.id in self.aborts or is_skipped_without_cause(self.index, manifest, each)
+        ]
 
     def calls_for_records(self, changed: TaskInstance) -> bool:
         """Whether this change of state may have outdated `skips` or `aborts`."""

@@ -136,6 +136,23 @@ async def a_retry_runs_what_fail_fast_skipped(trial, card):
 
 @shape(
     """
+    step("other", does="fail", priority_weight=10)
+    b = step("b")
+    marker(priority_weight=20) >> [step("a"), b]
+    step("load") >> b
+    """,
+    "fail_fast=True, max_active_tasks=1",
+)
+async def an_abort_before_the_release_is_not_the_dags_own_logic(trial, card):
+    await card.offered()
+    assert await trial.settle() == "other"
+    await card.press("Run section", "Failed after", "Unfinished: load")
+    await card.press("Retry", "Succeeded")
+    assert await trial.settle() == "a b load"
+
+
+@shape(
+    """
     gate = marker()
     gate >> step("migrate") >> step("smoke")
     gate >> [step("optional", does="skip"), sensor()]
@@ -158,17 +175,17 @@ async def a_timeout_is_a_failure(trial, card):
     assert first.note.startswith("migrate, smoke, sensor. The run reached its time limit")
 
 
-@shape('marker() >> step("a") >> step("b")')
-async def a_run_that_is_marked_successful_has_not_finished_its_section(trial, card):
-    trial.tell("hold", "a")
+@shape('marker() >> [step("eu"), step("us", priority_weight=0)]', "max_active_tasks=1")
+async def a_run_that_is_marked_failed_leaves_unfinished_work(trial, card):
+    trial.tell("hold", "eu")
     await card.offered()
     await card.press("Run section", "1 running")
-    await trial.until_executed("a")
-    await trial.api("PATCH", trial.run_path, json={"state": "success"})
-    trial.untell("hold", "a")
-    await card.shows("Failed after", "Unfinished: b")
+    await trial.until_executed("eu")
+    await trial.api("PATCH", trial.run_path, json={"state": "failed"})
+    trial.untell("hold", "eu")
+    await card.shows("Failed: eu", "Unfinished: us")
     await card.press("Retry", "Succeeded")
-    assert await trial.settle() == "a b"
+    assert await trial.settle() == "eu eu us"
 
 
 @shape('marker() >> step("deploy", start_date=datetime(2020, 6, 1)) >> step("smoke")')
@@ -193,7 +210,7 @@ async def stop_ends_a_run_that_waits_for_the_past(january, card):
     await card.press("Run section", "Failed after")
     await january.settle()
     february = Trial(january.airflow, january.client, january.dag_id)
-    card = Card(card.world, february)
+    card.trial = february
     await card.offered(logical_date=FEBRUARY)
     await card.press("Run section", "load waits until it has succeeded in the Dag's previous run")
     await card.press("Stop", "Stopped by")
