@@ -24,7 +24,7 @@ from sectionbot.views.people import who
 _EFFECTS = {
     Action.REJECT: "This closes the offer, and nothing runs. An approver can offer it again later.",
     Action.STOP: (
-        "This ends the section's running tasks as failed, and no further task starts. "
+        "This ends the section's running tasks as failed, and in the section no further task starts. "
         "Clean-up tasks still run. What has finished is not undone."
     ),
     Action.AGAIN: (
