@@ -24,6 +24,8 @@ class ReleaseEvent(Value):
     manifest_id: str
     code: Code
     note: str | None = None
+    beyond: tuple[str, ...] = ()
+    """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
 
 
 class AirflowRelease(Value):
@@ -31,6 +33,8 @@ class AirflowRelease(Value):
     at: AwareDatetime
     code: Code
     note: str | None = None
+    beyond: tuple[str, ...] = ()
+    """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
 
 
 async def read_airflow_release(
@@ -54,5 +58,9 @@ async def read_airflow_release(
             continue
         if said.manifest_id == manifest.id:
             begun = event.event == BEGUN
-            return AirflowRelease(user=user, at=event.when, code=said.code, note=said.note) if begun else None
+            return (
+                AirflowRelease(user=user, at=event.when, code=said.code, note=said.note, beyond=said.beyond)
+                if begun
+                else None
+            )
     return None

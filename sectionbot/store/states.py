@@ -84,6 +84,7 @@ class Cause(StrEnum):
     EXPIRED = "expired"
     RECORDS_GONE = "records_gone"
     NOTHING_TO_REPAIR = "nothing_to_repair"
+    RERUN_NOT_ASKED = "rerun_not_asked"
     RUN_NOT_ENDED = "run_not_ended"
     FAILURE_OVERRULED = "failure_overruled"
 

@@ -51,6 +51,7 @@ _CAUSES = {
     Cause.EXPIRED: "It expired before it could start.",
     Cause.RECORDS_GONE: "Airflow's records of this offer were cleaned up, so nothing ran. " + USE_OFFER_AGAIN,
     Cause.NOTHING_TO_REPAIR: "There is nothing to repair: {} no longer fails in this run.",
+    Cause.RERUN_NOT_ASKED: "The repair was finished in Airflow. Use Retry to run the repaired tasks again.",
     Cause.RUN_NOT_ENDED: "A run can move to the newest code only once it has ended. Try again then.",
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }

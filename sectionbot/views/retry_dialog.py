@@ -59,7 +59,7 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
 def _why_the_whole_policy(ballot: Ballot) -> str:
     preview, earlier = ballot.proposal.preview, ballot.proposal.earlier_code
     if earlier is None:
-        why = "A newer run has been released, or the approval is too old."
+        why = "No approval covers a retry: the release is old, went around the quorum, or a newer one has followed."
     elif preview.bundle_version:
         why = f"The Dag's code has changed: commit {commit_text(preview.bundle_version)} was not approved."
     elif preview.dag_version != earlier.dag_version:

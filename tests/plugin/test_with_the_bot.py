@@ -161,3 +161,22 @@ async def test_a_release_that_airflows_log_does_not_confirm_is_irregular(world, 
     await world.start()
     await world.card("Ran outside Slack", "outside the policy")
     assert (len(await world.audit("irregularity")), await world.audit("release")) == (1, [])
+
+
+async def test_the_card_follows_the_tasks_beyond_a_section_that_the_plugin_released(world, dana):
+    dag = world.airflow.add_dag("site", "gate >> deploy >> publish", gate=Marker(until=("publish",)))
+    run = dag.run(failing={"publish"})
+    await dana.release(run)
+    await world.start()
+    await world.card("Failed after", "publish")
+
+
+async def test_a_release_that_is_called_off_while_the_bot_reads_leaves_the_offer_open(world, dag):
+    run = dag.run()
+    run.set_xcom(
+        RELEASE_KEY,
+        Release(run.manifest_id(), ("deploy", "smoke"), "airflow:dana", run.select("deploy")[0].id).to_json(),
+    )
+    world.airflow.fail(lambda: run.xcoms.pop(("gate", -1, RELEASE_KEY)), on="GET /eventLogs", times=1, after=1)
+    await world.start(slow_checks=3600)
+    await world.card("Waiting for approval")

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -180,3 +181,38 @@ async def test_a_failed_task_that_is_marked_successful_is_named(world, dag):
     run, card = await released(world, dag, "one", "Failed", failing={"deploy"})
     run.mark("deploy")
     await world.slack.shows(card, "deploy failed, and was then marked successful")
+
+
+async def test_an_override_covers_no_retry(world, dag):
+    await world.start(policy("approvals = 3", *GLASS))
+    run, card = await offered(world, dag, "one", failing={"deploy"})
+    await world.act(world.cy, card, "Break glass", {"Reason": "urgent"})
+    await world.act(world.ana, card, "Retry")
+    await world.slack.shows(card, "This is a retry", "Still needed: 2")
+    assert run.executed == ["build", "deploy"]
+
+
+async def test_a_waiting_retry_ends_when_its_task_is_marked_successful(world):
+    dag = world.airflow.add_dag("release", "gate >> deploy")
+    await world.start(policy("approvals = 2"))
+    run, card = await released(world, dag, "one", "Failed", world.ana, world.ben, failing={"deploy"})
+    dag.source += "fixed = True\n"
+    await world.act(world.ana, card, "Retry")
+    await world.slack.shows(card, "This is a retry")
+    run.mark("deploy")
+    await world.slack.reply(card, "no longer counts")
+    await world.slack.shows(card, "then marked successful")
+    assert run.executed == ["deploy"]
+
+
+async def test_a_repair_that_is_finished_in_airflow_starts_no_rerun_by_itself(world):
+    gate = Marker(trigger_rule="one_failed", rerun=("check",))
+    dag = world.airflow.add_dag("quality", "check >> gate >> repair", gate=gate)
+    await world.start()
+    run, card = await released(world, dag, "one", "Failed after", failing={"check", "repair"})
+    run.mark("repair")
+    await world.slack.shows(card, "Use Retry to run the repaired tasks again")
+    assert run.executed == ["check", "repair"]
+    await world.act(world.ana, card, "Retry")
+    await world.slack.shows(card, "Succeeded")
+    assert run.executed == ["check", "repair", "check"]

@@ -1,5 +1,7 @@
 """Recording that an intent has taken effect or was given up, and that an attempt has ended."""
 
+from datetime import datetime
+
 import structlog
 
 from sectionbot.approvals.attempts.late_clears import expect_one_more_try
@@ -53,11 +55,20 @@ def _release_note(offer: Offer, *, in_doubt: bool) -> str | None:
     return " ".join(note for note in notes if note) or None
 
 
-async def add_attempt(tx: Transaction, offer: Offer, job: Job, person: Person | None, clearing: Clearing) -> Attempt:
+async def add_attempt(
+    tx: Transaction,
+    offer: Offer,
+    job: Job,
+    person: Person | None,
+    clearing: Clearing,
+    started_at: datetime | None = None,
+) -> Attempt:
     cleared = offer.attempt.cleared.then(clearing) if offer.attempt else clearing
-    attempt = Attempt(proposal_id=offer.proposal.id, job=job, person=person, started_at=tx.now, cleared=cleared)
+    attempt = Attempt(
+        proposal_id=offer.proposal.id, job=job, person=person, started_at=started_at or tx.now, cleared=cleared
+    )
     offer.attempts.append(attempt)
-    offer.released_at = offer.released_at or tx.now
+    offer.released_at = offer.released_at or attempt.started_at
     expect_one_more_try(offer, clearing)
     await review_older_offers(tx, offer)
     return attempt

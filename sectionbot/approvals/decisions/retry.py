@@ -99,8 +99,8 @@ async def _plan(
 
 def _proposal(option: RetryOption, now: datetime) -> Proposal:
     approved = approved_release(option.offer)
-    changed = approved and not option.preview.code.is_still(approved[1])
-    earlier = approved[1] if approved and changed else None
+    code = approved[1].preview.code if approved else None
+    earlier = None if code is None or option.preview.code.is_still(code) else code
     return Proposal(job=option.job, preview=option.preview, earlier_code=earlier, created_at=now, votes=[])
 
 

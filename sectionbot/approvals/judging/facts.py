@@ -12,7 +12,6 @@ from sectionbot.policies.authors import Authors
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer
 from sectionbot.policies.policy import Policy, Target
-from sectionbot.sections.code import Code
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.tables import IncidentFreeze, Offer, Proposal, Vote
 
@@ -39,7 +38,6 @@ def facts_of(
     freezes: Sequence[IncidentFreeze],
     peers: Sequence[Peer],
 ) -> gate.Facts:
-    approved = approved_release(offer)
     return gate.Facts(
         policy,
         offer.target,
@@ -51,16 +49,27 @@ def facts_of(
         freezes=freezes_on(freezes, policy, offer.target, now),
         peers=peers,
         in_bulk=offer.batch == bulk_batch(offer.airflow, offer.dag_id),
-        earlier=approved and gate.EarlierRelease(approved[0], proposal.preview.code.is_still(approved[1])),
+        earlier=_earlier_release(offer, proposal),
         active_tasks=tuple(instance.label for instance in proposal.preview.active),
     )
 
 
-def approved_release(offer: Offer) -> tuple[datetime, Code] | None:
-    """Finds the last attempt that had the whole policy behind it, and returns its start and its code."""
+def approved_release(offer: Offer) -> tuple[datetime, Proposal] | None:
+    """Finds the last proposal that was approved and carried out, and returns it with the time at which it started."""
     starts = {attempt.proposal_id: attempt.started_at for attempt in reversed(offer.attempts)}
     approved = [each for each in offer.proposals if each.id in starts and each.approvers]
-    return (starts[approved[-1].id], approved[-1].preview.code) if approved else None
+    return (starts[approved[-1].id], approved[-1]) if approved else None
+
+
+def _earlier_release(offer: Offer, proposal: Proposal) -> gate.EarlierRelease | None:
+    if (found := approved_release(offer)) is None:
+        return None
+    at, approved = found
+    # An override ends with its attempt, and a release by version 0.1.0 does not say which source it approved.
+    code = approved.preview.code
+    if any(vote.counted and vote.breaks_glass for vote in approved.votes) or not (code.commit or code.source_hash):
+        return None
+    return gate.EarlierRelease(at, proposal.preview.code.is_still(code))
 
 
 def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, target: Target, now: datetime) -> list[Freeze]:

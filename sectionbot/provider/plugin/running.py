@@ -87,7 +87,8 @@ async def _release(
             raise _ClearedMeanwhile
         unlocked = True
 
-    event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note)
+    beyond = tuple(sorted({task_id for task_id, _ in preview.clearing.keys}.difference(preview.admitted)))
+    event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note, beyond=beyond)
     await log_event(BEGUN, event)
     try:
         return await unlock_and_clear(

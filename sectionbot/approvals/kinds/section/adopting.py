@@ -8,6 +8,7 @@ from sectionbot.approvals.proposals import keep_source
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Actor, Event
 from sectionbot.sections.airflow_releases import AirflowRelease
+from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.manifest import BY_AIRFLOW_USER
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.snapshot import RunSnapshot
@@ -27,7 +28,7 @@ async def adopt(tx: Transaction, offer: Offer, snapshot: RunSnapshot, release: A
     await tx.apply(offer, Change.RELEASE_IN_AIRFLOW)
     # A new offer's proposal gets its id here.
     await tx.session.flush()
-    attempt = await add_attempt(tx, offer, Job.RELEASE, None, offer.preview.clearing)
+    attempt = await add_attempt(tx, offer, Job.RELEASE, None, offer.preview.clearing, min(release.at, tx.now))
     attempt.chain_head = await tx.record(
         Event.RELEASE,
         offer,
@@ -40,7 +41,13 @@ async def adopt(tx: Transaction, offer: Offer, snapshot: RunSnapshot, release: A
 def _as_released(offer: Offer, snapshot: RunSnapshot, release: AirflowRelease) -> Preview:
     """The Dag may have changed since the release, so the code is the one that the plugin saw."""
     preview, code = snapshot.preview(offer.address), release.code
-    clearing = preview.clearing.as_already_sent().model_copy(update={"run_ended": None})
+    beyond = snapshot.around(offer.address, snapshot.offers[offer.address], release.beyond)
+    clearing = (
+        Clearing.of(snapshot.run, beyond)
+        .then(preview.clearing)
+        .as_already_sent()
+        .model_copy(update={"run_ended": None})
+    )
     then = {"dag_version": code.dag_version, "bundle_version": code.commit, "source_hash": code.source_hash}
     # The reading is from after the clear, so it takes a task that has just run for one that would run again.
     seen_before = offer.offered_at < release.at and code.is_still(offer.preview.code)

@@ -112,13 +112,21 @@ async def _check_commit(tx: Transaction, offer: Offer, snapshot: RunSnapshot, *,
         return
     if await report(tx, offer, commit, Cause.OTHER_COMMIT_RAN, short(commit)) and on_newest and not has_ended:
         await tx.apply(offer, Change.ASK_STOP)
-        tx.intend(offer, Job.STOP)
+        # The tasks that follow a failure would run on that commit too.
+        tx.intend(offer, Job.STOP).skips_failure_tasks = True
 
 
 async def _finish(tx: Transaction, offer: Offer, snapshot: RunSnapshot, manifest: Manifest, end: Progress) -> None:
     rerun_is_due = end.outcome is Outcome.SUCCEEDED and not offer.has_rerun
-    if rerun_is_due and (clearing := rerun_clearing(snapshot, offer.address, manifest)):
+    clearing = rerun_clearing(snapshot, offer.address, manifest) if rerun_is_due else None
+    if clearing and offer.attempt and offer.attempt.person:
         await tx.apply(offer, Change.RERUN)
         tx.intend(offer, Job.RERUN, offer.decided_by, offer.reason).clearing = clearing
+    elif clearing and any(each.id in clearing.ids and each.state in states.BROKEN for each in snapshot.instances):
+        # Nobody has asked the bot for this attempt, so its rerun waits for a Retry.
+        await tx.apply(offer, Change.FAIL, Cause.RERUN_NOT_ASKED)
+        await tx.record(
+            Event.OUTCOME, offer, outcome=State.FAILED, note=tx.context.words.cause(Cause.RERUN_NOT_ASKED, None)
+        )
     else:
         await ended(tx, offer, end)

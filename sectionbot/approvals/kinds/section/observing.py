@@ -22,7 +22,9 @@ from sectionbot.audit.entry import Event
 from sectionbot.policies.timing import expires_at
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease, read_airflow_release
+from sectionbot.sections.manifest import BY_AIRFLOW_USER
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.release import read_release
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
 from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, KindName, State, Topic
@@ -72,6 +74,8 @@ async def observe(
     if not known.revisions and not (reading and (reading.snapshot.offers or reading.snapshot.unreadable)):
         return True
     allowed = await _read_airflow_releases(context, key, known, reading.snapshot) if reading else {}
+    if reading and await _was_called_off(context, key, reading.snapshot, allowed):
+        return False
     async with begin(context) as tx:
         offers = await offers_where(tx.session, _SECTIONS, *key.offers)
         if {offer.id: offer.revision for offer in offers} != known.revisions:
@@ -105,6 +109,17 @@ async def _read_airflow_releases(
         for address, release in snapshot.releases.items()
         if release.manifest_id not in known.decided
     }
+
+
+async def _was_called_off(
+    context: Context, key: RunKey, snapshot: RunSnapshot, allowed: Mapping[str, AirflowRelease | None]
+) -> bool:
+    """The plugin can take a release back between the reading of the run and that of Airflow's audit log."""
+    for address, release in snapshot.releases.items():
+        unconfirmed = release.owner.startswith(BY_AIRFLOW_USER) and allowed.get(release.manifest_id, True) is None
+        if unconfirmed and await read_release(context.airflow(key.airflow), address) is None:
+            return True
+    return False
 
 
 def _offer_id(key: RunKey, address: MarkerAddress, manifest_id: str) -> str:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sectionbot.approvals.lifecycle import Change
-from sectionbot.sections import obstacles
+from sectionbot.sections import obstacles, states
 from sectionbot.sections.code import Code
 from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
@@ -69,7 +69,10 @@ def pending_retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | Non
     clearing = offer.preview.clearing
     if closure := retry_obstacle(offer, snapshot):
         return closure
-    if offer.address not in snapshot.releases or not clearing.is_untouched(snapshot.instances):
+    # A task that is marked successful keeps its id, so the states are compared as well.
+    failed = {each.id for each in snapshot.instances if each.state == states.FAILED}
+    still_failed = all(each.id in failed for each in (offer.progress.failed if offer.progress else ()))
+    if not (offer.address in snapshot.releases and still_failed and clearing.is_untouched(snapshot.instances)):
         return Closure(Change.OUTDATE, Cause.TASKS_CHANGED)
     if clearing.on_newest_code and not snapshot.ended:
         return Closure(Change.OUTDATE, Cause.RUN_NOT_ENDED)

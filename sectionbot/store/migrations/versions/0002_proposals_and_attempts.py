@@ -122,8 +122,8 @@ def _move_attempts() -> None:
         "(SELECT person FROM votes WHERE proposal_id = p.id AND counted "
         "ORDER BY breaks_glass DESC, cast_at DESC LIMIT 1)"
     )
-    # After a stop, `decided_by` is the person who stopped it, so who retried is no longer known.
-    retried = "o.attempt_started_at > o.released_at AND o.state <> 'stopped'"
+    # Once an offer was stopped or outdated, `decided_by` no longer says who retried it.
+    retried = "o.attempt_started_at > o.released_at AND o.state <> 'stopped' AND o.decided_by IS NOT NULL"
     later = {"person": "o.decided_by", "started_at": "o.attempt_started_at", "head": "NULL"}
     first = {"person": releaser, "started_at": "o.released_at", "head": "o.chain_head"}
     op.execute(ATTEMPTS.format(job="release", only="o.released_at IS NOT NULL", **first))
