@@ -47,6 +47,11 @@ class Progress(Value):
     executed: tuple[Instance, ...] = ()
     """The section's instances that executed. They are kept with the outcome, to notice when one runs again."""
 
+    @property
+    def ran_nothing(self) -> bool:
+        """Says whether every task of the section still waits for another marker."""
+        return bool(self.waits_for) and not self.total
+
 
 def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, cleared: Clearing) -> Progress:
     """`cleared` is the release's clearing, joined by `Clearing.then` with those of retries and of `rerun`."""

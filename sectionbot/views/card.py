@@ -28,7 +28,7 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.buttons import offer_buttons
-from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, STATE_NAMES, word_cause
+from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, state_icon, state_name, word_cause
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes, earlier_offer_blocks
@@ -58,7 +58,7 @@ class CardExtras:
 
 def card(status: Status, extras: CardExtras, background: Background) -> Message:
     offer = status.offer
-    summary = escape(f"{STATE_NAMES[offer.shown_state]}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
+    summary = escape(f"{state_name(offer)}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
     buttons, notes = offer_buttons(status), card_notes(offer, background)
     trail = [context(*small_print)] if (small_print := _trail(offer, background)) else []
     if offer.state in SHRUNK:
@@ -100,7 +100,7 @@ def _preview(offer: Offer) -> list[Block]:
 
 def _state(offer: Offer) -> str:
     by = offer.decided_by if offer.shown_state in BY_A_PERSON else None
-    return f"{STATE_ICONS[offer.shown_state]} *{STATE_NAMES[offer.shown_state]}*" + (f" by {who(by)}" if by else "")
+    return f"{state_icon(offer)} *{state_name(offer)}*" + (f" by {who(by)}" if by else "")
 
 
 def _why(offer: Offer, joint: str) -> str:
@@ -117,8 +117,8 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
         return [state_line(offer), *_retry_rows(offer), *_approval_rows(status, extras)]
     took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.shown_state)
     first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
-    if offer.state is State.SUCCEEDED and offer.progress and offer.progress.waits_for and not offer.progress.total:
-        first = f"{STATE_ICONS[State.APPROVED]} *Released*, but this release alone ran nothing."
+    if offer.ran_nothing:
+        first = f"{state_icon(offer)} *Released*, but this release alone ran nothing."
     if offer.has_rerun and offer.state in UNDER_WAY:
         first += "\nThe section has succeeded, and the tasks that it repairs are running again."
     first = "\n".join([first, *_stopping(offer)])

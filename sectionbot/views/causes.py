@@ -3,6 +3,7 @@
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.store.states import Cause, State
+from sectionbot.store.tables import Offer
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
 IS_A_RETRY = "This is a retry. The section has run and failed, and only the tasks listed here would run again."
@@ -86,6 +87,14 @@ STATE_ICONS = {
     State.BYPASSED: ":warning:",
 }
 NOT_RUN = "Airflow skipped the section again, though the run may look green. Check the tasks' logs. " + USE_OFFER_AGAIN
+
+
+def state_name(offer: Offer) -> str:
+    return "Released, ran nothing" if offer.ran_nothing else STATE_NAMES[offer.shown_state]
+
+
+def state_icon(offer: Offer) -> str:
+    return STATE_ICONS[State.APPROVED if offer.ran_nothing else offer.shown_state]
 
 
 def word_cause(cause: Cause, detail: str | None) -> str:

@@ -3,7 +3,7 @@
 from sectionbot.sections.wording import word_line, word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
-from sectionbot.views.causes import STATE_NAMES, word_cause
+from sectionbot.views.causes import state_name, word_cause
 from sectionbot.views.offer import title
 from sectionbot.views.terminal import printable
 
@@ -27,4 +27,4 @@ def offer_text(offer: Offer) -> str:
 def state_text(offer: Offer) -> str:
     why = f" {word_cause(offer.cause, offer.cause_detail)}" if offer.cause else ""
     pending = f" {STILL_PENDING}" if offer.state in (State.APPROVED, State.RELEASING) else ""
-    return printable(f"{STATE_NAMES[offer.shown_state]}.{why}{pending}")
+    return printable(f"{state_name(offer)}.{why}{pending}")

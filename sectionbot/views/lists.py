@@ -23,7 +23,7 @@ from sectionbot.views.blocks import (
     shorten,
 )
 from sectionbot.views.buttons import APPROVE, RUN, has_button, offer_buttons
-from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
+from sectionbot.views.causes import state_icon, state_name
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.people import who
@@ -63,7 +63,7 @@ def offer_rows(page: Page, links: AirflowLinks) -> list[Block]:
 
 def row_text(status: Status, links: AirflowLinks) -> str:
     offer, verdict = status.offer, status.verdict
-    facts = [f"{STATE_ICONS[offer.shown_state]} {STATE_NAMES[offer.shown_state]}"]
+    facts = [f"{state_icon(offer)} {state_name(offer)}"]
     if offer.state is State.WAITING and verdict and verdict.quorum.required > 1:
         facts.append(f"{verdict.quorum.filled} of {verdict.quorum.required}")
     if offer.shown_state is State.RUNNING and offer.progress:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.oncall.slash_command import ask
 from tests.support.fake_airflow import Marker, routes
 from tests.support.world import policy
 
@@ -148,6 +149,9 @@ async def test_a_shared_task_does_not_run_on_a_release_for_another_build(world):
     await world.vote(world.ana, left)
     await world.slack.shows(left, "this release alone ran nothing", "still wait for right")
     assert "Succeeded" not in left
+    await ask(world.cy, "status two_gates", "Released, ran nothing")
+    [outcome] = await world.audit("outcome")
+    assert (outcome.outcome, outcome.note) == ("ran_nothing", "Its tasks still wait for right.")
     run.rerun("build")
     await world.ben.click(right, "Run section")
     await world.ben.sees_dialog("still waits for left")

@@ -95,10 +95,13 @@ async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
     change, topic = _ENDINGS[end.outcome]
     failed = listed([instance.label for instance in end.failed or end.aborted])
     abort = ABORTS[end.abort] if end.abort else ""
+    outcome: str = end.outcome
     note = ". ".join(filter(None, [failed, abort]))
+    if end.ran_nothing and end.outcome is Outcome.SUCCEEDED:
+        outcome, note = "ran_nothing", f"Its tasks still wait for {listed(end.waits_for)}."
     await tx.apply(offer, change)
-    await tx.record(Event.OUTCOME, offer, outcome=end.outcome, note=note or None)
-    log.info("A section ended", offer=offer.id, outcome=end.outcome)
+    await tx.record(Event.OUTCOME, offer, outcome=outcome, note=note or None)
+    log.info("A section ended", offer=offer.id, outcome=outcome)
     if topic:
         starter = next((each.person for each in reversed(offer.attempts) if each.person), None)
         await tx.notify(
