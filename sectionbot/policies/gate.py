@@ -166,9 +166,9 @@ def one_is_enough(facts: Facts) -> bool:
 
 
 def is_overtaken(facts: Facts, decided_at: datetime) -> bool:
-    """Whether a newer run of the same section and subject was released after a person decided."""
+    """Whether a newer run of the same section and subject was released after a person decided, or at that instant."""
     newer = None if facts.in_bulk else newer_release(facts.offer, facts.peers)
-    return newer is not None and newer.released_at is not None and newer.released_at > decided_at
+    return newer is not None and newer.released_at is not None and newer.released_at >= decided_at
 
 
 def _closure(facts: Facts) -> Closure | None:

@@ -17,12 +17,12 @@ from sectionbot.errors import SectionbotError
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.queries.slack_names import bound_ids
 from sectionbot.store.states import Cause, State
-from sectionbot.store.tables import Card, Intent, Notice
+from sectionbot.store.tables import Card, Cursor, Intent, Notice
 from tests.simulation import people
 from tests.simulation.chaos import Chaos, Killed
 from tests.simulation.process import Process
 from tests.simulation.wires import NOWHERE, AirflowWire, SlackWire
-from tests.simulation.witness import RERUN, SECTION, Witness, is_unlocked, manifest_id
+from tests.simulation.witness import RERUN, SECTION, Witness, cards_in, is_unlocked, manifest_id
 from tests.support.fake_airflow import FakeAirflow, Marker
 
 TURNS = 8
@@ -132,7 +132,7 @@ class Schedule:
         if any(each.state in (State.APPROVED, State.RELEASING, State.RUNNING) for each in offers):
             return False
         # The slow rounds must have come by a deleted card, a deleted run and a release record that landed late.
-        shown = {message.blocks[0]["block_id"].partition(":")[0] for message in self.channel.messages}
+        shown = dict(cards_in(self.channel))
         for offer in offers:
             if self.witness.must_be_locked(offer) and is_unlocked(self.dag.runs.get(offer.run_id), offer):
                 return False
@@ -145,6 +145,11 @@ class Schedule:
     async def offers(self):
         async with self.database.read() as session:
             return await offers_where(session)
+
+    async def has_watched(self):
+        """A bot's very first start looks back only an hour."""
+        async with self.database.read() as session:
+            return await session.get(Cursor, "sim") is not None
 
     async def restart(self):
         self.chaos.dead = False
@@ -231,7 +236,7 @@ class Schedule:
             self.slack.rename(self.channel, "former-deploys")
             self.slack.add_group("approvers", self.people[3])
             self.slack.add_channel("deploys")
-        elif event == "days":
+        elif event == "days" and await self.has_watched():
             witness.disturb_all()
             self.pass_time(random.choice((1, 5, 40)) * DAY, 8)
         elif event in ("freeze", "unfreeze"):
@@ -246,9 +251,10 @@ class Schedule:
             cleared = ["build"] if event == "build" else ["gate", *random.choice(((), SECTION))]
             run.delete() if event == "delete run" else run.rerun(*cleared)
             witness.sees_executions(run)
-        elif event == "delete card" and self.channel.messages:
-            self.slack.delete(card := random.choice(self.channel.messages))
-            witness.facts[card.blocks[0]["block_id"].partition(":")[0]].disturbed = True
+        elif event == "delete card" and (cards := cards_in(self.channel)):
+            offer_id, card = random.choice(cards)
+            self.slack.delete(card)
+            witness.facts[offer_id].disturbed = True
         elif event == "backup" and self._backup is None:
             self._backup = self.database.snapshot(), deepcopy(witness.decisions)
         elif event == "backup":

@@ -45,6 +45,11 @@ def manifest_id(run):
     return run and (run.xcom(MANIFEST_KEY) or {}).get("id")
 
 
+def cards_in(channel):
+    """A deleted card with replies stays in the channel as a message without blocks."""
+    return [(each.blocks[0]["block_id"].partition(":")[0], each) for each in channel.messages if not each.is_tombstone]
+
+
 def is_unlocked(run, offer):
     """A record that lands after the marker has executed again names an old manifest, and unlocks nothing."""
     return run and (run.xcom(RELEASE_KEY) or {}).get("manifest_id") == offer.manifest_id == manifest_id(run)
@@ -163,8 +168,8 @@ class Witness:
         ]
         events = Counter((each.event, each.offer_id, each.person and each.person.id) for each in entries)
         cards = defaultdict(list)
-        for message in channel.messages:
-            cards[message.blocks[0]["block_id"].partition(":")[0]].append(message)
+        for offer_id, message in cards_in(channel):
+            cards[offer_id].append(message)
         known = {offer.manifest_id for offer in offers}
         assert all(manifest_id(run) in known for run in self.dag.runs.values()), "An offer was missed."
         for offer in offers:
