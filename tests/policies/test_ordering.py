@@ -3,10 +3,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sectionbot.policies.gate import Facts, Step, Vote, judge
 from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, precedents
+from sectionbot.policies.policy import Target
 from sectionbot.policies.refusals import AnotherRunning, Superseded
 from sectionbot.views.policy_wording import word_precedents
-from tests.policies.builders import policy
+from tests.policies.builders import person, policy
 
 
 def day(number):
@@ -65,3 +67,10 @@ def test_a_voter_is_warned_of_a_repeat_or_a_rollback_only(subject, day_released,
     peers = [offer(7, subject=subject), offer(day_released, subject=other_subject, released_at=day(day_released))]
     heard = word_precedents(precedents(offer(5, subject=subject), peers))
     assert [warning in line for line in heard] == [True] if warning else heard == []
+
+
+@pytest.mark.parametrize(("voted", "step"), [(6, Step.MORE_VOTES), (7, Step.MORE_VOTES), (8, Step.START)])
+def test_only_a_vote_from_after_a_newer_release_counts(voted, step):
+    votes, newer = [Vote(person("ana", "@rm"), day(voted))], [offer(6, released_at=day(7))]
+    facts = Facts(policy(), Target("prod", "deploy", "gate"), offer(5), day(5), day(9), votes, peers=newer)
+    assert judge(facts).step is step
