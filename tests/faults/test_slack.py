@@ -1,5 +1,7 @@
 """Slack refuses, loses answers, or forgets a card."""
 
+import asyncio
+
 import pytest
 from sqlalchemy import select
 
@@ -133,6 +135,9 @@ async def test_a_reply_whose_card_was_deleted_comes_once_though_its_first_try_wa
     world.slack.delete(card)
     run.rerun("deploy")
     await world.card("ran again")
+    # A notice whose post is in doubt stays due until its pause is over, which `settle` does not wait for.
+    async with asyncio.timeout(30):
+        while await world.rows(select(Notice.id).where(Notice.due_at.is_not(None))):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
     await world.settle()
     assert len(world.channel.messages) == 1
-    assert await world.rows(select(Notice.id).where(Notice.due_at.is_not(None))) == []

@@ -194,7 +194,7 @@ async def test_a_submission_delivered_twice_releases_once(world, dag):
     ("change", "told"),
     [
         (lambda run: run.rerun("build"), "build ran again"),
-        (lambda run: run.rerun("gate"), "marker ran again"),
+        (lambda run: run.rerun("gate"), "step that made this offer ran again"),
         (lambda run: run.mark("gate", "failed"), "no longer successful"),
         (lambda run: run.delete(), "run was deleted"),
     ],
@@ -337,5 +337,6 @@ async def test_releasing_a_wide_group_one_by_one_fetches_each_record_a_few_times
         await world.vote(world.ana, card)
         await world.slack.shows(card, "Succeeded")
     assert run.executed == ["build", "ship[2]", "ship[0]"]
-    assert len(world.airflow.received("GET .*/sectionbot_manifest")) == 4
+    # Each of the four is read once, and each of the two releases reads its own afresh.
+    assert len(world.airflow.received("GET .*/sectionbot_manifest$")) == 4 + 2
     assert len(world.airflow.received("GET .*/sectionbot_release")) <= 6

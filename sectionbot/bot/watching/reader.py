@@ -79,10 +79,6 @@ class Reader:
             await self._unaddressable.report(run)
             return True
         known = await known_offers(self._context, key)
-        if known.all_releasing:
-            # A job has every live offer of the run in hand, and reading the run meanwhile would only slow it down.
-            watched.snapshot = None
-            return False
         reading: Reading | None
         try:
             instances = await self._client.task_instances(key.dag_id, key.run_id)

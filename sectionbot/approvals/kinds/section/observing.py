@@ -46,7 +46,6 @@ class Known:
     """The manifest ids of the offers that no longer wait for their first release."""
     releasing: bool
     """A job is writing to Airflow for one of the offers, so a reading leaves that offer alone."""
-    all_releasing: bool
 
 
 async def known_offers(context: Context, key: RunKey) -> Known:
@@ -54,13 +53,11 @@ async def known_offers(context: Context, key: RunKey) -> Known:
     query = select(Offer.id, Offer.manifest_id, Offer.revision, Offer.state, Offer.released_at, voted.label("voted"))
     async with context.database.query() as session:
         rows = (await session.execute(query.where(_SECTIONS, *key.offers))).all()
-    live = {row.state for row in rows if row.state in (*LIVE, *BUSY)}
     return Known(
         {row.id: row.revision for row in rows},
         {row.manifest_id for row in rows if row.voted},
         {row.manifest_id for row in rows if row.released_at or row.state not in OPEN},
-        State.RELEASING in live,
-        live == {State.RELEASING},
+        any(row.state is State.RELEASING for row in rows),
     )
 
 
