@@ -36,6 +36,7 @@ async def world(tmp_path, airflow):
         slack.add_group("finance-leads", world.ben)
         slack.add_group("controllers-de", world.cy)
         slack.add_group("data-on-call", world.mo)
+        slack.add_person("Sam")  # The author of the change, whom the policy must know to bar.
         world.analyst = slack.add_person("Analyst")
         slack.add_group("analysts", world.analyst)
         await world.start(policies, poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60, timers=0.5)
