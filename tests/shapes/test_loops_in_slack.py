@@ -43,7 +43,7 @@ def roll_out():
 
 
 with DAG("looping"):
-    gate = OnDemandSectionOperator(task_id="gate", label="Roll out")
+    gate = OnDemandSectionOperator(task_id="gate", label="Roll out", subject="{{ run_id }}")
     [EmptyOperator(task_id=f"empty{number}") for number in range(110)] >> gate
     train.loop(max_iterations=3) >> gate >> roll_out.loop(max_iterations=3)
 """
