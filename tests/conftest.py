@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -15,6 +16,12 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """One Airflow at a time: tests that start their own go before the shared one is up."""
     items.sort(key=lambda item: (not item.get_closest_marker("own_airflow"), bool(item.get_closest_marker("airflow"))))
+
+
+def pytest_runtest_setup():
+    """A collection over all that earlier tests left behind can outlast the 3 seconds that Slack gives a click."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
