@@ -67,10 +67,10 @@ class Records:
     async def _reread(self, client: AirflowClient, marker: TaskInstance) -> Manifest | str:
         """A clean-up of Airflow's database can delete the records, and the guard needs the manifest's id."""
         self._manifests.pop(marker.id, None)
-        manifest: Manifest | str
-        manifest, stored_id = await asyncio.gather(
+        read: tuple[Manifest | str, object] = await asyncio.gather(
             self._manifest(client, marker), read_record(client, address_of(marker), MANIFEST_ID_KEY)
         )
+        manifest, stored_id = read
         if isinstance(manifest, Manifest) and manifest.id != stored_id:
             self._manifests.pop(marker.id, None)
             return "The marker has lost the record of its manifest's id: some of its XComs were deleted."
