@@ -175,6 +175,19 @@ async def test_a_stop_that_waits_for_an_unanswered_clear_does_not_hold_back_anot
     assert run.executed == ["build", "b"]
 
 
+async def test_a_section_that_ended_behind_an_unanswered_clear_is_not_called_stopped(world, dag):
+    run, card = await offered(world, dag)
+    world.airflow.fail("lost", on=CLEAR, times=1)
+    world.airflow.fail(lambda: world.airflow.fail(500, on="GET .*/taskInstances$"), on=DROP_SKIP_RECORD, times=1)
+    await world.vote(world.ana, card)
+    await world.slack.until(lambda: run.states["smoke"] == "success")
+    await world.act(world.cy, card, "Stop")
+    await world.slack.shows(card, "Stopping")
+    world.airflow.heal()
+    await world.slack.shows(card, "Succeeded")
+    assert [entry.outcome for entry in await world.audit("outcome")] == ["succeeded"]
+
+
 async def test_a_refused_clear_locks_the_section_again_though_other_reads_fail(world, dag):
     run, card = await offered(world, dag)
     refused = world.airflow.fail(422, on=CLEAR)

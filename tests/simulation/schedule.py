@@ -16,7 +16,7 @@ from sectionbot.demo.slack import SlackStandIn
 from sectionbot.errors import SectionbotError
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.queries.slack_names import bound_ids
-from sectionbot.store.states import Cause, State
+from sectionbot.store.states import BUSY, Cause, State
 from sectionbot.store.tables import Card, Cursor, Intent, Notice
 from tests.simulation import people
 from tests.simulation.chaos import Chaos, Killed
@@ -129,7 +129,7 @@ class Schedule:
 
     async def is_at_rest(self):
         offers = await self.offers()
-        if any(each.state in (State.APPROVED, State.RELEASING, State.RUNNING) for each in offers):
+        if any(each.state in (State.APPROVED, *BUSY) for each in offers):
             return False
         # The slow rounds must have come by a deleted card, a deleted run and a release record that landed late.
         shown = dict(cards_in(self.channel))

@@ -26,12 +26,12 @@ async def stop(work: Work) -> None:
     may_land = {each.id for each in unanswered if await replace(work, intent=each).clear_may_still_land()}
     snapshot = await snapshot_for(work)
     async with work.step() as tx:
+        await _record_landed_clears(work, tx, snapshot, may_land)
         if await _has_ended(tx, work.offer, snapshot):
             await give_up(work, tx, Cause.ALREADY_ENDED)
             await tx.apply(work.offer, Change.STOP_TOO_LATE)
             work.offer.stop_by = None
             return await follow(tx, work.offer, snapshot)
-        await _record_landed_clears(work, tx, snapshot, may_land)
     await work.confirm_claim()
     offer = work.offer
     if manifest := snapshot.manifest(offer.address, offer.manifest_id):
