@@ -178,4 +178,5 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
         assert (await verify(database)).faults == []
         report = "".join([part async for part in render_report(database, Filters())])
     assert "does not record what was overridden" in report
-    assert report.count("Retry requested</b>") == 2
+    # The old releases have no hash of their source, so both retries needed the whole policy.
+    assert [report.count(f"Retry {how}</b>") for how in ("requested", "under the whole policy")] == [1, 2]
