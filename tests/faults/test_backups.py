@@ -70,9 +70,10 @@ async def test_an_old_backup_runs_nothing_again_and_doubles_no_card(world, dag, 
     world.airflow.heal()
     unknown, still_locked = dag.run(), dag.run()
     cards = [waiting_card, approved_card, await world.card(unknown.run_id)]
+    # A vote for an older run is refused if a newer run is released while its dialog is open.
+    await world.slack.shows(approved_card, "Succeeded")
     for card in cards[::2]:
         await world.vote(world.ben, card)
-    for card in cards:
         await world.slack.shows(card, "Succeeded")
     locked_card = await world.card(still_locked.run_id)
     await world.stop()
