@@ -8,6 +8,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.directory import Directory
 from sectionbot.approvals.run_reader import RunReader
+from sectionbot.keys import SigningKey
 from sectionbot.policies.gate import Facts, Verdict
 from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
@@ -47,6 +48,7 @@ class Context:
     airflows: Mapping[str, AirflowClient]
     config: Callable[[], LiveConfig]
     words: Wording
+    signing_key: Callable[[], SigningKey | None]
     runs: RunReader = field(default_factory=RunReader)
 
     def policy_of(self, offer: Offer) -> Policy | None:

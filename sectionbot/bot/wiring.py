@@ -11,6 +11,7 @@ import aiohttp
 from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.context import Context, Wording
 from sectionbot.approvals.directory import Directory, SlackError
+from sectionbot.bot.config.environment import read_signing_key
 from sectionbot.bot.config.settings import Settings, SlackSettings
 from sectionbot.bot.monitoring.metrics import count_airflow_request
 from sectionbot.bot.pace import Pace
@@ -47,6 +48,7 @@ class Parts:
 @asynccontextmanager
 async def open_context(settings: Callable[[], Settings], directory: Directory) -> AsyncIterator[Context]:
     """Nothing is connected to until it is first used."""
+    key = read_signing_key()
     async with AsyncExitStack() as stack:
         database = Database(settings().database)
         stack.push_async_callback(database.aclose)
@@ -56,7 +58,7 @@ async def open_context(settings: Callable[[], Settings], directory: Directory) -
         }
         for client in airflows.values():
             stack.push_async_callback(client.aclose)
-        yield Context(database, directory, airflows, settings, WORDING)
+        yield Context(database, directory, airflows, settings, WORDING, lambda: key)
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from sectionbot.cli import audit, database, demo, doctor, init, manifest, offers, policy, release, serve
+from sectionbot.cli import audit, database, demo, doctor, init, keygen, manifest, offers, policy, release, serve
 from sectionbot.errors import SectionbotError
 
 
@@ -39,6 +39,7 @@ def main(
 
 
 app.command()(init.init)
+app.command()(keygen.keygen)
 app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command("list")(offers.list_offers)

@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack, suppress
 
 from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.context import Context
+from sectionbot.bot.config.environment import read_signing_key
 from sectionbot.bot.leader import Leader
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
@@ -28,7 +29,7 @@ class Process:
         """`config.current` holds the settings, which a schedule may replace."""
         airflows = {name: connect(table) for name, table in config.current.airflow.items()}
         workspace = Workspace(slack, names=Names(database))
-        self.context = Context(database, workspace, airflows, lambda: config.current, WORDING)
+        self.context = Context(database, workspace, airflows, lambda: config.current, WORDING, read_signing_key)
         parts = Parts(
             self.context, slack, workspace, AirflowLinks({name: each.links for name, each in airflows.items()})
         )

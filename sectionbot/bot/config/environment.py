@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from sectionbot.airflow_client.settings import AirflowSettings
 from sectionbot.bot.config.errors import ConfigError, Mistake, as_variable, read_text
+from sectionbot.keys import SIGNING_KEY_VARIABLE, BadKey, SigningKey
 
 
 class _Variables(BaseSettings):
@@ -49,6 +50,18 @@ def airflow_variable(name: str, key: str) -> str:
 def airflow_environment(name: str) -> dict[str, str]:
     """Returns the keys of `[airflow.NAME]` that the environment sets."""
     return _AirflowOverrides(_env_prefix=airflow_variable(name, "")).given()
+
+
+class _Signing(_Variables, env_prefix="SECTIONBOT_"):
+    signing_key: str = Field(default="", repr=False)
+
+
+def read_signing_key() -> SigningKey | None:
+    text = _Signing().signing_key
+    try:
+        return SigningKey.parse(text) if text else None
+    except BadKey as error:
+        raise ConfigError("the environment", Mistake(SIGNING_KEY_VARIABLE, str(error))) from None
 
 
 class SlackSettings(_Variables, env_prefix="SLACK_"):
