@@ -8,6 +8,7 @@ has() {
 missing_programs() {
     has chromium || has chromium-browser || has google-chrome || echo chromium
     has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo postgresql
+    has pgbouncer || ls /usr/sbin/pgbouncer >/dev/null 2>&1 || echo pgbouncer
     has redis-server || echo redis-server
     has git || echo git
 }

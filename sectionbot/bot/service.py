@@ -60,7 +60,7 @@ class Bot:
             stack.push_async_callback(_give_up, claim)
             if database.is_sqlite and not await claim.take():
                 raise CannotStart(
-                    f"Another sectionbot is using {database.url.database}. "
+                    f"Another sectionbot is using {database.name}. "
                     "SQLite serves one process: stop the other, or use PostgreSQL to run several."
                 )
             await database.migrate()
@@ -82,8 +82,7 @@ class Bot:
             await stack.enter_async_context(requests)
             await self._listen(stack, parts, requests)
             await stack.enter_async_context(LoopRunner(loops, self.health, self._pace.retry))
-            if not database.is_sqlite:
-                stack.callback(asyncio.create_task(self._hear_other_replicas(parts)).cancel)
+            stack.callback(asyncio.create_task(self._hear_other_replicas(parts)).cancel)
             log.info(
                 "sectionbot has started",
                 airflows=list(parts.context.airflows),
@@ -118,7 +117,7 @@ class Bot:
         """This only saves time, because the loops would find the same work at their next step."""
         while True:
             try:
-                await parts.context.database.hear_other_replicas()
+                return await parts.context.database.hear_other_replicas()
             except Exception as error:
                 report(self.health, DATABASE, error)
             await asyncio.sleep(self._pace.retry)

@@ -23,7 +23,7 @@ class Schema(Enum):
 
 async def schema_of(database: Database) -> Schema:
     # Connecting would create the file.
-    if database.is_sqlite and not file_of(database).exists():
+    if database.is_sqlite and not database.file.exists():
         return Schema.MISSING
     async with database.read() as session:
         connection = await session.connection()
@@ -43,20 +43,10 @@ async def existing_database(config: Path, *, any_version: bool = False) -> Async
         match await schema_of(database):
             case Schema.MISSING:
                 raise SectionbotError(
-                    f"There is no database at {place_of(database)}. Is {config} the bot's config, and has it started?"
+                    f"There is no database at {database.name}. Is {config} the bot's config, and has it started?"
                 )
             case Schema.OLDER if not any_version:
                 raise SectionbotError("The database is from an older sectionbot. `sectionbot serve` upgrades it.")
             case Schema.NEWER if not any_version:
                 raise SectionbotError("The database was written by a newer sectionbot; upgrade this one.")
         yield database
-
-
-def file_of(database: Database) -> Path:
-    return Path(database.url.database or "")
-
-
-def place_of(database: Database) -> str:
-    """Returns the address without its login and query, because either can hold a password."""
-    url = database.url
-    return str(file_of(database)) if database.is_sqlite else f"postgresql://{url.host or ''}/{url.database or ''}"

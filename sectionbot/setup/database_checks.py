@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure, passed
-from sectionbot.setup.database import Schema, file_of, place_of, schema_of
+from sectionbot.setup.database import Schema, schema_of
 from sectionbot.store.database import Database
 
 
@@ -21,7 +21,7 @@ async def check_database(url: str) -> Check:
 
 
 async def _check(database: Database) -> Check:
-    place, file = place_of(database), file_of(database)
+    place, file = database.name, database.file
     # SQLite keeps its journal and the bot its lock beside the file.
     if database.is_sqlite and not (_is_writable(file.parent) and (_is_writable(file) or not file.exists())):
         return failure(f"{place} cannot be written.", "Create its folder, and let the bot's user write to both.")

@@ -14,10 +14,9 @@ class BackupFailed(SectionbotError):
 
 
 def back_up(url: str, file: Path) -> None:
-    parsed = make_url(url)
-    if parsed.get_backend_name() != "sqlite":
+    if not url.startswith("sqlite"):
         raise BackupFailed("This command copies SQLite only. Back PostgreSQL up with pg_dump.")
-    source = Path(str(parsed.database)).absolute()
+    source = Path(str(make_url(url).database)).absolute()
     try:
         with closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True)) as connection:
             connection.execute("VACUUM INTO ?", (str(file),))

@@ -32,7 +32,7 @@ class Claim(Protocol):
 
 def claim_on(database: Database, lease_seconds: float = LEASE_SECONDS) -> Claim:
     if database.is_sqlite:
-        return FileClaim(Path(f"{Path(str(database.url.database)).resolve()}.lock"))
+        return FileClaim(Path(f"{database.file.resolve()}.lock"))
     return LeaseClaim(database, lease_seconds)
 
 

@@ -2,23 +2,24 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import event, func, make_url, select, text
+from sqlalchemy import event, extract, func, make_url, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
 from sectionbot.errors import SectionbotError
 
-DRIVERS = {"sqlite": "sqlite+aiosqlite", "postgresql": "postgresql+asyncpg", "postgres": "postgresql+asyncpg"}
+if TYPE_CHECKING:
+    from sectionbot.store.postgresql import Server
+
 WRITE_LOCK = 0x5EC7_0001
 LOCK_WAIT_SECONDS = 10
-STATEMENT_SECONDS = 30
 STALLED_WRITER = "5s"
 COMMITS_CHANNEL = "sectionbot"
 # PostgreSQL's own idle timeout does not run while a client is between preparing a statement and executing it.
@@ -35,41 +36,38 @@ class DatabaseUnavailable(SectionbotError):
 
 class Database:
     def __init__(self, url: str) -> None:
-        parsed = make_url(url)
-        if parsed.get_backend_name() not in DRIVERS:
-            raise DatabaseUnavailable("`database` must start with sqlite:/// or postgresql://.")
-        self.url = parsed.set(drivername=DRIVERS[parsed.get_backend_name()])
-        self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        if "sslmode" in self.url.query:
-            # Hosts hand out libpq's spelling; asyncpg calls the same setting `ssl`.
-            ssl = {"ssl": self.url.query["sslmode"]}
-            self.url = self.url.difference_update_query(["sslmode"]).update_query_dict(ssl)
-        options: dict[str, Any] = {"timeout": LOCK_WAIT_SECONDS}
         self._faults: tuple[type[Exception], ...] = (DBAPIError, PoolTimeout, OSError)
+        self._server: Server | None = None
+        self.is_sqlite = url.startswith("sqlite")
         if self.is_sqlite:
-            self.engine = create_async_engine(self.url, connect_args=options, hide_parameters=True)
+            parsed = make_url(url).set(drivername="sqlite+aiosqlite")
+            self.name = parsed.database or ""
+            """The file or the address, without any password."""
+            self.engine = create_async_engine(parsed, connect_args={"timeout": LOCK_WAIT_SECONDS}, hide_parameters=True)
             event.listen(self.engine.sync_engine, "connect", _prepare_sqlite)
         else:
             try:
-                asyncpg = import_module("asyncpg")
-            except ModuleNotFoundError as error:
+                import psycopg
+
+                from sectionbot.store import postgresql
+            except ImportError as error:
                 raise DatabaseUnavailable("PostgreSQL needs the `postgres` extra of sectionbot.") from error
-            # SQLAlchemy lets the driver's own errors through while it connects.
-            self._faults += (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-            options["command_timeout"] = STATEMENT_SECONDS
-            options["server_settings"] = {"lock_timeout": f"{LOCK_WAIT_SECONDS}s", "application_name": "sectionbot"}
-            # At a stricter level a transaction would read what was there before it got the write lock.
-            self.engine = create_async_engine(
-                self.url,
-                connect_args=options,
-                hide_parameters=True,
-                pool_pre_ping=True,
-                isolation_level="READ COMMITTED",
-            )
+            self._faults += (psycopg.Error,)
+            self._server = postgresql.Server(url)
+            self.name, self.engine = self._server.name, self._server.engine
         self._sessions = async_sessionmaker(self.engine, expire_on_commit=False)
         self._writer = asyncio.Lock()
-        self._name = uuid.uuid4().hex
+        self._sender = uuid.uuid4().hex
         self.on_commit: list[Callable[[], None]] = []
+
+    @property
+    def file(self) -> Path:
+        """SQLite only."""
+        return Path(self.name)
+
+    def log_in_with(self, url: str) -> bool:
+        """Takes a changed user, password or certificate from the URL. Returns False if it names another database."""
+        return self._server is not None and not url.startswith("sqlite") and self._server.log_in_with(url)
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncSession]:
@@ -91,12 +89,18 @@ class Database:
     @asynccontextmanager
     async def query(self) -> AsyncIterator[AsyncSession]:
         """Opens a session for one statement, which needs no snapshot. The loops ask many of those each second."""
-        try:
+        with self._naming_faults():
             async with self._sessions() as session:
                 yield session
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
         except self._faults as error:
             cause = getattr(error, "orig", error)
-            raise DatabaseUnavailable(f"The database did not answer: {str(cause) or type(cause).__name__}") from error
+            said = " ".join(str(cause).split()) or type(cause).__name__
+            raise DatabaseUnavailable(f"The database did not answer: {said}") from error
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncSession]:
@@ -107,10 +111,11 @@ class Database:
             else:
                 await session.execute(
                     select(
+                        func.set_config("lock_timeout", f"{LOCK_WAIT_SECONDS}s", True),
                         # A paused replica must not hold the lock against the others.
                         func.set_config("idle_in_transaction_session_timeout", STALLED_WRITER, True),
                         func.pg_advisory_xact_lock(WRITE_LOCK),
-                        func.pg_notify(COMMITS_CHANNEL, self._name),
+                        func.pg_notify(COMMITS_CHANNEL, self._sender),
                     )
                 )
             yield session
@@ -124,28 +129,24 @@ class Database:
         """Reads a clock that all replicas share."""
         if self.is_sqlite:
             return datetime.now(UTC)
-        moment: datetime = (await session.execute(select(func.clock_timestamp()))).scalar_one()
-        return moment
+        seconds = (await session.execute(select(extract("epoch", func.clock_timestamp())))).scalar_one()
+        return datetime.fromtimestamp(float(seconds), UTC)
 
     async def evict_stalled_writer(self, session: AsyncSession) -> None:
         """Ends the session of a replica that was paused or cut off while it held the write lock. PostgreSQL only."""
         await session.execute(_EVICT_STALLED_WRITER, {"stalled": STALLED_WRITER})
 
     async def hear_other_replicas(self) -> None:
-        """Calls `on_commit` for the commits of other processes too, until the connection is lost. PostgreSQL only."""
-        async with self.autocommit() as session:
-            connection = await session.connection()
-            driver: Any = (await connection.get_raw_connection()).driver_connection
-            lost = asyncio.Event()
-            driver.add_termination_listener(lambda _: lost.set())
-            try:
-                await driver.add_listener(COMMITS_CHANNEL, self._hear)
-                await lost.wait()
-            finally:
-                await connection.invalidate()
+        """Calls `on_commit` for the commits of other processes too, and raises when the connection is lost.
 
-    def _hear(self, _connection: object, _pid: int, _channel: str, sender: str) -> None:
-        if sender != self._name:
+        It returns at once on SQLite and behind a pooler, where there is nothing to hear.
+        """
+        if self._server:
+            with self._naming_faults():
+                await self._server.listen(COMMITS_CHANNEL, self._hear)
+
+    def _hear(self, sender: str) -> None:
+        if sender != self._sender:
             self._committed()
 
     def _committed(self) -> None:

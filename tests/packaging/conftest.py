@@ -23,7 +23,7 @@ def airflow_with_wheel(wheel, tmp_path_factory):
         environment = Environment(tmp_path_factory.mktemp("airflow") / "venv")
         environment.install(f"apache-airflow=={version}", "psycopg2-binary", "asyncpg", before=AIRFLOWS[version])
         before = environment.packages
-        environment.install(wheel)
+        environment.install(f"{wheel}[postgres]")
         return environment, before
 
     return build

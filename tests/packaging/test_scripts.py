@@ -19,7 +19,8 @@ def install(tmp_path):
         (tmp_path / name).symlink_to(shutil.which(name))
 
     def run(**programs):
-        for name, body in ({"id": "echo 1000", "sudo": 'echo sudo >&2; "$@"', "initdb": ""} | programs).items():
+        present = {"id": "echo 1000", "sudo": 'echo sudo >&2; "$@"', "initdb": "", "pgbouncer": ""}
+        for name, body in (present | programs).items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
             (tmp_path / name).chmod(0o755)
         command = ["/bin/sh", "-euc", ". scripts/programs.sh; install_missing_programs"]

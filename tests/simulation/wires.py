@@ -50,12 +50,12 @@ class FaultyDatabase(Database):
             raise DatabaseUnavailable(fault)
 
     def snapshot(self):
-        with closing(sqlite3.connect(self.url.database)) as live:
+        with closing(sqlite3.connect(self.file)) as live:
             live.backup(copy := sqlite3.connect(":memory:"))
         return copy
 
     def restore(self, snapshot):
-        with closing(sqlite3.connect(self.url.database)) as live:
+        with closing(sqlite3.connect(self.file)) as live:
             live.execute("PRAGMA synchronous=OFF")
             snapshot.backup(live)
 

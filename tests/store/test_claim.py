@@ -78,10 +78,14 @@ async def test_a_replica_that_is_paused_with_the_write_lock_loses_it(database, c
     with pytest.raises(DatabaseUnavailable):
         async with database.transaction() as session:
             if half_sent:
-                await (await (await session.connection()).get_raw_connection()).driver_connection.prepare("SELECT 2")
+                libpq = (await (await session.connection()).get_raw_connection()).driver_connection.pgconn
+                libpq.enter_pipeline_mode()
+                libpq.send_prepare(b"", b"SELECT 2")
+                libpq.flush()
             writing = asyncio.create_task(write())
             while not writing.done():
                 await claim_on(other).take()
                 await asyncio.sleep(0.05)
+            await writing
             await session.execute(text("SELECT 1"))
-    await writing
+    assert writing.done() and not writing.exception()

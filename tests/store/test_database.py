@@ -115,7 +115,7 @@ async def test_times_come_back_in_utc_and_nul_is_replaced(database):
 async def test_a_database_that_cannot_be_reached_says_why_without_its_password(connect, postgres, tmp_path):
     causes = {
         f"sqlite:///{tmp_path}/missing/sectionbot.db": "unable to open",
-        f"postgresql://postgres:hunter2@127.0.0.1:{free_port()}/any": "Connect call failed",
+        f"postgresql://postgres:hunter2@127.0.0.1:{free_port()}/any": "Connection refused",
         f"postgresql://postgres:hunter2@127.0.0.1:{postgres.port}/missing?sslmode=disable": "does not exist",
         f"postgresql://nobody:hunter2@127.0.0.1:{postgres.port}/postgres": "does not exist",
     }
@@ -137,4 +137,5 @@ async def test_a_commit_wakes_the_other_replicas(connect, postgres):
         async with writer.read() as session:
             others = "datname = current_database() AND pid <> pg_backend_pid()"
             await session.execute(text(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"))
-        await listening
+        with pytest.raises(DatabaseUnavailable):
+            await listening

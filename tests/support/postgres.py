@@ -28,7 +28,10 @@ class Postgres:
         if self.user:
             shutil.chown(self.folder, self.user)
         self.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+        rules = self.folder / "data/pg_hba.conf"
+        rules.write_text(f"host all +with_password 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         self.start()
+        self.sql("CREATE ROLE with_password")
         return self
 
     def __exit__(self, *_):
@@ -46,6 +49,10 @@ class Postgres:
         name = f"db_{uuid.uuid4().hex}"
         self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def sql(self, *statements):
+        url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self.run("psql", url, "-v", "ON_ERROR_STOP=1", *(f"--command={each}" for each in statements))
 
     def run(self, program, *arguments):
         command = [self.programs / program, *arguments]

@@ -1,0 +1,81 @@
+"""Connections to PostgreSQL. They keep nothing in the server's session, so a pooler may share it between clients."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from psycopg import AsyncConnection, OperationalError
+from sqlalchemy import event
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from sectionbot.store.postgresql_url import lead_to_same_tables, name_of, parameters_of
+
+STATEMENT_SECONDS = 30
+DEFAULTS = {"connect_timeout": "10", "fallback_application_name": "sectionbot", "client_encoding": "utf8"}
+
+
+class _Connection(AsyncConnection[Any]):
+    parameters: dict[str, str]
+
+    async def wait(self, *args: Any, **kwargs: Any) -> Any:
+        """libpq would wait for ever for a server that is paused, and for a pooler that has lost its server."""
+        timer = asyncio.get_running_loop().call_later(STATEMENT_SECONDS, self._hang_up)
+        try:
+            return await super().wait(*args, **kwargs)
+        finally:
+            timer.cancel()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError, OperationalError), socket.socket(fileno=os.dup(self.fileno())) as line:
+            line.shutdown(socket.SHUT_RDWR)
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        self._parameters = parameters_of(url)
+        self.name = name_of(self._parameters)
+        # At a stricter level a transaction would read what was there before it got the write lock.
+        self.engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=self._connect,
+            hide_parameters=True,
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",
+        )
+        event.listen(self.engine.sync_engine, "checkout", self._refuse_old_login)
+
+    def log_in_with(self, url: str) -> bool:
+        """Returns False, and changes nothing, if the URL names another database."""
+        parameters = parameters_of(url)
+        if same := lead_to_same_tables(parameters, self._parameters):
+            self._parameters = parameters
+        return same
+
+    async def listen(self, channel: str, hear: Callable[[str], None]) -> None:
+        """Hands on the text of each notification, and raises when the connection is lost."""
+        async with await self._connect(autocommit=True) as connection:
+            pid = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
+            if pid != (connection.info.backend_pid,):
+                # A pooler makes up a process id. It would hand the listening session to other clients.
+                return
+            while True:
+                # Saying this again shows whether a quiet connection is still alive.
+                await connection.execute(f"LISTEN {channel}")
+                async for notification in connection.notifies(timeout=STATEMENT_SECONDS / 2):
+                    hear(notification.payload)
+
+    async def _connect(self, *, autocommit: bool = False) -> _Connection:
+        parameters = self._parameters
+        settings: dict[str, Any] = DEFAULTS | parameters
+        connection = await _Connection.connect(autocommit=autocommit, prepare_threshold=None, **settings)
+        connection.parameters = parameters
+        return connection
+
+    def _refuse_old_login(self, connection: Any, *_: object) -> None:
+        """The pool then connects anew. A user that has been replaced may lose its rights while it is connected."""
+        if connection.driver_connection.parameters != self._parameters:
+            raise DisconnectionError("The login has changed.")
