@@ -28,7 +28,7 @@ async def close(
         await drop_retry(tx, offer, cause or Cause.EXPIRED, detail)
         return
     await _end(tx, offer, change, cause, detail)
-    await tx.record(_EVENTS[change], offer, note=tx.context.words.cause(cause, detail) if cause else None)
+    await tx.record(_EVENTS[change], offer, note=tx.context.words.cause(cause, detail, offer.kind) if cause else None)
 
 
 async def reject(tx: Transaction, offer: Offer, person: Person, reason: str | None) -> None:
@@ -92,11 +92,11 @@ async def record_voided(
     tx: Transaction, offer: Offer, votes: Sequence[Vote], cause: Cause, detail: str | None = None
 ) -> None:
     voters = tuple(tx.actor(offer, vote.person) for vote in votes)
-    await tx.record(Event.VOTES_VOIDED, offer, approvers=voters, note=tx.context.words.cause(cause, detail))
+    await tx.record(Event.VOTES_VOIDED, offer, approvers=voters, note=tx.context.words.cause(cause, detail, offer.kind))
 
 
 async def record_not_done(tx: Transaction, offer: Offer, job: Job, cause: Cause, detail: str | None = None) -> None:
-    await tx.record(Event.REFUSAL, offer, note=f"No {job}. {tx.context.words.cause(cause, detail)}")
+    await tx.record(Event.REFUSAL, offer, note=f"No {job}. {tx.context.words.cause(cause, detail, offer.kind)}")
 
 
 async def tell_voters(tx: Transaction, offer: Offer, votes: Sequence[Vote], cause: Cause, detail: str | None) -> None:

@@ -10,9 +10,9 @@ from sectionbot.approvals.directory import Directory
 from sectionbot.approvals.run_reader import RunReader
 from sectionbot.keys import SigningKey
 from sectionbot.policies.gate import Facts, Verdict
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
-from sectionbot.sections.preview import Line
 from sectionbot.store.database import Database
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
@@ -31,13 +31,17 @@ class LiveConfig(Protocol):
     def operators_channel(self) -> str | None: ...
 
 
+class WordCause(Protocol):
+    def __call__(self, cause: Cause, detail: str | None, kind: KindName = ...) -> str: ...
+
+
 @dataclass(frozen=True)
 class Wording:
     """The audit log keeps the words that people were shown, and `views` owns those."""
 
     refusal: Callable[[Refusal], str]
-    cause: Callable[[Cause, str | None], str]
-    line: Callable[[Line], str]
+    cause: WordCause
+    preview: Callable[[Offer], Sequence[str]]
     overridden: Callable[[Facts, Verdict], str]
 
 

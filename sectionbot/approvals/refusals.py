@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer
@@ -21,6 +22,12 @@ class WrongState(Refusal):
     by: str | None
     cause: Cause | None
     detail: str | None
+    kind: KindName = KindName.SECTION
+
+
+@dataclass(frozen=True)
+class NotForThisKind(Refusal):
+    """Offers of this kind have no such button."""
 
 
 @dataclass(frozen=True)
@@ -85,5 +92,9 @@ def unless_in(offer: Offer, states: Collection[State]) -> WrongState | None:
     if offer.state in states:
         return None
     return WrongState(
-        offer.shown_state, offer.decided_by.name if offer.decided_by else None, offer.cause, offer.cause_detail
+        offer.shown_state,
+        offer.decided_by.name if offer.decided_by else None,
+        offer.cause,
+        offer.cause_detail,
+        offer.kind,
     )

@@ -97,10 +97,11 @@ class Transaction:
             at=self.now,
             person=self.actor(offer, person) if isinstance(person, Person) else person,
             offer_id=offer.id,
+            action=offer.kind,
             airflow=offer.airflow,
             dag_id=offer.dag_id,
             run_id=offer.run_id,
-            section=offer.task_id,
+            section=offer.task_id or None,
             map_index=offer.map_index,
             label=offer.label,
             subject=offer.subject,
@@ -111,7 +112,7 @@ class Transaction:
             authors=tuple(dict.fromkeys(filter(None, (offer.triggered_by, *offer.requested_by)))),
             policy=policy and policy.name,
             policy_text=policy and policy.text,
-            preview=tuple(map(self.context.words.line, offer.preview.lines)),
+            preview=tuple(self.context.words.preview(offer)),
             **fields,
         )
         return await append(self.session, entry)

@@ -65,6 +65,8 @@ class Entry(_Record):
     """On a release: those whose approvals counted."""
 
     offer_id: str | None = None
+    action: str | None = None
+    """The kind of the offer. Entries of version 0.1.0 lack it, and are all about sections."""
     airflow: str | None = None
     dag_id: str | None = None
     run_id: str | None = None

@@ -25,6 +25,7 @@ from sectionbot.bot.monitoring.metrics import LEADER, count_airflow_request
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.name_checks import NameChecks
 from sectionbot.bot.timers import Timers
+from sectionbot.bot.watching.kinds import KindWatchers
 from sectionbot.bot.watching.manual_changes import ManualChanges
 from sectionbot.bot.watching.poller import Poller
 from sectionbot.bot.watching.reader import Reader
@@ -125,7 +126,8 @@ class Leader:
             )
             stack.push_async_callback(client.aclose)
             watchlist = Watchlist(pace.poll)
-            poller = Poller(name, client, context, pace, watchlist)
+            kinds = KindWatchers(name, client, context, pace)
+            poller = Poller(name, client, context, pace, watchlist, kinds)
             reader = Reader(name, client, context, pace, watchlist, poller.note_read)
             closures = ClosureWriter(name, client, context.database, pace)
             own = [
@@ -134,6 +136,7 @@ class Leader:
                 Loop(f"finding manual changes in {name}", ManualChanges(name, client, context, pace, watchlist).step),
                 Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
                 Loop(f"closing offers in {name}", closures.step, after_commit=SOON),
+                *kinds.loops,
             ]
             for loop in own:
                 loop.about = f"Airflow {name}"

@@ -18,14 +18,14 @@ from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.names import Names
 from sectionbot.bot.slack.workspace import Workspace
-from sectionbot.sections.wording import word_line
 from sectionbot.store.database import Database
 from sectionbot.views.causes import word_cause
+from sectionbot.views.kinds.registry import word_preview
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.policy_wording import word_overridden
 from sectionbot.views.refusals import word_any_refusal
 
-WORDING = Wording(word_any_refusal, word_cause, word_line, word_overridden)
+WORDING = Wording(word_any_refusal, word_cause, word_preview, word_overridden)
 
 
 class _WithoutSlack:

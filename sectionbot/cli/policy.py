@@ -41,7 +41,8 @@ def check(config: Config = DEFAULT_CONFIG, cases_file: CasesFile = None) -> None
 def explain(
     person: Annotated[str, typer.Option(help="Who approves: an email or a Slack id.")],
     dag: Annotated[str, typer.Option(help="The Dag's id.")],
-    section: Annotated[str, typer.Option(help="The marker's task id.")] = "",
+    action: Annotated[str, typer.Option(help="section, answer, trigger or retry.")] = "section",
+    section: Annotated[str, typer.Option(help="The id of the marker, or of the task that asks.")] = "",
     subject: Annotated[str | None, typer.Option(help="The offer's subject.")] = None,
     airflow: Annotated[str | None, typer.Option(help="The Airflow's name. Default: the first.")] = None,
     group: Annotated[list[str] | None, typer.Option(help="A user group of theirs. Repeatable.")] = None,
@@ -63,6 +64,7 @@ def explain(
         "person": person,
         "groups": group or (),
         "dag": dag,
+        "action": action,
         "section": section,
         "subject": subject,
         "airflow": airflow,

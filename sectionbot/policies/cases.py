@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from sectionbot.policies import gate, rules
 from sectionbot.policies.authors import link_authors
 from sectionbot.policies.fields import OneOrMany, Table, Text
+from sectionbot.policies.kind_names import KindName, TypedKind
 from sectionbot.policies.moments import Moment, first_instant
 from sectionbot.policies.ordering import Peer
 from sectionbot.policies.people import Person, Principal, Standing, is_email, is_group
@@ -51,6 +52,7 @@ class Question(Table):
     """Their user groups, besides those in the [groups] table."""
     standing: Standing = Standing.MEMBER
     dag: Text
+    action: TypedKind = KindName.SECTION
     section: str = ""
     subject: Text | None = None
     airflow: Text | None = None
@@ -120,7 +122,7 @@ class Workspace:
 
     def explain(self, question: Question, now: datetime | None = None) -> Explanation:
         airflow = question.airflow or next(iter(self.airflows), "")
-        target = Target(airflow, question.dag, question.section, question.subject)
+        target = Target(airflow, question.dag, question.section, question.subject, question.action)
         policy = deciding_policy(self.policies, target)
         earlier = self.policies[: self.policies.index(policy)] if policy else self.policies
         passed_over = {other.name: other.mismatch(target) or "" for other in earlier}

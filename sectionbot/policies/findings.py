@@ -56,7 +56,7 @@ def _dead_patterns(policy: Policy, airflows: Collection[str]) -> Iterator[Findin
 def _shadowed(policy: Policy, earlier: Sequence[Policy]) -> Iterator[Finding]:
     """A policy is shadowed if each combination of its patterns is covered by some earlier policy."""
     coverers = {frozenset(range(len(earlier)))}
-    for key in ("dags", "sections", "subjects", "airflows"):
+    for key in ("dags", "sections", "subjects", "airflows", "actions"):
         coverers = {
             frozenset(index for index in candidates if _covered(pattern, getattr(earlier[index], key)))
             for candidates in coverers

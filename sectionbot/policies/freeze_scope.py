@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy, Selector, Target, matches_any
 from sectionbot.text import normalised
 
@@ -46,6 +47,7 @@ class FreezeScope:
         within = all(any(fnmatchcase(dag, pattern) for pattern in own.dags) for dag in dags)
         narrowed = {
             "Dags": None if within else own.dags,
+            "actions": None if KindName.SECTION in own.actions else own.actions,
             "sections": own.sections,
             "subjects": own.subjects,
             "Airflows": own.airflows,
@@ -60,5 +62,7 @@ class FreezeScope:
 
 def _may_share_a_dag(one: Policy, other: Policy) -> bool:
     """Two patterns cannot match the same name if they differ before their first wildcard."""
+    if set(one.actions).isdisjoint(other.actions):
+        return False
     ours, theirs = ([re.split(r"[*?\[]", normalised(pattern))[0] for pattern in each.dags] for each in (one, other))
     return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)

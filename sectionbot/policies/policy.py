@@ -1,4 +1,4 @@
-"""The `[[policy]]` table, and which policy decides on a section."""
+"""The `[[policy]]` table, and which policy decides on an offer."""
 
 import re
 from collections.abc import Iterable
@@ -25,6 +25,7 @@ from sectionbot.policies.fields import (
     Text,
 )
 from sectionbot.policies.freezes import DatedFreeze
+from sectionbot.policies.kind_names import OF_A_TASK, KindName, KindNames
 from sectionbot.policies.moments import ZoneName
 from sectionbot.policies.people import is_group
 from sectionbot.policies.reason_patterns import ReasonPattern
@@ -36,24 +37,26 @@ PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 @dataclass(frozen=True)
 class Target:
-    """Policies are matched against a target. Its `section` is the marker's task id."""
+    """Policies are matched against a target. Its `section` is a task id, or empty for a whole Dag."""
 
     airflow: str
     dag_id: str
     section: str
     subject: str | None = None
+    action: KindName = KindName.SECTION
 
 
 class Selector(NamedTuple):
-    """The patterns by which a policy matches sections."""
+    """The patterns by which a policy matches offers."""
 
     dags: tuple[str, ...]
     sections: tuple[str, ...]
     subjects: tuple[str, ...] | None
     airflows: tuple[str, ...]
+    actions: tuple[KindName, ...] = (KindName.SECTION,)
 
     def mismatch(self, target: Target) -> str | None:
-        values = target.dag_id, target.section, target.subject, target.airflow
+        values = target.dag_id, target.section, target.subject, target.airflow, target.action
         for key, patterns, value in zip(self._fields, self, values, strict=True):
             if patterns is not None and not matches_any(value, patterns):
                 return key
@@ -68,14 +71,16 @@ class Including(Table):
 
 
 class Policy(Table):
-    """Who may decide on which sections, and when."""
+    """Who may decide on which offers, and when."""
 
     name: Text
     """Shown in refusals and in the audit log."""
     dags: Patterns
     """Dag ids, with * and ? as wildcards."""
+    actions: KindNames = (KindName.SECTION,)
+    """What the policy covers: releasing sections, answering Airflow's requests, triggering Dags, retrying runs."""
     sections: Patterns = ("*",)
-    """Task ids of markers, with wildcards."""
+    """Task ids of markers, or of the tasks that ask for an answer, with wildcards."""
     subjects: Patterns | None = None
     """Subjects, with wildcards. When set, an offer without a subject does not match."""
     airflows: Patterns = ("*",)
@@ -139,6 +144,12 @@ class Policy(Table):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
+        whole_dag = [action for action in self.actions if action not in OF_A_TASK]
+        if whole_dag and (self.subjects or "*" not in self.sections):
+            key = "subjects" if self.subjects else "sections"
+            raise ValueError(
+                f'the action "{whole_dag[0]}" is about a whole Dag, so {key} cannot limit it; give it its own policy'
+            )
         if self.open_places < 0:
             needed = self.approvals - self.open_places
             raise ValueError(f"including asks for {needed} different people, so approvals must be at least {needed}")
@@ -190,7 +201,7 @@ class Policy(Table):
 
     @property
     def selector(self) -> Selector:
-        return Selector(self.dags, self.sections, self.subjects, self.airflows)
+        return Selector(self.dags, self.sections, self.subjects, self.airflows, self.actions)
 
 
 def matches_any(value: str | None, patterns: Iterable[str]) -> bool:
@@ -199,6 +210,11 @@ def matches_any(value: str | None, patterns: Iterable[str]) -> bool:
 
 def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None:
     return next((policy for policy in policies if policy.mismatch(target) is None), None)
+
+
+def has_action(policies: Iterable[Policy], action: KindName, airflow: str) -> bool:
+    """Whether any policy covers this action in this Airflow. If none does, the bot asks Airflow nothing about it."""
+    return any(action in policy.actions and matches_any(airflow, policy.airflows) for policy in policies)
 
 
 def as_toml(value: object) -> str:

@@ -105,7 +105,7 @@ def _record(offer: Offer) -> OfferRecord:
     return OfferRecord(
         id=offer.id,
         state=offer.shown_state,
-        why=word_cause(offer.cause, offer.cause_detail) if offer.cause else None,
+        why=word_cause(offer.cause, offer.cause_detail, offer.kind) if offer.cause else None,
         airflow=offer.airflow,
         dag_id=offer.dag_id,
         run_id=offer.run_id,

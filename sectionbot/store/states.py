@@ -40,10 +40,6 @@ def shown(state: State) -> State:
     return {State.STOPPING: State.RUNNING, State.WINDING_DOWN: State.STOPPED}.get(state, state)
 
 
-class KindName(StrEnum):
-    SECTION = "section"
-
-
 class Cause(StrEnum):
     """Why an offer was closed, was opened again, or is waiting."""
 
@@ -99,6 +95,8 @@ class Job(StrEnum):
     AGAIN = "again"
     FAIL_RUN = "fail_run"
     """Marks a run failed that would end green only because a stop skipped its last tasks."""
+    REJECT = "reject"
+    """Tells Airflow of a rejection."""
     LOCK = "lock"
     """Removes a release record whose write landed after the bot had given up on it."""
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from sectionbot.policies.freeze_scope import FreezeScope
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target, matches_any
 from sectionbot.sections.address import MarkerAddress
@@ -19,7 +21,7 @@ from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress
 from sectionbot.store.base import Base
 from sectionbot.store.columns import Json, words
-from sectionbot.store.states import Cause, Job, KindName, Stage, State, Topic, shown
+from sectionbot.store.states import Cause, Job, Stage, State, Topic, shown
 
 Tries = tuple[tuple[Key, int], ...]
 
@@ -53,6 +55,9 @@ class Offer(Base):
     task_id: Mapped[str]
     map_index: Mapped[int]
     manifest_id: Mapped[str]
+    """This is empty for an offer that no marker made. So is `task_id` for one that is about a whole Dag."""
+    facts: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]), default=dict, server_default="{}")
+    """Only the offer's own kind reads these."""
     run_after: Mapped[datetime]
     logical_date: Mapped[datetime | None]
     triggered_by: Mapped[str | None]
@@ -120,6 +125,10 @@ class Offer(Base):
     def _has_successor(cls) -> ColumnElement[bool]:
         return cls.successor_id.is_not(None)
 
+    @hybrid_property
+    def has_marker(self) -> bool:
+        return self.manifest_id != ""
+
     @property
     def proposal(self) -> "Proposal":
         return self.proposals[-1]
@@ -159,7 +168,7 @@ class Offer(Base):
 
     @property
     def target(self) -> Target:
-        return Target(self.airflow, self.dag_id, self.task_id, self.subject)
+        return Target(self.airflow, self.dag_id, self.task_id, self.subject, self.kind)
 
 
 class Proposal(Base):
@@ -308,6 +317,8 @@ class Card(Post):
 
     channel: Mapped[str]
     batch: Mapped[str | None] = mapped_column(index=True)
+    parent_id: Mapped[str | None]
+    """The card goes in the thread of this other card, if that one is in the same channel."""
     joined_at: Mapped[datetime]
     revision: Mapped[int] = mapped_column(default=0)
     urgent: Mapped[bool] = mapped_column(default=True)

@@ -18,6 +18,7 @@ from sectionbot.views.buttons import LABELS
 from sectionbot.views.code import commit_text
 from sectionbot.views.failure_tasks import stop_field
 from sectionbot.views.inputs import reason_field
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.people import who
 
@@ -36,9 +37,11 @@ _EFFECTS = {
 
 def action_dialog(form: ActionForm, links: AirflowLinks) -> Block:
     action, offer = form.action, form.offer
-    blocks = [section(heading(offer, links)), section(_EFFECTS[action])]
+    blocks = [section(heading(offer, links)), section(view_of(offer.kind).effects.get(action) or _EFFECTS[action])]
     if action is Action.REJECT and offer.attempts:
-        blocks[1] = section("This rejects the retry. The section stays failed, and an approver can ask for another.")
+        blocks[1] = section(
+            f"This rejects the retry. The {view_of(offer.kind).noun} stays failed, and an approver can ask for another."
+        )
     if action is Action.REVIEW and offer.override_by:
         blocks[1:1] = map(section, packed(quoted(f"{who(offer.override_by)} broke glass", offer.override_reason)))
     blocks += [*(_newest_code_field(form.commits) if form.commits else []), reason_field(required=action.needs_reason)]

@@ -1,6 +1,6 @@
 """Draws what `/section` says about one offer: its preview, its status, its history and who may approve it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.background import Background
@@ -25,11 +25,12 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import CardExtras, card
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import pager
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import people, with_mentions
 from sectionbot.views.policy_wording import Namer, word_missing, word_principals, word_requirement
-from sectionbot.views.preview import preview_cautions, preview_pages
+from sectionbot.views.preview import preview_cautions
 from sectionbot.views.refusals import hold_text, refusal_text
 
 BLOCKS_A_PAGE = 20
@@ -55,7 +56,7 @@ HISTORY = {
 
 def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) -> Block:
     offer = status.offer
-    pages = preview_pages(offer.preview.lines)
+    pages = view_of(offer.kind).dialog_pages(offer, links)
     number = nearest_page(request.page, len(pages))
     blocks = [
         section(heading(offer, links)),
@@ -73,7 +74,9 @@ def status_dialog(status: Status, extras: CardExtras, background: Background) ->
 
 
 def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], links: AirflowLinks) -> Block:
-    blocks = [section(text) for entry in entries for text in packed(_entry_rows(entry))]
+    view = view_of(status.offer.kind)
+    events = {**HISTORY, Event.RELEASE: view.started, **view.events}
+    blocks = [section(text) for entry in entries for text in packed(_entry_rows(entry, events))]
     pages = list(chunks(blocks, BLOCKS_A_PAGE)) or [[]]
     number = nearest_page(request.page, len(pages))
     turns = pager(request.but(picked=status.offer.id), number, len(pages))
@@ -120,8 +123,8 @@ def _verdict(policy: Policy, person: Person, refusal: Refusal | None) -> str:
     return f":white_check_mark: You can approve: {escape(named, 500)}."
 
 
-def _entry_rows(entry: Entry) -> list[str]:
-    what = entry.outcome.replace("_", " ").capitalize() if entry.outcome else HISTORY[entry.event]
+def _entry_rows(entry: Entry, events: Mapping[Event, str]) -> list[str]:
+    what = entry.outcome.replace("_", " ").capitalize() if entry.outcome else events[entry.event]
     actors = entry.approvers if entry.event is Event.RELEASE and entry.approvers else list(filter(None, [entry.person]))
     by = f" by {people(actors)}" if actors else ""
     lead = f"*{escape(what)}*{by} · {moment(entry.at)}"

@@ -20,15 +20,16 @@ from sectionbot.views.blocks import (
     page_turns,
     section,
 )
-from sectionbot.views.buttons import APPROVE, RUN
 from sectionbot.views.causes import IS_A_RETRY
 from sectionbot.views.code import code_blocks
 from sectionbot.views.inputs import confirmation_field, reason_field
+from sectionbot.views.kinds.interface import APPROVE
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import LONG, dialog_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
-from sectionbot.views.preview import preview_cautions, preview_pages
+from sectionbot.views.preview import preview_cautions
 
 _TO_RUN_NEWER_CODE = "To run the newer code instead, reject this offer and use Offer again."
 _PROTECT = option("Protect running tasks", ids.PROTECT, "Wait for running tasks to finish instead of restarting them.")
@@ -36,8 +37,14 @@ _PROTECT = option("Protect running tasks", ids.PROTECT, "Wait for running tasks 
 
 def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
     offer = ballot.offer
-    verb = "Break glass" if ballot.breaks_glass else RUN if ballot.verdict.step is Step.START else APPROVE
-    pages = preview_pages(offer.preview.lines)
+    verb = (
+        "Break glass"
+        if ballot.breaks_glass
+        else view_of(offer.kind).start
+        if ballot.verdict.step is Step.START
+        else APPROVE
+    )
+    pages = view_of(offer.kind).dialog_pages(offer, links)
     page = nearest_page(page, len(pages))
     protect = {"type": "checkboxes", "options": [_PROTECT], "initial_options": [_PROTECT]}
     blocks = [
@@ -60,7 +67,7 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
 
 
 def consequence(ballot: Ballot) -> str:
-    verdict = ballot.verdict
+    verdict, view = ballot.verdict, view_of(ballot.offer.kind)
     hold, expiry = verdict.hold, expires_at(ballot.policy, ballot.proposal.created_at)
     if ballot.breaks_glass:
         rows = [
@@ -68,12 +75,12 @@ def consequence(ballot: Ballot) -> str:
             "It is announced in the channel, and stays open until another approver reviews it."
         ]
     elif verdict.deciding:
-        rows = ["Yours is the deciding approval." if hold else "*The section runs as soon as you confirm.*"]
+        rows = ["Yours is the deciding approval." if hold else f"*{view.happens.capitalize()} as soon as you confirm.*"]
     else:
         lead = "It" if ballot.own_vote else "After your approval it"
         rows = [with_mentions(lambda name: f"{lead} still needs {word_missing(verdict.quorum, name)}.")]
     if hold:
-        then = "the section runs at that time" if isinstance(hold, Hold) else "the section waits for its turn"
+        then = f"{view.happens} at that time" if isinstance(hold, Hold) else f"the {view.noun} waits for its turn"
         rows.append(f":calendar: {escape(word_refusal(hold), 1500)} You can approve now; {then}.")
     if isinstance(hold, Hold) and expiry and expiry <= hold.opens_at:
         rows.append(":warning: The offer expires before then, and would have to be offered again.")

@@ -2,13 +2,13 @@
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.policies import gate
-from sectionbot.store.states import OPEN, State
+from sectionbot.store.states import OPEN, Job, State
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button
+from sectionbot.views.kinds.registry import view_of
 
-RUN = "Run section"
-APPROVE = "Approve"
 LABELS = {Action.REJECT: "Reject", Action.STOP: "Stop", Action.AGAIN: "Offer again", Action.REVIEW: "Review override"}
 
 
@@ -18,8 +18,9 @@ def offer_buttons(status: Status) -> list[Block]:
         return []
     buttons = []
     if offer.state is State.WAITING and _may_vote(status) and not _has_nothing_to_add(status):
-        buttons.append(button(RUN if status.next_vote_releases else APPROVE, ids.APPROVE, offer.id, "primary"))
-    if offer.state is State.FAILED and not offer.has_successor and _may_vote(status):
+        buttons += view_of(offer.kind).vote_buttons(status)
+    can_retry = offer.state is State.FAILED and not offer.has_successor and kind_of(offer).allows(offer, Job.RETRY)
+    if can_retry and _may_vote(status):
         buttons.append(button("Retry", ids.RETRY, offer.id, "primary"))
     for action, label in LABELS.items():
         if not (action.check(offer) or (viewer and action.check_person(offer, policy, viewer))):

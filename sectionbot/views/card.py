@@ -9,7 +9,7 @@ from datetime import datetime
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.background import Background
 from sectionbot.policies.refusals import NoPolicy
-from sectionbot.store.states import OPEN, UNDER_WAY, Job, State
+from sectionbot.store.states import OPEN, Job, State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views import ids
@@ -31,12 +31,12 @@ from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, state_icon, state_name, word_cause
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, title
 from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
-from sectionbot.views.preview import preview_cautions, short_preview
-from sectionbot.views.progress import elapsed, progress_rows
+from sectionbot.views.progress import elapsed
 from sectionbot.views.refusals import hold_text
 
 LARGEST_CARD = 9500
@@ -57,18 +57,19 @@ class CardExtras:
 
 
 def card(status: Status, extras: CardExtras, background: Background) -> Message:
-    offer = status.offer
+    offer, view = status.offer, view_of(status.offer.kind)
     summary = escape(f"{state_name(offer)}: {title(offer)} ({offer.dag_id}, {offer.run_id})", 1000)
     buttons, notes = offer_buttons(status), card_notes(offer, background)
     trail = [context(*small_print)] if (small_print := _trail(offer, background)) else []
     if offer.state in SHRUNK:
         line = f"{_state(offer)} · {escape(title(offer))} · {extras.links.origin(offer)}{_why(offer, ' · ')}"
+        line = "\n".join([line, *view.closed_rows(offer, extras.links)])
         if len(buttons) == 1:
             return Message(summary, [section(line, buttons[0]), *notes, *trail])
         return Message(summary, [section(line), *notes, *actions(buttons), *trail])
     head = [header(title(offer)), context(" · ".join([extras.links.origin(offer), *commit_note(offer.preview)]))]
     head += earlier_offer_blocks(background, SHORT)
-    body = _preview(offer) if offer.state in OPEN else []
+    body = view.card_blocks(offer, extras.links) if offer.state in OPEN else []
     foot = [*map(section, packed(_status_rows(status, extras))), *notes, *actions(buttons), *trail]
 
     def with_details(count: int) -> list[Block]:
@@ -93,11 +94,6 @@ def _stopping(offer: Offer) -> list[str]:
     return [f"{STATE_ICONS[State.STOPPED]} Stopping{asker}."] if offer.state is State.STOPPING else []
 
 
-def _preview(offer: Offer) -> list[Block]:
-    cautions = [f":warning: {caution}" for caution in preview_cautions(offer.preview)]
-    return [*([section("\n".join(cautions))] if cautions else []), short_preview(offer.preview.lines)]
-
-
 def _state(offer: Offer) -> str:
     by = offer.decided_by if offer.shown_state in BY_A_PERSON else None
     return f"{state_icon(offer)} *{state_name(offer)}*" + (f" by {who(by)}" if by else "")
@@ -105,7 +101,7 @@ def _state(offer: Offer) -> str:
 
 def _why(offer: Offer, joint: str) -> str:
     if offer.cause:
-        return joint + escape(word_cause(offer.cause, offer.cause_detail), 1500)
+        return joint + escape(word_cause(offer.cause, offer.cause_detail, offer.kind), 1500)
     if offer.state is State.NOT_RUN:
         return joint + NOT_RUN
     return f"{joint}“{escape(offer.reason, SHORT)}”" if offer.reason and offer.shown_state in BY_A_PERSON else ""
@@ -116,15 +112,15 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
     if offer.state in OPEN:
         return [state_line(offer), *_retry_rows(offer), *_approval_rows(status, extras)]
     took = {State.RUNNING: "for", State.SUCCEEDED: "in", State.FAILED: "after"}.get(offer.shown_state)
-    first = _state(offer) + (f" {took} {elapsed(offer, extras.now)}" if took else "") + _why(offer, "\n")
+    view = view_of(offer.kind)
+    first = (
+        _state(offer)
+        + (f" {took} {elapsed(offer, extras.now)}" if took and view.is_timed(offer) else "")
+        + _why(offer, "\n")
+    )
     if offer.ran_nothing:
         first = f"{state_icon(offer)} *Released*, but this release alone ran nothing."
-    if offer.has_rerun and offer.state in UNDER_WAY:
-        first += "\nThe section has succeeded, and the tasks that it repairs are running again."
-    first = "\n".join([first, *_stopping(offer)])
-    if offer.progress is None:
-        return [first, "Queued in Airflow."] if offer.shown_state is State.RUNNING else [first]
-    return [first, *progress_rows(offer, offer.progress, extras.links)]
+    return [first, *_stopping(offer), *view.outcome_rows(offer, extras.links)]
 
 
 def _retry_rows(offer: Offer) -> list[str]:
@@ -161,7 +157,7 @@ def _trail(offer: Offer, background: Background) -> list[str]:
         notes.append(f"Released by {escape(allowed.user, 80)} in Airflow · {moment(allowed.at)}{said}")
     elif offer.released_at:
         release = offer.proposals[0]
-        notes.append(f"Released by {people(release.approvers)} · {moment(offer.released_at)}")
+        notes.append(f"{view_of(offer.kind).started} by {people(release.approvers)} · {moment(offer.released_at)}")
         if release.held_approvers:
             notes.append(f"Approvals held when the glass was broken: {people(release.held_approvers)}")
     if retried := _retried(offer):

@@ -1,9 +1,11 @@
 """Says in plain text what happened to an offer and what to do about it."""
 
+from sectionbot.policies.kind_names import KindName
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer
+from sectionbot.views.kinds.registry import view_of
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
 IS_A_RETRY = "This is a retry. The section has run and failed, and only the tasks listed here would run again."
@@ -23,9 +25,9 @@ _CAUSES = {
     Cause.NEWER_RUN: "The newer run {} has taken its place. To go back to this run on purpose, use Offer again.",
     Cause.PREVIEW_CHANGED: "The Dag's version or tasks changed, so the approvals are void. Check it and approve again.",
     Cause.QUORUM_LOST: "Nothing ran: the approvals no longer satisfy the policy now in force.",
-    Cause.HELD: "{} The section runs then, if every rule still holds.",
-    Cause.ANOTHER_RUNNING: "This section is running for {}. The policy allows one at a time, so this one starts next.",
-    Cause.TASKS_ACTIVE: "{} is still running. The section starts once it has finished.",
+    Cause.HELD: "{} {Happens} then, if every rule still holds.",
+    Cause.ANOTHER_RUNNING: "This {noun} is running for {}. The policy allows one at a time, so this one starts next.",
+    Cause.TASKS_ACTIVE: "{} is still running. The {noun} starts once it has finished.",
     Cause.SLACK_SILENT: "Slack cannot say whether the voters are still approvers. Nothing runs until it can.",
     Cause.AIRFLOW_UNREACHABLE: "Airflow is unreachable. The bot keeps trying, and checks every rule again first.",
     Cause.AIRFLOW_REFUSED: "Airflow refuses the bot, which keeps trying. Ask its operator to fix this: {}",
@@ -33,7 +35,7 @@ _CAUSES = {
     Cause.GAVE_UP: "Airflow kept refusing, so the bot gave up. Nothing was started or left unlocked. Fix this: {}",
     Cause.TASKS_CHANGED: "Somebody cleared some of these tasks in Airflow meanwhile. Look at the run, then try again.",
     Cause.CODE_CHANGED: "The Dag's code changed after this was approved. Use Retry to see what would run now.",
-    Cause.ALREADY_ENDED: "The section had already ended.",
+    Cause.ALREADY_ENDED: "The {noun} had already ended.",
     Cause.LATE_CLEAR: (
         "{} started more often than it was released. A clear that Airflow never answered has probably landed late: "
         "check the task's tries in Airflow."
@@ -47,7 +49,7 @@ _CAUSES = {
         "The newer run {} was released while this waited, so the approvals are void. "
         "This would replace a newer release: approve again only if you mean to go back."
     ),
-    Cause.OVERRIDE_LAPSED: "The section did not start within an hour of the override, so the override has lapsed.",
+    Cause.OVERRIDE_LAPSED: "The {noun} did not start within an hour of the override, so the override has lapsed.",
     Cause.RETRY_REJECTED: "{} rejected the retry.",
     Cause.EXPIRED: "It expired before it could start.",
     Cause.RECORDS_GONE: "Airflow's records of this offer were cleaned up, so nothing ran. " + USE_OFFER_AGAIN,
@@ -90,14 +92,16 @@ NOT_RUN = "Airflow skipped the section again, though the run may look green. Che
 
 
 def state_name(offer: Offer) -> str:
-    return "Released, ran nothing" if offer.ran_nothing else STATE_NAMES[offer.shown_state]
+    if offer.ran_nothing:
+        return "Released, ran nothing"
+    return view_of(offer.kind).state_name(offer) or STATE_NAMES[offer.shown_state]
 
 
 def state_icon(offer: Offer) -> str:
     return STATE_ICONS[State.APPROVED if offer.ran_nothing else offer.shown_state]
 
 
-def word_cause(cause: Cause, detail: str | None) -> str:
+def word_cause(cause: Cause, detail: str | None, kind: KindName = KindName.SECTION) -> str:
     if cause is Cause.MARKER_NOT_SUCCESSFUL:
         if not detail or detail not in ("failed", "skipped", "upstream_failed", "removed"):
             return f"{_STEP_UNDONE}: it was cleared. It makes a fresh offer when it succeeds again."
@@ -106,7 +110,9 @@ def word_cause(cause: Cause, detail: str | None) -> str:
         return f"{_STEP_UNDONE}: its state is {detail}. Fix the run, then use Offer again."
     if cause is Cause.RELEASED_ELSEWHERE:
         return _released_elsewhere(detail or "")
-    return _CAUSES[cause].format(detail or "A task")
+    view = view_of(kind)
+    text = view.causes.get(cause) or _CAUSES[cause]
+    return text.format(detail or "A task", noun=view.noun, Happens=view.happens.capitalize())
 
 
 def _released_elsewhere(owner: str) -> str:

@@ -14,7 +14,7 @@ _RESULTS = {
     Result.REFUSED: "this person cannot approve.",
     Result.HELD: "the approval is taken, and nothing runs before the next opening.",
     Result.COUNTED: "the approval is taken, and more are needed.",
-    Result.RELEASED: "this approval runs the section.",
+    Result.RELEASED: "this approval starts it.",
 }
 
 

@@ -1,9 +1,10 @@
 """Words an offer for `sectionbot release`."""
 
-from sectionbot.sections.wording import word_line, word_warning
+from sectionbot.sections.wording import word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views.causes import state_name, word_cause
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.offer import title
 from sectionbot.views.terminal import printable
 
@@ -19,12 +20,12 @@ def offer_text(offer: Offer) -> str:
         *map(word_warning, offer.preview.warnings),
         *([f"Commit: {offer.preview.bundle_version}"] if offer.preview.bundle_version else []),
         "Will run:",
-        *(f"- {word_line(line)}" for line in offer.preview.lines),
+        *(f"- {line}" for line in view_of(offer.kind).plain_lines(offer)),
     ]
     return "\n".join(map(printable, rows))
 
 
 def state_text(offer: Offer) -> str:
-    why = f" {word_cause(offer.cause, offer.cause_detail)}" if offer.cause else ""
+    why = f" {word_cause(offer.cause, offer.cause_detail, offer.kind)}" if offer.cause else ""
     pending = f" {STILL_PENDING}" if offer.state in (State.APPROVED, State.RELEASING) else ""
     return printable(f"{state_name(offer)}.{why}{pending}")

@@ -22,9 +22,11 @@ from sectionbot.views.blocks import (
     section,
     shorten,
 )
-from sectionbot.views.buttons import APPROVE, RUN, has_button, offer_buttons
+from sectionbot.views.buttons import has_button, offer_buttons
 from sectionbot.views.causes import state_icon, state_name
 from sectionbot.views.commands import MAYBE_MORE_RUNS, Verb, command_button
+from sectionbot.views.kinds.interface import APPROVE
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.people import who
 
@@ -126,7 +128,7 @@ def can_follow(verb: Verb, status: Status) -> bool:
 def _pick_button(verb: Verb, request: ids.Request, status: Status) -> Block | None:
     if not can_follow(verb, status):
         return None
-    label = _PICK_LABELS.get(verb) or (RUN if status.next_vote_releases else APPROVE)
+    label = _PICK_LABELS.get(verb) or (view_of(status.offer.kind).start if status.next_vote_releases else APPROVE)
     return command_button(label, request.but(picked=status.offer.id, page=0))
 
 

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sectionbot.approvals.search.background import Background
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
 from sectionbot.store.states import Cause, Job, Topic
 from sectionbot.store.tables import Notice, Offer
 from sectionbot.text import listed
 from sectionbot.views.blocks import Message, context, escape, link, mention, moment, packed, quoted, section
 from sectionbot.views.causes import NOT_RUN, word_cause
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.offer import AirflowLinks, title
 from sectionbot.views.people import who
 
 # The facts of the notice fill the braces.
 _TEXTS = {
-    Topic.FAILED: ":x: The section failed{failed}. {remedy}",
+    Topic.FAILED: ":x: The {noun} failed{failed}. {remedy}",
     Topic.NOT_RUN: f":warning: The section did not run. {NOT_RUN}",
     Topic.NOT_DONE: ":warning: {job} did not go through. {cause}",
     Topic.VOTES_VOIDED: ":warning: Your approval no longer counts{where}. {cause}",
@@ -54,13 +56,15 @@ _JOBS = {
     Job.RERUN: "Running the repaired tasks again",
     Job.STOP: "The stop",
     Job.AGAIN: "Offer again",
+    Job.REJECT: "The rejection",
     Job.LOCK: "Closing the section again",
     Job.FAIL_RUN: "Marking the stopped run as failed",
 }
 
 
 def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], links: AirflowLinks) -> Message:
-    text = _TEXTS[notice.topic].format_map(_facts(notice, offer))
+    kind = offer.kind if offer else KindName.SECTION
+    text = (view_of(kind).notices.get(notice.topic) or _TEXTS[notice.topic]).format_map(_facts(notice, offer, kind))
     if pings:
         text = f"{listed(pings, mention, most=30, joint=' ')} {text}"
     about = (
@@ -86,13 +90,14 @@ def override_message(
     return Message(rows[0], [*map(section, packed(rows)), about])
 
 
-def _facts(notice: Notice, offer: Offer | None) -> dict[str, str]:
+def _facts(notice: Notice, offer: Offer | None, kind: KindName) -> dict[str, str]:
     raw = notice.facts
     facts = defaultdict(str, {name: escape(value, 1600 if name == "reason" else 700) for name, value in raw.items()})
     if notice.topic in (Topic.NOT_DONE, Topic.IRREGULARITY, Topic.VOTES_VOIDED):
-        facts["cause"] = escape(word_cause(Cause(raw["cause"]), raw["detail"]), 1000)
+        facts["cause"] = escape(word_cause(Cause(raw["cause"]), raw["detail"], kind), 1000)
     if "job" in raw:
-        facts["job"] = _JOBS[Job(raw["job"])]
+        facts["job"] = {**_JOBS, **view_of(kind).jobs}[Job(raw["job"])]
+    facts["noun"] = view_of(kind).noun
     if "person" in raw:
         facts["name"] = who(Person(raw["person"], raw["name"]))
     for name in raw.keys() & {"until", "waiting_since"}:

@@ -22,7 +22,7 @@ _STANDINGS = {
     Standing.DEACTIVATED: "Deactivated accounts",
     Standing.BOT: "Bots",
 }
-_ACTIONS = {"decide": "decide on this section", "break glass": "break glass", "freeze": "freeze or unfreeze releases"}
+_ACTIONS = {"decide": "decide on this offer", "break glass": "break glass", "freeze": "freeze or unfreeze releases"}
 
 
 def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:

@@ -13,18 +13,19 @@ from sectionbot.store.states import State
 from sectionbot.text import listed
 from sectionbot.views.blocks import escape, mention
 from sectionbot.views.causes import STATE_NAMES, USE_OFFER_AGAIN, word_cause
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import Namer, word_hold, word_refusal
 
-_RELEASED = "{} already released this section. It runs only once, and its card shows how it goes."
+_RELEASED = "{} already {started} this {noun}. It runs only once, and its card shows how it goes."
 _MOVED_ON = {
     State.WAITING: "This offer is still waiting for approval.",
-    State.APPROVED: "{} already gave the last approval. The card says when the section starts.",
+    State.APPROVED: "{} already gave the last approval. The card says when the {noun} starts.",
     State.RELEASING: _RELEASED,
     State.RUNNING: _RELEASED,
-    State.SUCCEEDED: "{} already released this section, and it has succeeded.",
-    State.FAILED: "{} already released this section, and it has failed. Use Retry on its card.",
-    State.STOPPED: "{} stopped this section. " + USE_OFFER_AGAIN,
+    State.SUCCEEDED: "{} already {started} this {noun}, and it has succeeded.",
+    State.FAILED: "{} already {started} this {noun}, and it has failed. Use Retry on its card.",
+    State.STOPPED: "{} stopped this {noun}. " + USE_OFFER_AGAIN,
     State.REJECTED: "{} rejected this offer. Use Offer again for a fresh one.",
 }
 _UNDECIDED = (refusals.Unconfirmed, refusals.CheckEnded)
@@ -38,6 +39,7 @@ _FIXED: dict[type[Refusal], str] = {
     ),
     refusals.CheckEnded: "Slack was slow to answer. The card and its thread show what became of your approval.",
     refusals.NeverConfirmed: "Slack did not confirm within an hour that you may approve. Please approve again.",
+    refusals.NotForThisKind: "That cannot be done with this offer. Its card shows what can.",
     refusals.NoVote: "You have no approval on this offer to withdraw.",
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
     refusals.CodeNotApproved: (
@@ -53,11 +55,13 @@ def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
     match refusal:
         case refusals.Obstacle(cause, detail):
             return word_cause(cause, detail)
-        case refusals.WrongState(state, by, _, _) if state in _MOVED_ON:
-            return _MOVED_ON[state].format(by or "Somebody")
-        case refusals.WrongState(state, _, cause, detail):
-            advice = word_cause(cause, detail) if cause else USE_OFFER_AGAIN
-            return f"This offer is closed ({STATE_NAMES[state].lower()}). {advice}"
+        case refusals.WrongState(state, by, cause, detail, kind):
+            view = view_of(kind)
+            if text := view.moved_on.get(state) or _MOVED_ON.get(state):
+                return text.format(by or "Somebody", noun=view.noun, started=view.started.lower())
+            advice = word_cause(cause, detail, kind) if cause else USE_OFFER_AGAIN
+            title = view.states.get(state) or STATE_NAMES[state]
+            return f"This offer is closed ({title[0].lower()}{title[1:]}). {advice}"
     return _FIXED.get(type(refusal)) or word_refusal(refusal, name)
 
 

@@ -18,10 +18,10 @@ from sectionbot.views.blocks import (
     option,
     section,
 )
-from sectionbot.views.buttons import APPROVE
 from sectionbot.views.code import code_blocks, commit_text
 from sectionbot.views.failure_tasks import retry_warning
 from sectionbot.views.inputs import MOST_OPTIONS
+from sectionbot.views.kinds.interface import APPROVE
 from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, heading
 from sectionbot.views.policy_wording import word_precedents

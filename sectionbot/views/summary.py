@@ -24,6 +24,7 @@ from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import LARGEST_CARD, CardExtras
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import row_text
 from sectionbot.views.offer import title
 from sectionbot.views.policy_wording import word_requirement
@@ -37,7 +38,8 @@ def summary_card(batch: Batch, extras: CardExtras) -> Message:
     counts, oldest, first, last = batch.counts, batch.oldest, batch.first_run, batch.last_run
     offers = f"{counted(sum(counts.values()), 'offer')} from {first.dag_id}"
     runs = extras.links.origin(first) + ("" if first.run_id == last.run_id else f" to {extras.links.run(last)}")
-    rows = [f"{STATE_ICONS[state]} {STATE_NAMES[state]}: {counts[state]:,}" for state in State if state in counts]
+    names = {**STATE_NAMES, **view_of(first.kind).states}
+    rows = [f"{STATE_ICONS[state]} {names[state]}: {counts[state]:,}" for state in State if state in counts]
     show = command_button(SHOW, ids.Request(text=Verb.LIST, card_id=batch.card_id))
     if not (batch.troubled or oldest.verdict or State.RUNNING in counts or len(rows) > 1):
         return Message(escape(offers), [section(f"{rows[0]} · {runs}", show)])

@@ -101,7 +101,7 @@ async def test_sigterm_finishes_the_release_in_hand(world, dag, serve):
         "Found an offer",
         "Posted a card",
         "Stored a vote",
-        "Released a section",
+        "Released an offer",
     }
     assert [line for line in lines if line["level"] != "info"] == []
     await world.start()

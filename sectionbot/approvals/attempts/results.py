@@ -46,7 +46,9 @@ async def done(work: Work, tx: Transaction, *, in_doubt: bool = False) -> None:
             approvers=tuple(tx.actor(offer, person) for person in offer.proposal.approvers),
             note=_release_note(offer, in_doubt=in_doubt),
         )
-    log.info("Released a section" if intent.job is Job.RELEASE else "Cleared tasks again", offer=offer.id)
+    log.info(
+        "Released an offer" if intent.job is Job.RELEASE else "Cleared tasks again", offer=offer.id, kind=offer.kind
+    )
 
 
 def _release_note(offer: Offer, *, in_doubt: bool) -> str | None:
@@ -101,7 +103,7 @@ async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
         outcome, note = "ran_nothing", f"Its tasks still wait for {listed(end.waits_for)}."
     await tx.apply(offer, change)
     await tx.record(Event.OUTCOME, offer, outcome=outcome, note=note or None)
-    log.info("A section ended", offer=offer.id, outcome=outcome)
+    log.info("An attempt ended", offer=offer.id, outcome=outcome)
     if topic:
         starter = next((each.person for each in reversed(offer.attempts) if each.person), None)
         await tx.notify(

@@ -13,7 +13,7 @@ from sectionbot.approvals.kinds.interface import Commits
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
-from sectionbot.approvals.refusals import AlreadyOfferedAgain, NothingToReview, Obstacle, unless_in
+from sectionbot.approvals.refusals import AlreadyOfferedAgain, NotForThisKind, NothingToReview, Obstacle, unless_in
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
 from sectionbot.policies.people import Person
@@ -38,7 +38,9 @@ class Action(StrEnum):
         return self is not Action.STOP
 
     def check(self, offer: Offer) -> Refusal | None:
-        """Checks that the offer's state allows the action. It does not check who asks."""
+        """Checks that the offer's kind and state allow the action. It does not check who asks."""
+        if self is not Action.REVIEW and not kind_of(offer).allows(offer, Job(self)):
+            return NotForThisKind()
         return _STEPS[self].check(offer)
 
     def check_person(self, offer: Offer, policy: Policy, person: Person) -> Refusal | None:
@@ -108,6 +110,7 @@ async def _authorize(context: Context, action: Action, offer_id: str, user_id: s
 async def _reject(tx: Transaction, offer: Offer, request: _Request) -> None:
     await announce(tx, offer, even_if_quiet=True)
     await reject(tx, offer, request.person, request.reason)
+    await kind_of(offer).rejected(tx, offer)
 
 
 async def _stop(tx: Transaction, offer: Offer, request: _Request) -> None:

@@ -18,6 +18,7 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.freeze_scope import FreezeScope
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person, is_group
 from sectionbot.policies.policy import Policy, matches_any
 from sectionbot.policies.refusals import Refusal
@@ -71,7 +72,8 @@ async def freeze(
         for name in sorted(wanted.keys() & allowed.keys()):
             policy, named = allowed[name], _narrowed(wanted[name], allowed[name])
             known = sorted(dag_id for dag_id in dags[name] if matches_any(dag_id, named))
-            earlier = (each.name for each in viewer.policies[: viewer.policies.index(policy)])
+            before = viewer.policies[: viewer.policies.index(policy)]
+            earlier = (each.name for each in before if set(each.actions) & set(policy.actions))
             leaves_some_out = any(matches_any(dag_id, named) for other in earlier for dag_id in dags[other])
             scope = FreezeScope.of(policy, viewer.policies, known, leaves_some_out)
             times = {"starts_at": tx.now, "ends_at": tx.now + length}
@@ -158,8 +160,9 @@ async def _dags_by_policy(context: Context, policies: Sequence[Policy]) -> dict[
     await asyncio.gather(*map(ask, context.airflows))
     dags = {policy.name: {pattern for pattern in policy.dags if pattern != "*"} for policy in policies}
     for airflow, dag_id in known:
-        for policy in policies_of_dag(policies, airflow, dag_id):
-            dags[policy.name].add(dag_id)
+        for action in KindName:
+            for policy in policies_of_dag(policies, airflow, dag_id, action):
+                dags[policy.name].add(dag_id)
     return dags
 
 

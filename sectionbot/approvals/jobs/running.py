@@ -48,7 +48,8 @@ async def _resume(work: Work) -> None:
         if found is Landing.UNDECIDED:
             return await work.postpone(tx, Cause.CLEAR_UNANSWERED)
         if found is not Landing.NOT_LANDED:
-            return await done(work, tx, in_doubt=found is Landing.IN_DOUBT)
+            await done(work, tx, in_doubt=found is Landing.IN_DOUBT)
+            return await kind_of(offer).resumed(tx, offer)
         work.give_way_to_a_stop()
         if intent.clear_sent_at and intent.job is not Job.AGAIN:
             write_off(offer, work.clearing, instances)

@@ -106,5 +106,5 @@ async def _begin(work: Work, tx: Transaction, verdict: Verdict) -> None:
 async def _call_off(work: Work, tx: Transaction) -> None:
     work.give_way_to_a_stop()
     await work.tell_not_done(tx, Cause.QUORUM_LOST)
-    await tx.record(Event.REFUSAL, work.offer, note=work.context.words.cause(Cause.QUORUM_LOST, None))
+    await tx.record(Event.REFUSAL, work.offer, note=work.context.words.cause(Cause.QUORUM_LOST, None, work.offer.kind))
     await reopen(tx, work.offer, Cause.QUORUM_LOST)

@@ -39,7 +39,12 @@ async def precedents_of(session: AsyncSession, offer: Offer) -> Precedents:
 
 
 def same_section(offer: Offer) -> list[ColumnElement[bool]]:
-    return [Offer.airflow == offer.airflow, Offer.dag_id == offer.dag_id, Offer.task_id == offer.task_id]
+    return [
+        Offer.airflow == offer.airflow,
+        Offer.dag_id == offer.dag_id,
+        Offer.task_id == offer.task_id,
+        Offer.kind == offer.kind,
+    ]
 
 
 def same_subject(offer: Offer) -> ColumnElement[bool]:

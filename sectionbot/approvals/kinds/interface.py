@@ -1,13 +1,18 @@
 """What a kind of offer must provide. Votes, the gate, cards and the audit log are the same for all kinds."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.approvals.attempts.late_clears import Landing
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.refusals import NotForThisKind
+from sectionbot.approvals.transaction import Transaction
 from sectionbot.policies.refusals import Refusal
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.preview import Preview
@@ -44,29 +49,67 @@ class RetryOption:
     """The dialog shows a retry of all the failures, whichever of them the person then chooses."""
 
 
-class Kind(Protocol):
-    async def find(self, context: Context, key: RunKey, *, quiet: bool) -> bool:
-        """Stores the offers of a run, and returns whether it has any. With `quiet`, new ones get no card."""
+class Watcher:
+    """Watches one Airflow for one kind. It is called only while a policy has that action there."""
 
+    async def notice(self, run: DagRun) -> None:
+        """The poll has shown that this run is new or has changed its state. It may show the same change again."""
+
+    async def step(self) -> float:
+        """Does the work that is due, and returns the seconds until the next step. Any commit also brings a step."""
+        return math.inf
+
+
+class Kind(ABC):
+    @abstractmethod
     async def refresh(self, context: Context, offer: Offer, *, before_start: bool) -> Offer:
         """Reads the proposal afresh, follows the attempt, and returns the offer as it then stands.
 
         `before_start` leaves out what is only advice, and trusts no cache.
         """
 
-    async def plan_retry(self, context: Context, offer: Offer, choice: RetryChoice) -> RetryOption | Refusal: ...
-
-    async def plan_again(self, context: Context, offer: Offer) -> Commits | Refusal | None:
-        """Says why Offer again would make no offer, or else to which newer commit it could move the run."""
-
-    def failure_tasks(self, offer: Offer) -> list[str]:
-        """Names the tasks, such as a rollback, that a stop sets off as a failure would."""
-
+    @abstractmethod
     async def start(self, work: Work, *, protect_running: bool) -> None:
         """Makes the writes for a proposal that the gate has let through."""
 
+    @abstractmethod
     async def check_landing(self, work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
         """Tells whether writes that were cut off took effect. If they did not, it undoes what they left."""
 
+    @abstractmethod
+    def allows(self, offer: Offer, job: Job) -> bool:
+        """Whether the offer can have the button for a rejection, a stop, a retry or Offer again."""
+
+    def watcher(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> Watcher | None:
+        """`client` keeps to the budget for watching, and `interval` is the time between two polls of the runs."""
+        return None
+
+    async def find(self, context: Context, key: RunKey, *, quiet: bool) -> bool:
+        """Stores the offers of a run that a command names, and returns whether it has any.
+
+        With `quiet`, new ones get no card.
+        """
+        return False
+
+    async def plan_retry(self, context: Context, offer: Offer, choice: RetryChoice) -> RetryOption | Refusal:
+        return NotForThisKind()
+
+    async def plan_again(self, context: Context, offer: Offer) -> Commits | Refusal | None:
+        """Says why Offer again would make no offer, or else to which newer commit it could move the run."""
+        return None
+
+    def failure_tasks(self, offer: Offer) -> list[str]:
+        """Names the tasks, such as a rollback, that a stop sets off as a failure would."""
+        return []
+
     async def follow_up(self, work: Work) -> None:
         """Carries out an intent that needs no votes, such as a stop."""
+        raise NotImplementedError(f"An offer of the kind {work.offer.kind} has no job {work.intent.job}.")
+
+    async def resumed(self, tx: Transaction, offer: Offer) -> None:
+        """Writes that were cut off have turned out to have landed, and this transaction records that."""
+        return
+
+    async def rejected(self, tx: Transaction, offer: Offer) -> None:
+        """This transaction records that an approver has rejected the offer."""
+        return

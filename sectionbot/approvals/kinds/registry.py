@@ -1,11 +1,13 @@
 """The kinds of offer that this version knows."""
 
 from sectionbot.approvals.kinds.interface import Kind
-from sectionbot.approvals.kinds.section import kind as section
-from sectionbot.store.states import KindName
+from sectionbot.approvals.kinds.section.kind import SectionKind
+from sectionbot.policies.kind_names import KindName
 from sectionbot.store.tables import Offer
 
-KINDS: dict[KindName, Kind] = {KindName.SECTION: section}
+KINDS: dict[KindName, Kind] = {
+    KindName.SECTION: SectionKind(),
+}
 
 
 def kind_of(offer: Offer) -> Kind:

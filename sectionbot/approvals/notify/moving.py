@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.transaction import FOR_OPERATORS, Transaction, begin, stable_id
 from sectionbot.policies.policy import Policy, Target, deciding_policy
+from sectionbot.store.queries.offers import of_target
 from sectionbot.store.tables import Card, Notice, Offer
 
 
@@ -58,7 +59,11 @@ def _channel_of(context: Context, notice: Notice, card: Card | None) -> str | No
 async def _targets_by_channel(policies: Sequence[Policy], session: AsyncSession, card: Card) -> dict[str, list[Target]]:
     """An offer that no policy matches stays where it is."""
     subject = Offer.subject if _by_subject(policies) else null()
-    query = select(Offer.airflow, Offer.dag_id, Offer.task_id, subject).where(Offer.card_id == card.id).distinct()
+    query = (
+        select(Offer.airflow, Offer.dag_id, Offer.task_id, subject, Offer.kind)
+        .where(Offer.card_id == card.id)
+        .distinct()
+    )
     targets = defaultdict(list)
     for row in await session.execute(query):
         policy = deciding_policy(policies, target := Target(*row))
@@ -74,10 +79,7 @@ async def _split_off(
     tx.session.add(Card(id=new_id, channel=channel, batch=card.batch, **times))
     await tx.session.flush()
     for target in targets:
-        # The offers of one card share their Airflow and their Dag.
-        same = [Offer.card_id == card.id, Offer.task_id == target.section]
-        if _by_subject(policies):
-            same.append(Offer.subject.is_not_distinct_from(target.subject))
+        same = Offer.card_id == card.id, *of_target(target, by_subject=_by_subject(policies))
         await tx.session.execute(update(Offer).where(*same).values(card_id=new_id, links_to_card=False))
 
 

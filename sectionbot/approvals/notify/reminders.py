@@ -54,7 +54,7 @@ async def _due_cards(
         .correlate(None)
     )
     query = (
-        select(Card.id, Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject)
+        select(Card.id, Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind)
         .join(Offer, Offer.card_id == Card.id)
         .where(Offer.state == State.WAITING, Offer.policy == policy.name)
         .where(Card.ts.is_not(None), Card.created_at <= now - after, Card.id.not_in(told))
@@ -64,8 +64,8 @@ async def _due_cards(
         freezes = await active_freezes(session, now)
     cards = Counter(
         card_id
-        for card_id, airflow, dag_id, task_id, subject in rows
-        if not freezes_on(freezes, policy, Target(airflow, dag_id, task_id, subject), now)
+        for card_id, airflow, dag_id, task_id, subject, kind in rows
+        if not freezes_on(freezes, policy, Target(airflow, dag_id, task_id, subject, kind), now)
     )
     return list(cards.items())[:AT_ONCE]
 

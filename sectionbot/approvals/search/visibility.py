@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement
 
 from sectionbot.approvals.context import Context
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Policy, deciding_policy, matches_any
+from sectionbot.policies.policy import Policy, Target, deciding_policy, matches_any
 from sectionbot.policies.rules import may_break_glass, may_decide
 from sectionbot.store.tables import Offer
 
@@ -32,11 +33,15 @@ class Viewer:
         return [policy for policy in self.policies if may_decide(policy, self.person) is None]
 
     def sees(self, offer: Offer) -> bool:
-        policy = deciding_policy(self.policies, offer.target)
+        return self.sees_target(offer.target)
+
+    def sees_target(self, target: Target) -> bool:
+        policy = deciding_policy(self.policies, target)
         return policy is not None and policy.name in self.visible
 
-    def may_release_in(self, airflow: str, dag_id: str) -> bool:
-        return any(_may_release(policy, self.person) for policy in policies_of_dag(self.policies, airflow, dag_id))
+    def may_release_in(self, airflow: str, dag_id: str, action: KindName = KindName.SECTION) -> bool:
+        policies = policies_of_dag(self.policies, airflow, dag_id, action)
+        return any(_may_release(policy, self.person) for policy in policies)
 
 
 async def viewer_of(context: Context, user_id: str) -> Viewer:
@@ -50,10 +55,12 @@ async def viewer_of(context: Context, user_id: str) -> Viewer:
     return Viewer(person, policies, frozenset(own | {each.name for each in policies if each.channel in readable}))
 
 
-def policies_of_dag(policies: Iterable[Policy], airflow: str, dag_id: str) -> Iterator[Policy]:
-    """Yields the policies that can be the first match for some section of the Dag."""
+def policies_of_dag(
+    policies: Iterable[Policy], airflow: str, dag_id: str, action: KindName = KindName.SECTION
+) -> Iterator[Policy]:
+    """Yields the policies that can be the first match for some offer of this kind in the Dag."""
     for policy in policies:
-        if matches_any(dag_id, policy.dags) and matches_any(airflow, policy.airflows):
+        if action in policy.actions and matches_any(dag_id, policy.dags) and matches_any(airflow, policy.airflows):
             yield policy
             if "*" in policy.sections and policy.subjects is None:
                 return

@@ -13,7 +13,7 @@ from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.queries.offers import of_target, offers_where
 from sectionbot.store.states import OPEN
 from sectionbot.store.tables import Offer
 
@@ -44,19 +44,17 @@ async def relabel_decided_offers(context: Context) -> None:
     policies = context.config().policy
     by_subject = any(policy.subjects for policy in policies)
     decided = Offer.state.not_in(OPEN)
-    columns = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject if by_subject else null(), Offer.policy
+    columns = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject if by_subject else null(), Offer.kind
     stale = []
     async with context.database.read() as session:
-        sections = await session.stream(select(*columns).where(decided).distinct())
+        sections = await session.stream(select(Offer.policy, *columns).where(decided).distinct())
         async for rows in sections.partitions(OFFERS_A_QUERY):
-            for airflow, dag_id, task_id, subject, stored in rows:
-                policy = deciding_policy(policies, target := Target(airflow, dag_id, task_id, subject))
+            for stored, airflow, dag_id, task_id, subject, kind in rows:
+                policy = deciding_policy(policies, target := Target(airflow, dag_id, task_id, subject, kind))
                 if (name := policy.name if policy else None) != stored:
                     stale.append((target, name))
     for target, name in stale:
-        same = [Offer.airflow == target.airflow, Offer.dag_id == target.dag_id, Offer.task_id == target.section]
-        if by_subject:
-            same.append(Offer.subject.is_not_distinct_from(target.subject))
+        same = of_target(target, by_subject=by_subject)
         async with context.database.transaction() as session:
             await session.execute(update(Offer).where(decided, *same).values(policy=name))
 

@@ -17,7 +17,7 @@ async def link_next_card(context: Context, slack: SlackClient, airflow: str, pac
     if not (card.channel_id and card.ts):
         return 0
     try:
-        if not offer.has_successor:
+        if offer.has_marker and not offer.has_successor:
             address = (await slack.chat_getPermalink(channel=card.channel_id, message_ts=card.ts))["permalink"]
             client = context.airflow(airflow)
             await client.replace_xcom(offer.dag_id, offer.run_id, offer.task_id, CARD_KEY, address, offer.map_index)

@@ -15,6 +15,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.notify.cards import announce_run
 from sectionbot.approvals.transaction import stable_id
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.watching.kinds import KindWatchers
 from sectionbot.bot.watching.watchlist import REMEMBERED, Watchlist
 from sectionbot.sections import states
 from sectionbot.store.queries.offers import RunKey
@@ -31,7 +32,10 @@ log = structlog.get_logger()
 
 
 class Poller:
-    def __init__(self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist) -> None:
+    def __init__(
+        self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist, kinds: KindWatchers
+    ) -> None:
+        self._kinds = kinds
         self._name = name
         self._client = client
         self._context = context
@@ -94,9 +98,11 @@ class Poller:
         mark = hash((run.state, run.queued_at, run.end_date))
         if self._seen.get(hash(key)) == mark:
             return
-        self._seen[hash(key)] = mark
         ended = run.state in states.EXECUTED
         too_old = ended and run.end_date is not None and run.end_date < cursor.announce_from
+        if not too_old:
+            await self._kinds.notice(run)
+        self._seen[hash(key)] = mark
         if too_old or self._watchlist.has_no_marker(run) or _end_of(run) in self._read_ends:
             return
         if ended:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
+from sectionbot.policies.policy import Target
 from sectionbot.store.tables import Attempt, Offer, Proposal, Vote
 
 
@@ -29,6 +30,12 @@ async def offers_where(
     """Returns the oldest run's offers first."""
     query = select(Offer).where(*conditions).order_by(Offer.run_after, Offer.map_index, Offer.offered_at).limit(limit)
     return list((await session.scalars(query)).unique())
+
+
+def of_target(target: Target, *, by_subject: bool) -> list[ColumnElement[bool]]:
+    place = [Offer.airflow == target.airflow, Offer.dag_id == target.dag_id, Offer.task_id == target.section]
+    subject = [Offer.subject.is_not_distinct_from(target.subject)] if by_subject else []
+    return [*place, Offer.kind == target.action, *subject]
 
 
 def has_pending_vote(*votes: ColumnElement[bool]) -> ColumnElement[bool]:

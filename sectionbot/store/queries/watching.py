@@ -26,8 +26,8 @@ async def save_cursor(database: Database, airflow: str, read_until: datetime, re
 
 
 async def running_since(database: Database, airflow: str) -> set[tuple[RunKey, datetime]]:
-    """Returns the run of each running offer, with the time at which the offer last changed state."""
-    running = Offer.airflow == airflow, Offer.state.in_((State.RUNNING, State.STOPPING))
+    """Returns the run of each running section, with the time at which the offer last changed state."""
+    running = Offer.airflow == airflow, Offer.has_marker, Offer.state.in_((State.RUNNING, State.STOPPING))
     async with database.query() as session:
         rows = await session.execute(select(Offer.dag_id, Offer.run_id, Offer.changed_at).where(*running))
         return {(RunKey(airflow, dag_id, run_id), at) for dag_id, run_id, at in rows}
@@ -39,7 +39,9 @@ async def runs_with_offers(database: Database, airflow: str, runs: Iterable[tupl
     async with database.query() as session:
         for dag_id, run_id in runs:
             wanted = Offer.run_id == run_id if run_id else Offer.state.in_(LIVE)
-            query = select(Offer.run_id).where(Offer.airflow == airflow, Offer.dag_id == dag_id, wanted)
+            query = select(Offer.run_id).where(
+                Offer.airflow == airflow, Offer.dag_id == dag_id, Offer.has_marker, wanted
+            )
             found += [RunKey(airflow, dag_id, each) for each in await session.scalars(query.distinct())]
     return found
 
@@ -49,7 +51,7 @@ async def next_to_check(database: Database, airflow: str, after_id: str, since: 
     query = (
         select(Offer.id, Offer.dag_id, Offer.run_id)
         .where(Offer.airflow == airflow, Offer.id > after_id, or_(Offer.state.in_(LIVE), Offer.changed_at > since))
-        .where(Offer.cause.is_distinct_from(Cause.RUN_DELETED), ~Offer.has_successor)
+        .where(Offer.cause.is_distinct_from(Cause.RUN_DELETED), ~Offer.has_successor, Offer.has_marker)
         .order_by(Offer.id)
         .limit(1)
     )

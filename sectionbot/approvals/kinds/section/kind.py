@@ -1,6 +1,7 @@
-"""This module is the `Kind` of sections."""
+"""The `Kind` of sections."""
 
 from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.kinds.interface import Kind
 from sectionbot.approvals.kinds.section.offering_again import offer_again, plan_again
 from sectionbot.approvals.kinds.section.refreshing import find, refresh
 from sectionbot.approvals.kinds.section.releasing import check_landing, lock_leftover, start
@@ -8,8 +9,7 @@ from sectionbot.approvals.kinds.section.rerunning import rerun
 from sectionbot.approvals.kinds.section.retrying import plan_retry
 from sectionbot.approvals.kinds.section.stopping import fail_run, failure_tasks, stop
 from sectionbot.store.states import Job
-
-__all__ = ["check_landing", "failure_tasks", "find", "follow_up", "plan_again", "plan_retry", "refresh", "start"]
+from sectionbot.store.tables import Offer
 
 _FOLLOW_UPS = {
     Job.RERUN: rerun,
@@ -20,5 +20,19 @@ _FOLLOW_UPS = {
 }
 
 
-async def follow_up(work: Work) -> None:
-    await _FOLLOW_UPS[work.intent.job](work)
+class SectionKind(Kind):
+    """It needs no watcher of its own, because the loops of `bot.watching` read the runs for it."""
+
+    find = staticmethod(find)
+    refresh = staticmethod(refresh)
+    start = staticmethod(start)
+    check_landing = staticmethod(check_landing)
+    plan_retry = staticmethod(plan_retry)
+    plan_again = staticmethod(plan_again)
+    failure_tasks = staticmethod(failure_tasks)
+
+    def allows(self, offer: Offer, job: Job) -> bool:
+        return True
+
+    async def follow_up(self, work: Work) -> None:
+        await _FOLLOW_UPS[work.intent.job](work)

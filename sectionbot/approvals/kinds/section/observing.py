@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import structlog
 from sqlalchemy import select
 
+from sectionbot.approvals.admitting import admit, apply_order
 from sectionbot.approvals.closing import close
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.judging.consequences import enforce, review_older_offers, stored_verdict
 from sectionbot.approvals.kinds.section.adopting import adopt
 from sectionbot.approvals.kinds.section.following import follow
 from sectionbot.approvals.kinds.section.irregularities import report_irregularities
@@ -18,8 +18,7 @@ from sectionbot.approvals.notify.cards import CARD_WITHOUT_END_AFTER, announce, 
 from sectionbot.approvals.proposals import keep_source, revise
 from sectionbot.approvals.run_reader import Reading
 from sectionbot.approvals.transaction import Transaction, begin, stable_id
-from sectionbot.audit.entry import Event
-from sectionbot.policies.timing import expires_at
+from sectionbot.policies.kind_names import KindName
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease, read_airflow_release
 from sectionbot.sections.manifest import BY_AIRFLOW_USER
@@ -27,7 +26,7 @@ from sectionbot.sections.preview import Preview
 from sectionbot.sections.release import read_release
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
-from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, KindName, State, Topic
+from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, State, Topic
 from sectionbot.store.tables import Offer, Proposal
 from sectionbot.text import normalised
 
@@ -172,16 +171,10 @@ async def _admit(
     for each in earlier:
         each.successor_id = offer.id
         await tx.touch(each, urgent=False)
-    if policy := tx.context.policy_of(offer):
-        offer.policy, offer.expires_at = policy.name, expires_at(policy, tx.now)
-    tx.session.add(offer)
     await keep_source(tx, snapshot.source)
-    await tx.record(Event.OFFER, offer)
-    log.info("Found an offer", offer=offer.id, dag=key.dag_id, run=key.run_id, section=address.task_id)
+    await admit(tx, offer)
     await _update(tx, offer, snapshot, offer.preview, allowed)
-    if policy and policy.supersede != "never" and offer.state in OPEN:
-        await enforce(tx, offer, await stored_verdict(tx, policy, offer))
-        await review_older_offers(tx, offer)
+    await apply_order(tx, offer)
     return offer
 
 

@@ -1,0 +1,41 @@
+"""Runs the watchers of the kinds, each only while a policy has its action."""
+
+from functools import partial
+
+from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.models import DagRun
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.kinds.registry import KINDS
+from sectionbot.bot.loops import SOON, Loop
+from sectionbot.bot.pace import Pace
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import has_action
+
+
+class KindWatchers:
+    def __init__(self, name: str, client: AirflowClient, context: Context, pace: Pace) -> None:
+        self._name = name
+        self._context = context
+        self._pace = pace
+        watchers = {action: kind.watcher(context, name, client, pace.poll) for action, kind in KINDS.items()}
+        self._watchers = {action: watcher for action, watcher in watchers.items() if watcher}
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [
+            Loop(f"the action {action} in {self._name}", partial(self._step, action), after_commit=SOON)
+            for action in self._watchers
+        ]
+
+    async def notice(self, run: DagRun) -> None:
+        for action, watcher in self._watchers.items():
+            if self._is_on(action):
+                await watcher.notice(run)
+
+    async def _step(self, action: KindName) -> float:
+        # A changed config is recorded with a commit, which wakes this loop.
+        longest = self._pace.slow_checks
+        return min(await self._watchers[action].step(), longest) if self._is_on(action) else longest
+
+    def _is_on(self, action: KindName) -> bool:
+        return has_action(self._context.config().policy, action, self._name)

@@ -1,0 +1,1 @@
+"""The words and blocks that are particular to each kind of offer."""

@@ -1,0 +1,68 @@
+"""What a kind of offer gives the cards, dialogs, lists and notices that all kinds share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.judging.status import Status
+from sectionbot.audit.entry import Event
+from sectionbot.store.states import Cause, Job, State, Topic
+from sectionbot.store.tables import Offer
+from sectionbot.views import ids
+from sectionbot.views.blocks import Block, button
+from sectionbot.views.offer import AirflowLinks
+
+APPROVE = "Approve"
+
+
+class KindView(ABC):
+    """Each mapping holds only the texts that must differ from the shared ones."""
+
+    start: ClassVar[str]
+    """The label of the button whose click starts the work."""
+    noun: ClassVar[str]
+    """What starts and fails, such as "section"."""
+    happens: ClassVar[str]
+    """What the last approval brings about, such as "the section runs"."""
+    started: ClassVar[str]
+    """What its approvers have then done, such as "Released"."""
+
+    states: ClassVar[Mapping[State, str]] = {}
+    causes: ClassVar[Mapping[Cause, str]] = {}
+    moved_on: ClassVar[Mapping[State, str]] = {}
+    """What a person is told who clicks too late. The braces take the name of whoever decided."""
+    events: ClassVar[Mapping[Event, str]] = {}
+    effects: ClassVar[Mapping[Action, str]] = {}
+    notices: ClassVar[Mapping[Topic, str]] = {}
+    jobs: ClassVar[Mapping[Job, str]] = {}
+
+    @abstractmethod
+    def card_blocks(self, offer: Offer, links: AirflowLinks) -> list[Block]:
+        """Shows briefly what an open offer would do."""
+
+    @abstractmethod
+    def dialog_pages(self, offer: Offer, links: AirflowLinks) -> list[list[Block]]:
+        """Shows all that the offer would do, on at least one page."""
+
+    @abstractmethod
+    def outcome_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        """Says in mrkdwn how an offer goes that has started. These rows follow its state."""
+
+    @abstractmethod
+    def plain_lines(self, offer: Offer) -> list[str]:
+        """Says in plain text what the offer would do, for the audit log and the terminal."""
+
+    def closed_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        """Adds mrkdwn to the one line of an offer that was closed without an attempt."""
+        return []
+
+    def state_name(self, offer: Offer) -> str | None:
+        return self.states.get(offer.shown_state)
+
+    def is_timed(self, offer: Offer) -> bool:
+        """Whether the card says how long the work took."""
+        return True
+
+    def vote_buttons(self, status: Status) -> list[Block]:
+        return [button(self.start if status.next_vote_releases else APPROVE, ids.APPROVE, status.offer.id, "primary")]

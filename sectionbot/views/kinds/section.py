@@ -1,0 +1,35 @@
+"""The words and blocks of a section."""
+
+from sectionbot.sections.wording import word_line
+from sectionbot.store.states import UNDER_WAY, State
+from sectionbot.store.tables import Offer
+from sectionbot.views.blocks import Block, section
+from sectionbot.views.kinds.interface import KindView
+from sectionbot.views.offer import AirflowLinks
+from sectionbot.views.preview import preview_cautions, preview_pages, short_preview
+from sectionbot.views.progress import progress_rows
+
+
+class SectionView(KindView):
+    start = "Run section"
+    noun = "section"
+    happens = "the section runs"
+    started = "Released"
+
+    def card_blocks(self, offer: Offer, links: AirflowLinks) -> list[Block]:
+        cautions = [f":warning: {caution}" for caution in preview_cautions(offer.preview)]
+        return [*([section("\n".join(cautions))] if cautions else []), short_preview(offer.preview.lines)]
+
+    def dialog_pages(self, offer: Offer, links: AirflowLinks) -> list[list[Block]]:
+        return preview_pages(offer.preview.lines)
+
+    def outcome_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        rows = []
+        if offer.has_rerun and offer.state in UNDER_WAY:
+            rows.append("The section has succeeded, and the tasks that it repairs are running again.")
+        if offer.progress:
+            return [*rows, *progress_rows(offer, offer.progress, links)]
+        return [*rows, "Queued in Airflow."] if offer.shown_state is State.RUNNING else rows
+
+    def plain_lines(self, offer: Offer) -> list[str]:
+        return [word_line(line) for line in offer.preview.lines]
