@@ -51,13 +51,13 @@ def new_offer(
     )
 
 
-async def admit(tx: Transaction, offer: Offer) -> None:
+async def admit(tx: Transaction, offer: Offer, **logged: Any) -> None:
     """Stores the offer under the policy that decides on it. It gets its card from `announce`."""
     if policy := tx.context.policy_of(offer):
         offer.policy, offer.expires_at = policy.name, expires_at(policy, tx.now)
     tx.session.add(offer)
     await tx.session.flush()
-    await tx.record(Event.OFFER, offer)
+    await tx.record(Event.OFFER, offer, **logged)
     log.info(
         "Found an offer", offer=offer.id, kind=offer.kind, dag=offer.dag_id, run=offer.run_id, section=offer.task_id
     )
