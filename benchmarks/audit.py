@@ -70,7 +70,7 @@ async def fill(url: str, size: int) -> None:
     while batch := list(islice(entries, 5000)):
         rows = []
         for number, entry in batch:
-            rows.append(chained_row(entry, number, previous))
+            rows.append(chained_row(entry, number, previous, None))
             previous = rows[-1]["hash"]
         async with database.transaction() as session:
             await session.execute(insert(AuditRow), rows)

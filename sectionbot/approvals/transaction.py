@@ -115,7 +115,10 @@ class Transaction:
             preview=tuple(self.context.words.preview(offer)),
             **fields,
         )
-        return await append(self.session, entry)
+        return await self.append(entry)
+
+    async def append(self, entry: Entry) -> str:
+        return await append(self.session, entry, self.context.signing_key())
 
     async def notify(
         self,

@@ -85,3 +85,7 @@ class Entry(_Record):
     """The run's triggering user and the marker's `requested_by`, whom `self_approval = false` bars."""
     policy: str | None = None
     policy_text: str | None = None
+
+    previous: str | None = Field(default=None, exclude=True)
+    signature: str | None = Field(default=None, exclude=True)
+    """The chain adds these two when it has a signing key."""

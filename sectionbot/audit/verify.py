@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Self
 
 from sqlalchemy import Text, cast
 
 from sectionbot.audit.chain import GENESIS, HEAD_DIGITS, format_head, link
 from sectionbot.audit.entry import Entry
 from sectionbot.audit.reading import row_batches
+from sectionbot.audit.signatures import Signatures
 from sectionbot.errors import SectionbotError
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
@@ -23,6 +25,12 @@ class MalformedHead(SectionbotError):
 
 @dataclass
 class Verification:
+    """Takes the entries in their order, from the database or from an export."""
+
+    heads: dict[int, list[str]]
+    signatures: Signatures | None = None
+    partial: bool = False
+    """Entries may be missing, as in a filtered export."""
     entries: int = 0
     last_number: int = 0
     last_hash: str = GENESIS
@@ -39,32 +47,49 @@ class Verification:
         if len(self.faults) < FAULTS_LISTED:
             self.faults.append(fault)
 
+    def take(self, number: int, digest: str, body: str, *, columns_agree: bool = True) -> None:
+        if number <= self.last_number:
+            place = "before the start of the log" if number < 1 else f"after entry {self.last_number}"
+            self.add_fault(f"Entry {number} was put {place}.")
+            return
+        follows = number == self.last_number + 1
+        forged = self.signatures and self.signatures.check(number, body, self.last_hash if follows else None)
+        if not follows and not self.partial:
+            self.add_fault(_removed(self.last_number + 1, number - 1))
+        elif follows and digest != link(self.last_hash, number, body):
+            self.add_fault(f"Entry {number} does not fit the chain: it or the one before was edited or moved.")
+        elif not columns_agree:
+            self.add_fault(f"Entry {number} was edited: its time, event or offer differs from its hashed body.")
+        elif self.partial and self.signatures and self.signatures.last_unsigned == number:
+            self.add_fault(f"Entry {number} has no signature, so only an export without filters can show it unchanged.")
+        elif forged:
+            self.add_fault(forged)
+        if not all(str(digest).startswith(digits) for digits in self.heads.pop(number, ())):
+            self.add_fault(f"Entry {number} does not have the given head: the log up to it was rewritten.")
+        self.entries += 1
+        self.last_number, self.last_hash = number, digest
 
-async def verify(database: Database, heads: Iterable[str] = ()) -> Verification:
-    expected: dict[int, list[str]] = {}
-    for number, digits in map(_parse_head, heads):
-        expected.setdefault(number, []).append(digits)
-    result = Verification()
+    def end(self) -> Self:
+        for number in sorted(self.heads):
+            self.add_fault(f"The given head names entry {number}, which is gone. The log ends at {self.last_number}.")
+        return self
+
+
+async def verify(database: Database, heads: Iterable[str] = (), signatures: Signatures | None = None) -> Verification:
+    result = Verification(parse_heads(heads), signatures)
     # The time is read as text, so that a mangled one is a finding and not a crash.
     columns = (AuditRow.hash, AuditRow.body, cast(AuditRow.at, Text), AuditRow.event, AuditRow.offer_id)
     async for rows in row_batches(database, columns):
         for number, digest, body, at, event, offer_id in rows:
-            if number < 1:
-                result.add_fault(f"Entry {number} was put before the start of the log.")
-                continue
-            if number != result.last_number + 1:
-                result.add_fault(_removed(result.last_number + 1, number - 1))
-            elif digest != link(result.last_hash, number, body):
-                result.add_fault(f"Entry {number} does not fit the chain: it or the one before was edited or moved.")
-            elif not _columns_agree(body, at, event, offer_id):
-                result.add_fault(f"Entry {number} was edited: its time, event or offer differs from its hashed body.")
-            if not all(str(digest).startswith(digits) for digits in expected.pop(number, ())):
-                result.add_fault(f"Entry {number} does not have the given head: the log up to it was rewritten.")
-            result.entries += 1
-            result.last_number, result.last_hash = number, digest
-    for number in sorted(expected):
-        result.add_fault(f"The given head names entry {number}, which is gone. The log ends at {result.last_number}.")
-    return result
+            result.take(number, digest, body, columns_agree=_columns_agree(body, at, event, offer_id))
+    return result.end()
+
+
+def parse_heads(typed: Iterable[str]) -> dict[int, list[str]]:
+    heads: dict[int, list[str]] = {}
+    for number, digits in map(_parse_head, typed):
+        heads.setdefault(number, []).append(digits)
+    return heads
 
 
 def _parse_head(typed: str) -> tuple[int, str]:

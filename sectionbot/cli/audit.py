@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +14,7 @@ from sectionbot.cli.options import DEFAULT_CONFIG, Config
 
 if TYPE_CHECKING:
     from sectionbot.audit.reading import Filters
+    from sectionbot.audit.verify import Verification
     from sectionbot.store.database import Database
 
 app = typer.Typer(help="Verify, export and report on the audit log.", no_args_is_help=True)
@@ -37,22 +38,35 @@ def verify(
     head: Annotated[
         list[str] | None, typer.Option(help="A head from a release's card or an earlier verify. Repeatable.")
     ] = None,
+    public_key: Annotated[
+        list[str] | None, typer.Option(help="A public key from `sectionbot keygen`. Repeat it for earlier keys.")
+    ] = None,
+    unsigned_through: Annotated[int, typer.Option(min=0, help="The last entry from before the bot had a key.")] = 0,
+    file: Annotated[Path | None, typer.Option(help="A JSON export to check in place of the database.")] = None,
+    partial: Annotated[bool, typer.Option("--partial", help="The export is filtered, so it may have gaps.")] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Find edited, removed and reordered entries. Exits with 1 if there are any."""
     from sectionbot.audit import verify as chain
+    from sectionbot.audit.signatures import Signatures
+    from sectionbot.audit.verify_export import verify_export
+    from sectionbot.keys import parse_public_keys
 
-    async def run() -> chain.Verification:
+    keys = parse_public_keys(" ".join(public_key or ()))
+    if (public_key or unsigned_through or partial) and not keys:
+        raise typer.BadParameter("Give a key with --public-key.")
+    if partial and not file:
+        raise typer.BadParameter("--partial needs --file.")
+    signatures = Signatures(keys, unsigned_through) if keys else None
+
+    async def in_database() -> chain.Verification:
         async with _database(config) as database:
-            return await chain.verify(database, head or ())
+            return await chain.verify(database, head or (), signatures)
 
-    result = asyncio.run(run())
-    if result.faults:
-        typer.echo("\n".join([*result.faults, f"The audit log is broken. Faults: {result.fault_count:,}."]))
+    result = verify_export(file, head or (), signatures, partial=partial) if file else asyncio.run(in_database())
+    typer.echo("\n".join(_verdict(result, filtered_perhaps=bool(file and keys), had_head=bool(head))))
+    if result.faults or (signatures and signatures.doubt):
         raise typer.Exit(1)
-    typer.echo(f"The audit log is intact. Entries: {result.entries:,}. Head: {result.head}")
-    if not head:
-        typer.echo("To rule out a cut tail or a rewritten chain too, pass --head from the latest release's card.")
 
 
 @app.command()
@@ -89,6 +103,26 @@ def report(
     from sectionbot.audit.report import render_report
 
     asyncio.run(_write(render_report, config, _filters(since, until, timezone, dag, section, subject, person)))
+
+
+def _verdict(result: "Verification", *, filtered_perhaps: bool, had_head: bool) -> Iterator[str]:
+    signatures = result.signatures
+    if result.faults:
+        yield from result.faults
+        yield f"The audit log is broken. Faults: {result.fault_count:,}."
+        if filtered_perhaps and not result.partial and result.entries < result.last_number:
+            yield "If the export was filtered, pass --partial."
+    elif signatures and signatures.doubt:
+        yield signatures.doubt
+    elif result.partial:
+        yield f"Each entry is as the bot signed it. Entries: {result.entries:,}. This cannot show that none is missing."
+    else:
+        yield f"The audit log is intact. Entries: {result.entries:,}. Head: {result.head}"
+        if signatures:
+            yield f"Signed entries: {signatures.signed:,}."
+        if not had_head:
+            what = "a cut tail" if signatures else "a cut tail or a rewritten chain"
+            yield f"To rule out {what} too, pass --head from the latest release's card."
 
 
 def _filters(since: str | None, until: str | None, timezone: str, *names: str | None) -> "Filters":

@@ -43,9 +43,9 @@ SEPTEMBER = [
 ]
 
 
-async def write(database, entries):
+async def write(database, entries, key=None):
     async with database.transaction() as session:
-        return [await append(session, item) for item in entries]
+        return [await append(session, item, key) for item in entries]
 
 
 async def tamper(database, *statements):

@@ -20,7 +20,7 @@ async def test_replicas_that_append_at_once_make_one_chain(database, url):
 async def test_an_entry_is_undone_with_its_transaction_and_leaves_no_gap(database):
     with pytest.raises(LookupError):
         async with database.transaction() as session:
-            await append(session, SEPTEMBER[0])
+            await append(session, SEPTEMBER[0], None)
             raise LookupError
     (head,) = await write(database, SEPTEMBER[1:2])
     result = await verify(database)

@@ -15,7 +15,6 @@ from sectionbot.approvals.directory import FRESH
 from sectionbot.approvals.search.spelling import close_names
 from sectionbot.approvals.search.visibility import Viewer, policies_of_dag
 from sectionbot.approvals.transaction import Transaction, begin
-from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.kind_names import KindName
@@ -183,7 +182,7 @@ async def _refuse(context: Context, person: Person, policies: Sequence[Policy], 
     refusal = may_freeze(policies[0], person) if policies else None
     note = context.words.refusal(refusal) if refusal else f"No policy lets this person {event}."
     async with begin(context) as tx:
-        await append(tx.session, Entry(event=Event.REFUSAL, at=tx.now, person=Actor.of(person), note=note))
+        await tx.append(Entry(event=Event.REFUSAL, at=tx.now, person=Actor.of(person), note=note))
     return NotAFreezer(refusal)
 
 
@@ -205,7 +204,7 @@ async def _publish(
         policy=policy.name,
         policy_text=policy.text,
     )
-    await append(tx.session, entry)
+    await tx.append(entry)
     facts = {"name": person.name, "person": person.id, "dags": names, "policy": policy.name, "reason": reason or ""}
     if until:
         facts["until"] = until.isoformat()

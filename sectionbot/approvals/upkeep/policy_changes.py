@@ -5,7 +5,6 @@ from sqlalchemy import null, select, update
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, begin
-from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.policy import Target, deciding_policy
@@ -36,7 +35,7 @@ async def adopt_policies(context: Context) -> None:
     # This comes last, so that a crash on the way leaves the work to be done again.
     async with begin(context) as tx:
         await tx.wake()
-        await append(tx.session, Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
+        await tx.append(Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
 
 
 async def relabel_decided_offers(context: Context) -> None:
