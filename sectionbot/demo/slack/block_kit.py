@@ -106,6 +106,24 @@ class ExternalSelect(Element):
     min_query_length: int = Field(3, ge=0)
 
 
+class DatePicker(Element):
+    type: Literal["datepicker"]
+    placeholder: PlainText | None = Field(None, max_length=150)
+    initial_date: str | None = Field(None, pattern=r"^\d{4}-\d\d-\d\d$")
+
+
+class TimePicker(Element):
+    type: Literal["timepicker"]
+    placeholder: PlainText | None = Field(None, max_length=150)
+    initial_time: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d$")
+
+
+class DateTimePicker(Element):
+    type: Literal["datetimepicker"]
+    initial_date_time: int | None = Field(None, ge=10**9, lt=10**10)
+
+
+Picker = DatePicker | TimePicker | DateTimePicker
 Control = Annotated[Button | Choice | StaticSelect | ExternalSelect, Field(discriminator="type")]
 
 
@@ -149,7 +167,7 @@ class Actions(Block):
 class Input(Block):
     type: Literal["input"]
     label: PlainText = Field(max_length=2000)
-    element: TextInput | Choice | StaticSelect | ExternalSelect = Field(discriminator="type")
+    element: TextInput | Picker | Choice | StaticSelect | ExternalSelect = Field(discriminator="type")
     hint: PlainText | None = Field(None, max_length=2000)
     optional: bool = False
     dispatch_action: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from sectionbot.demo.slack.errors import CannotDo
@@ -13,6 +14,7 @@ from sectionbot.demo.slack.workspace import Account, Channel
 S = TypeVar("S", bound=Surface)
 
 # A test enters text, an option's text or value, several of them, or all (True) or none (False) of the checkboxes.
+# A date or a time is text in ISO 8601.
 Entered = str | Sequence[str] | bool
 
 
@@ -100,8 +102,10 @@ class Person(Account):
         return self.interactions.workspace.violations
 
     async def _value(self, surface: Surface, control: Control, entered: Entered) -> Any:
-        if control.kind == "plain_text_input":
+        if control.kind in ("plain_text_input", "datepicker", "timepicker"):
             return entered or None
+        if control.kind == "datetimepicker":
+            return int(datetime.fromisoformat(str(entered)).timestamp()) if entered else None
         if isinstance(entered, bool):
             return control.element["options"] if entered else []
         chosen = []

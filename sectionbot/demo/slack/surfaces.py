@@ -13,6 +13,9 @@ Json = dict[str, Any]
 # Each kind of element has a key for its value in `state.values`, and a key for its starting value.
 VALUE_KEYS = {
     "plain_text_input": ("value", "initial_value"),
+    "datepicker": ("selected_date", "initial_date"),
+    "timepicker": ("selected_time", "initial_time"),
+    "datetimepicker": ("selected_date_time", "initial_date_time"),
     "checkboxes": ("selected_options", "initial_options"),
     "multi_static_select": ("selected_options", "initial_options"),
     "radio_buttons": ("selected_option", "initial_option"),

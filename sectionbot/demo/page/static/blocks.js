@@ -30,7 +30,7 @@ function drawControl(block, element, ui) {
   return CONTROLS[element.type](element, {
     name,
     ariaLabel: plain(block.label ?? element.placeholder) || null,
-    value: name in ui.entered ? ui.entered[name] : (element.initial_value ?? element.initial_option ?? element.initial_options),
+    value: name in ui.entered ? ui.entered[name] : Object.entries(element).find(([key]) => key.startsWith("initial_"))?.[1],
     use,
     dispatches,
     enter,
@@ -55,6 +55,9 @@ const CONTROLS = {
     };
     return box;
   },
+  datepicker: drawPicker("date"),
+  timepicker: drawPicker("time"),
+  datetimepicker: drawPicker("datetime-local", localTime, (text) => new Date(text).getTime() / 1000),
   checkboxes: drawChoices,
   multi_static_select: drawChoices,
   radio_buttons: drawChoices,
@@ -79,6 +82,19 @@ const CONTROLS = {
     return el("div.search", {}, box, results);
   },
 };
+
+function drawPicker(type, write = String, read = String) {
+  return (element, { name, ariaLabel, value, change }) => {
+    const box = el("input", { type, name, ariaLabel, value: value ? write(value) : "" });
+    box.oninput = () => change(box.value ? read(box.value) : null);
+    return box;
+  };
+}
+
+function localTime(seconds) {
+  const offset = new Date(seconds * 1000).getTimezoneOffset() * 60;
+  return new Date((seconds - offset) * 1000).toISOString().slice(0, 16);
+}
 
 function drawMenu(options, choose) {
   const items = options.map((option) =>

@@ -1,0 +1,120 @@
+"""Draws a form's inputs and its values, and finds in a submitted dialog what was entered."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from re import fullmatch
+from textwrap import wrap
+from typing import Any
+
+from sectionbot.forms.form import LONGEST_TEXT, Field, Form, Option, Shape, plain_text
+from sectionbot.text import listed
+from sectionbot.views.blocks import LONGEST_ESCAPE, ROW_LIMIT, Block, escape, field, header, option, packed, section
+
+_PREFIX = "value:"
+_TICKED = option("Yes", "true")
+_MANY_LINES = (Shape.MULTILINE, Shape.LIST, Shape.SOME_OF, Shape.JSON)
+MOST_GROUPS = 10
+ON_A_CARD = 2_000
+
+
+def form_inputs(form: Form, values: Mapping[str, Any] | None = None) -> list[Block]:
+    """The inputs start with `values`, or else with the defaults."""
+    start = {**form.defaults, **(values or {})}
+    groups: dict[str | None, list[Block]] = {None: []}
+    for each in form.visible:
+        element = _menu(each, start[each.name]) or _picker(each, start[each.name]) or _text_box(each, start[each.name])
+        drawn = field(_PREFIX + each.name, each.label, element, optional=not each.is_required, hint=_hint(each))
+        groups.setdefault(each.group, []).append(drawn)
+    has_room = len(groups) <= MOST_GROUPS + 1
+    return [
+        block for name, inputs in groups.items() for block in [*([header(name)] if name and has_room else []), *inputs]
+    ]
+
+
+def given_in_view(view: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what is entered in each of a form's inputs, for `read_values`."""
+    states = view["state"]["values"]
+    return {name.removeprefix(_PREFIX): _entered(states[name][name]) for name in states if name.startswith(_PREFIX)}
+
+
+def input_mistakes(mistakes: Mapping[str, str]) -> dict[str, str]:
+    """Puts each mistake under the id of its field's block, where Slack shows it."""
+    return {_PREFIX + name: text for name, text in mistakes.items()}
+
+
+def value_blocks(form: Form, values: Mapping[str, Any]) -> list[Block]:
+    """Shows every value whole, for a dialog in which somebody approves them."""
+    rows = []
+    for label, text in form.words(values):
+        pieces = (piece for line in text.splitlines() for piece in wrap(line, ROW_LIMIT // LONGEST_ESCAPE))
+        first, *rest = [escape(piece, ROW_LIMIT) for piece in pieces] or [""]
+        rows += [f"*{escape(label, 150)}:* {first}", *rest]
+    return [section(text) for text in packed(rows)]
+
+
+def short_values(form: Form, values: Mapping[str, Any]) -> str:
+    """Returns mrkdwn with a row for each value that fits on a card."""
+    rows = [f"*{escape(label, 100)}:* {escape(text, 200)}" for label, text in form.words(values)]
+    return listed(rows, most=len(rows), room=ON_A_CARD, joint="\n")
+
+
+def _menu(each: Field, value: Any) -> Block | None:
+    if each.shape is Shape.BOOLEAN:
+        return {"type": "checkboxes", "options": [_TICKED], **({"initial_options": [_TICKED]} if value else {})}
+    if not each.has_menu:
+        return None
+    options = {choice.key: option(choice.label, choice.key) for choice in each.options}
+    takes_many = each.shape is Shape.SOME_OF
+    keys = {Option(item, "").key for item in (value if takes_many and isinstance(value, list) else [value])}
+    chosen = [drawn for key, drawn in options.items() if key in keys]
+    menu = {"type": "multi_static_select" if takes_many else "static_select", "options": list(options.values())}
+    if not chosen:
+        return menu
+    return {**menu, "initial_options": chosen} if takes_many else {**menu, "initial_option": chosen[0]}
+
+
+def _picker(each: Field, value: Any) -> Block | None:
+    """A value that a picker cannot hold, such as a time with seconds, gets a text box instead."""
+    kind = {Shape.DATE: "datepicker", Shape.TIME: "timepicker", Shape.DATE_TIME: "datetimepicker"}.get(each.shape)
+    if kind is None or not value:
+        return {"type": kind} if kind else None
+    if each.shape is Shape.TIME:
+        fits = fullmatch(r"([01]\d|2[0-3]):[0-5]\d(:00)?", str(value))
+        return {"type": kind, "initial_time": value[:5]} if fits else None
+    with suppress(ValueError):
+        if each.shape is Shape.DATE:
+            return {"type": kind, "initial_date": date.fromisoformat(str(value)).isoformat()}
+        at = datetime.fromisoformat(str(value))
+        # Slack takes only a timestamp of ten digits.
+        if at.tzinfo and at.timestamp() % 60 == 0 and len(str(int(at.timestamp()))) == 10:
+            return {"type": kind, "initial_date_time": int(at.timestamp())}
+    return None
+
+
+def _text_box(each: Field, value: Any) -> Block:
+    """Numbers are typed as text too, because Slack does not say how its number input reads a comma."""
+    text = each.text_of(value)[:LONGEST_TEXT]
+    box = {"type": "plain_text_input", "multiline": each.shape in _MANY_LINES or "\n" in text}
+    return {**box, "initial_value": text} if text else box
+
+
+def _hint(each: Field) -> str | None:
+    examples = [] if each.has_menu else [choice.value for choice in each.options] or each.schema.get("examples")
+    hints = [
+        each.hint,
+        "One item a line." if each.shape in (Shape.LIST, Shape.SOME_OF) and not each.has_menu else None,
+        "Write this as JSON." if each.shape is Shape.JSON else None,
+        f"For example: {listed(examples, plain_text, room=300)}" if examples else None,
+    ]
+    return " ".join(filter(None, hints)) or None
+
+
+def _entered(state: Mapping[str, Any]) -> Any:
+    if "selected_options" in state:
+        return [each["value"] for each in state["selected_options"] or ()]
+    if chosen := state.get("selected_option"):
+        return chosen["value"]
+    if seconds := state.get("selected_date_time"):
+        return datetime.fromtimestamp(seconds, UTC).isoformat()
+    return state.get("value") or state.get("selected_date") or state.get("selected_time")
