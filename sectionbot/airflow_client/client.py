@@ -25,6 +25,7 @@ from sectionbot.airflow_client.models import (
     Backfill,
     ClearedInstance,
     Dag,
+    DagDetails,
     DagRun,
     DagSource,
     EventLog,
@@ -90,6 +91,9 @@ class AirflowClient:
     async def dag(self, dag_id: str) -> Dag:
         return _parse(Dag, await self._api.send("GET", path("dags", dag_id)))
 
+    async def dag_details(self, dag_id: str) -> DagDetails:
+        return _parse(DagDetails, await self._api.send("GET", path("dags", dag_id, "details")))
+
     async def tasks(self, dag_id: str) -> list[Task]:
         return _parse_all(Task, await self._api.send("GET", path("dags", dag_id, "tasks")), "tasks")
 
@@ -133,6 +137,14 @@ class AirflowClient:
         query = {"state": list(states), "end_date_gte": ended_since, "updated_at_gte": updated_since, "order_by": "-id"}
         target = path("dags", dag_id, "dagRuns")
         return await self._list(DagRun, target, "dag_runs", query, lambda run: (run.dag_id, run.dag_run_id), limit)
+
+    async def create_run(
+        self, dag_id: str, run_id: str, conf: Mapping[str, Any], logical_date: datetime | None, note: str
+    ) -> DagRun:
+        """Raises Conflict if the Dag has a run with this id or this logical date. A paused Dag stays paused."""
+        date = logical_date and logical_date.isoformat()
+        body = {"dag_run_id": run_id, "conf": dict(conf), "logical_date": date, "note": note[:NOTE_LIMIT]}
+        return _parse(DagRun, await self._api.send("POST", path("dags", dag_id, "dagRuns"), body=body))
 
     async def task_instances(
         self,
@@ -242,6 +254,16 @@ class AirflowClient:
                 # Raising would tell the caller that the clear failed.
                 log.warning("Cleared tasks of %s %s but could not leave the note: %s", dag_id, run_id, error)
         return cleared
+
+    async def with_downstream(self, dag_id: str, run_id: str, task_ids: Collection[str]) -> set[str]:
+        """Returns these tasks, all that follow them, and the setups and teardowns of both. It changes nothing.
+
+        No other request of Airflow 3.2 shows which tasks are setups.
+        """
+        flags = {"dry_run": True, "only_failed": False, "include_downstream": True}
+        body = {"dag_run_id": run_id, "task_ids": sorted(task_ids), **flags}
+        answer = await self._api.send("POST", path("dags", dag_id, "clearTaskInstances"), body=body)
+        return {each.task_id for each in _parse_all(TaskInstance, answer, "task_instances")}
 
     async def set_note(self, dag_id: str, run_id: str, instances: Iterable[TaskInstance], note: str) -> None:
         """Sets the note in one request, and passes over the instances that no longer exist."""

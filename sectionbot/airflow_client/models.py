@@ -27,6 +27,14 @@ class Dag(Resource):
     bundle_version: str | None = None
 
 
+class DagDetails(Dag):
+    description: str | None = None
+    has_import_errors: bool = False
+    allowed_run_types: tuple[str, ...] | None = None
+    params: dict[str, Any] | None = None
+    """Each parameter's `value`, `schema` and `description`, by its name."""
+
+
 class DagVersion(Resource):
     id: str
     version_number: int
@@ -127,6 +135,8 @@ class Task(Resource):
     operator_name: str | None = None
     class_ref: ClassRef | None = None
     downstream_task_ids: tuple[str, ...] | None = None
+    trigger_rule: str | None = None
+    is_mapped: bool | None = None
 
 
 class XComEntry(Resource):

@@ -10,12 +10,17 @@ from tests.support.fake_airflow import FakeAirflow, Marker, Task
 from tests.support.real_runs import PRELUDE, RealRun
 
 SOURCE = f"""{PRELUDE}
+from airflow.sdk import Param
 with DAG("contract"):
     gate = OnDemandSectionOperator(task_id="gate", label="Deploy", details={{"Build": "41"}})
     step("build") >> gate >> work.override(task_id="load").expand(x=[1, 2]) >> step("smoke")
 
 with DAG("contract_unfinished"):
     step("first") >> step("second")
+
+with DAG("contract_runbook", params={{"rows": Param(5, type="integer", description="How many")}}):
+    up, down = step("up"), step("down")
+    step("other") >> up >> step("use") >> down.as_teardown(setups=up)
 """
 
 
@@ -29,7 +34,7 @@ class World:
 
 @pytest.fixture(scope="module")
 def real_world(airflow):
-    airflow.add_dags("contract", SOURCE, ["contract", "contract_unfinished"])
+    airflow.add_dags("contract", SOURCE, ["contract", "contract_unfinished", "contract_runbook"])
     settings = AirflowSettings(url=airflow.url, username=airflow.username, password=airflow.password)
 
     def new_run():
@@ -49,6 +54,9 @@ async def fake_world(request):
         gate = Marker(label="Deploy", details={"Build": "41"})
         dag = airflow.add_dag("contract", "build >> gate >> load >> smoke", gate=gate, load=Task(width=2))
         unfinished = airflow.add_dag("contract_unfinished", "first >> second")
+        ends = {"up": Task(setup=True), "down": Task(teardown=True)}
+        runbook = airflow.add_dag("contract_runbook", "other >> up >> use >> down; up >> down", **ends)
+        runbook.params = {"rows": {"value": 5, "schema": {"type": "integer"}, "description": "How many"}}
         yield World(airflow.settings, dag.run, lambda: unfinished.run(hanging={"first"}))
 
 

@@ -60,6 +60,8 @@ class Dag:
         self.versions = []
         self.source = "def deploy():\n    pay(100)\n"
         self.commit = None  # set by push(), which makes it a bundle with versions
+        self.params = {}  # name -> {"value": ..., "schema": {...}, "description": ...}
+        self.next_runs = {}  # the options of the runs that are created over REST
         self.backfills = []
         self.runs = {}
         self.tasks = {}

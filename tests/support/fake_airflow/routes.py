@@ -130,6 +130,11 @@ def dag(call):
     return _dag(call.dag)
 
 
+@route("GET", DAG + "/details")
+def dag_details(call):
+    return _dag(call.dag) | {"params": call.dag.params}
+
+
 @route("GET", DAG + "/tasks")
 def tasks(call):
     dag = call.dag
@@ -138,6 +143,8 @@ def tasks(call):
             "task_id": task,
             "class_ref": {"class_name": _operator(dag, task)},
             "downstream_task_ids": dag.graph.downstream(task),
+            "trigger_rule": dag.graph[task].trigger_rule,
+            "is_mapped": dag.tasks[task].width is not None and dag.tasks[task].group is None,
         }
         for task in sorted(dag.tasks)
     ]
@@ -171,6 +178,18 @@ def runs(call):
     return call.page("dag_runs", rows, state="state", end_date_gte="end_date", updated_at_gte="updated_at")
 
 
+@route("POST", DAG + "/dagRuns")
+def create_run(call):
+    dag, body = call.dag, call.body
+    date = body["logical_date"] and datetime.fromisoformat(body["logical_date"])
+    if body["dag_run_id"] in dag.runs or (date and any(run.logical_date == date for run in dag.runs.values())):
+        raise Refused(409, {"reason": "Unique constraint violation"})
+    options = {"conf": body["conf"], "logical_date": date, "triggering_user": call.airflow.username}
+    run = dag.trigger(body["dag_run_id"], **options, **dag.next_runs)
+    run.note = body["note"]
+    return _run(run)
+
+
 @route("GET", RUN)
 def run(call):
     return _run(call.run)
@@ -179,9 +198,8 @@ def run(call):
 @route("PATCH", RUN)
 def fail_run(call):
     run = call.run
-    assert call.body == {"state": "failed"} and all(run.states.values()), "Only a finished run is modelled."
-    run.state = "failed"
-    run.end_date = run.updated_at = run.clock.stamp()
+    assert call.body == {"state": "failed"}, "No other change is modelled."
+    run.end()
     return _run(run)
 
 
@@ -236,7 +254,10 @@ def clear(call):
         for instance in run.instances.values()
         if instance.task_id in body["task_ids"] or [instance.task_id, instance.map_index] in body["task_ids"]
     ]
-    if not is_32:
+    if body.get("include_downstream"):
+        below = graph.descendants(*(instance.task_id for instance in chosen))
+        chosen += [instance for instance in run.select(*below) if instance not in chosen]
+    if not is_32 or body.get("include_downstream"):
         setups = {setup for instance in chosen for setup in graph.setups_of(instance.task_id)}
         teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
         chosen += [instance for instance in run.select(*setups, *teardowns) if instance not in chosen]

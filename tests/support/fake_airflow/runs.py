@@ -48,6 +48,7 @@ class Run:
         run_after=None,
         logical_date=None,
         triggering_user=None,
+        conf=None,
         **marker,
     ):
         self.dag, self.dag_id, self.run_id = dag, dag.dag_id, run_id
@@ -56,6 +57,7 @@ class Run:
         self.failing, self.hanging, self.marker = set(failing), set(hanging), marker
         self.run_type, self.logical_date, self.triggering_user = run_type, logical_date, triggering_user
         self.run_after = run_after or self.clock.stamp()
+        self.conf, self.note = conf or {}, None
         self.executed = []  # the bodies that started, in order; markers have none
         self.commit = dag.commit
         self.instances = {}
@@ -109,6 +111,16 @@ class Run:
         for instance in self.select(name):
             self.set_state(instance, state)
             self.dag.airflow.log_event("patch_task_instance", by, self.dag_id, self.run_id, instance.task_id)
+
+    def end(self, state="failed"):
+        """The run's state is set, as by a person or by its timeout. Teardowns still run, and decide the state."""
+        unfinished = [each for each in self.instances.values() if each.state not in FINISHED]
+        work = [each for each in unfinished if not self.dag.graph[each.task_id].teardown]
+        for instance in work:
+            self.move(instance, state if instance.state in ("running", "deferred") else "skipped")
+        if work == unfinished:
+            self.state = state
+            self.end_date = self.updated_at = self.clock.stamp()
 
     def delete(self, *, by="admin"):
         del self.dag.runs[self.run_id]
