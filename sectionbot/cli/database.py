@@ -1,4 +1,4 @@
-"""`sectionbot backup` and `sectionbot restored`."""
+"""`sectionbot backup`, `sectionbot restored` and `sectionbot copy-database`."""
 
 import asyncio
 from pathlib import Path
@@ -30,3 +30,21 @@ def restored(config: Config = DEFAULT_CONFIG) -> None:
 
     voided = asyncio.run(after_restore(load_settings(config, offline=True)))
     typer.echo(f"Offers whose approvals were voided: {voided}. Start the bot now.")
+
+
+def copy_database(
+    url: Annotated[str, typer.Argument(help="The empty database: postgresql://… or sqlite:///FILE.")],
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Copy everything into an empty database, and verify the audit log there. Stop the bot first."""
+    from sectionbot.setup import moving
+
+    copy = asyncio.run(moving.copy_database(config, url))
+    total, offers = sum(copy.rows.values()), copy.rows["offers"]
+    typer.echo(f"Copied {copy.source} to {copy.target}. Rows: {total:,}. Offers: {offers:,}.")
+    if copy.log.faults:
+        advice = "The copy's audit log is broken. `sectionbot audit verify` shows whether the old one is too."
+        typer.echo("\n".join([*copy.log.faults, advice]))
+        raise typer.Exit(1)
+    typer.echo(f"The copy's audit log is intact. Entries: {copy.log.entries:,}. Head: {copy.log.head}")
+    typer.echo("Now put that URL into `database` or SECTIONBOT_DATABASE, and start the bot.")

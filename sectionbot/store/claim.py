@@ -2,6 +2,8 @@
 
 import fcntl
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -34,6 +36,18 @@ def claim_on(database: Database, lease_seconds: float = LEASE_SECONDS) -> Claim:
     if database.is_sqlite:
         return FileClaim(Path(f"{database.file.resolve()}.lock"))
     return LeaseClaim(database, lease_seconds)
+
+
+@asynccontextmanager
+async def sole_use_of(database: Database) -> AsyncIterator[Claim]:
+    """Holds the claim for a command that must not run beside a bot."""
+    claim = claim_on(database)
+    if not await claim.take():
+        raise SectionbotError("A sectionbot is using this database. Stop it, wait 10 seconds, and try again.")
+    try:
+        yield claim
+    finally:
+        await claim.give_up()
 
 
 class FileClaim:

@@ -1,6 +1,7 @@
 """The database: migrations and transactions, on SQLite or PostgreSQL."""
 
 import asyncio
+import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -14,6 +15,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
 from sectionbot.errors import SectionbotError
+from sectionbot.store.urls import URL_FORMS, URL_START
 
 if TYPE_CHECKING:
     from sectionbot.store.postgresql import Server
@@ -36,6 +38,8 @@ class DatabaseUnavailable(SectionbotError):
 
 class Database:
     def __init__(self, url: str) -> None:
+        if not re.match(URL_START, url):
+            raise DatabaseUnavailable(f"The database's URL {URL_FORMS}.")
         self._faults: tuple[type[Exception], ...] = (DBAPIError, PoolTimeout, OSError)
         self._server: Server | None = None
         self.is_sqlite = url.startswith("sqlite")

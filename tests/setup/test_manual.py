@@ -66,7 +66,9 @@ def test_every_link_within_the_repository_leads_somewhere():
 def test_the_commands_page_has_every_command_state_and_field():
     text = (DOCS / "commands.md").read_text(encoding="utf-8")
     commands = {command.name or command.callback.__name__ for command in app.registered_commands}
-    assert set(re.findall(r"`sectionbot (\w+)`", text)) == commands | {group.name for group in app.registered_groups}
+    assert set(re.findall(r"`sectionbot (\w[\w-]*)`", text)) == commands | {
+        group.name for group in app.registered_groups
+    }
     assert [word for word in (*State, *OfferWithHistory.model_fields) if f"`{word}`" not in text] == []
 
 

@@ -23,6 +23,7 @@ from sectionbot.policies.authors import is_pattern, normalise_link
 from sectionbot.policies.fields import Channel, Table
 from sectionbot.policies.people import lowered
 from sectionbot.policies.policy import Policy, as_toml
+from sectionbot.store.urls import URL_FORMS, URL_START
 
 __all__ = ["ConfigError", "Reloaded", "Settings", "SettingsFile", "SlackSettings", "load_settings"]
 
@@ -74,8 +75,8 @@ class Settings(Table):
     @field_validator("database")
     @classmethod
     def _database_is_supported(cls, url: str) -> str:
-        if not re.match(r"sqlite(\+\w+)?:///.|postgres(ql)?(\+\w+)?://", url):
-            raise ValueError("must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
+        if not re.match(URL_START, url):
+            raise ValueError(URL_FORMS)
         return url
 
     @field_validator("airflow_users")

@@ -1,0 +1,45 @@
+"""What `sectionbot copy-database` does."""
+
+from contextlib import aclosing
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from sectionbot.audit.chain import format_head
+from sectionbot.audit.verify import Verification, verify
+from sectionbot.setup.database import existing_database
+from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.claim import sole_use_of
+from sectionbot.store.copying import CannotCopy, copy_tables
+from sectionbot.store.database import Database
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: str
+    target: str
+    rows: dict[str, int]
+    log: Verification
+
+
+async def copy_database(config: Path, url: str) -> Copy:
+    """The copy is one transaction, so the new database gets everything or stays empty."""
+    async with aclosing(Database(url)) as target, existing_database(config) as source, sole_use_of(source) as claim:
+        async with source.read() as old, target.transaction() as new:
+            heads = await _newest_head(old)
+            if not target.is_sqlite:
+                # Waiting for the source must not count as a stalled writer.
+                await new.execute(select(func.set_config("idle_in_transaction_session_timeout", "0", True)))
+            rows = await copy_tables(await old.connection(), await new.connection())
+            async with source.query() as now:
+                # A lease runs out during a long copy, and a replica takes votes without one.
+                if not await claim.take() or await _newest_head(now) != heads:
+                    raise CannotCopy("A sectionbot used the database meanwhile, so nothing was copied. Stop it first.")
+        return Copy(source.name, target.name, rows, await verify(target, heads))
+
+
+async def _newest_head(session: AsyncSession) -> list[str]:
+    newest = select(AuditRow.number, AuditRow.hash).order_by(AuditRow.number.desc()).limit(1)
+    return [format_head(*row) for row in await session.execute(newest)]

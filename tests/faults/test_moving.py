@@ -1,0 +1,111 @@
+"""The bot moves to another database."""
+
+from contextlib import aclosing
+
+import pytest
+from sqlalchemy import inspect, select, text, update
+
+from sectionbot.setup import moving
+from sectionbot.store.base import Base
+from sectionbot.store.claim import claim_on
+from sectionbot.store.database import Database
+from sectionbot.store.tables import Card
+from tests.faults.checks import offered, ran_once
+from tests.faults.test_backups import command
+from tests.support.world import policy
+
+
+async def contents(url):
+    async with aclosing(Database(url)) as database, database.read() as session:
+        tables = [table for table in Base.metadata.sorted_tables if table.name != "lease"]
+        rows = {table.name: await session.execute(select(table)) for table in tables}
+        return {name: sorted(map(tuple, found), key=repr) for name, found in rows.items()}
+
+
+async def tables_in(url):
+    async with aclosing(Database(url)) as database, database.read() as session:
+        return await (await session.connection()).run_sync(lambda connection: inspect(connection).get_table_names())
+
+
+async def change(url, *statements):
+    async with aclosing(Database(url)) as database, database.transaction() as session:
+        for statement in statements:
+            await session.execute(statement)
+
+
+async def test_a_copy_carries_on_where_the_old_database_stopped(world, dag, postgres, tmp_path):
+    two = policy("approvals = 2")
+    done, done_card = await offered(world, dag, two)
+    for person in (world.ana, world.ben):
+        await world.vote(person, done_card)
+    await ran_once(world, done, done_card)
+    half = dag.run()
+    await world.vote(world.ana, half_card := await world.card(half.run_id))
+    await world.slack.shows(half_card, "Ana")
+    new = postgres.new_database()
+    assert "Stop it" in (await command(world, "copy-database", new)).output
+    await world.stop()
+    # The first card points to a later one.
+    first, second = sorted(await world.rows(select(Card)), key=lambda card: card.created_at)
+    await change(world.database_url, update(Card).where(Card.id == first.id).values(parent_id=second.id))
+    before, shown = await contents(world.database_url), done_card.blocks
+
+    result = await command(world, "copy-database", new.replace("postgres@", "postgres:hunter2@"))
+
+    assert result.exit_code == 0 and "hunter2" not in result.output
+    assert f"intact. Entries: {len(before['audit_log'])}." in result.output
+    assert await contents(new) == await contents(world.database_url) == before
+    assert "is not empty" in (await command(world, "copy-database", new)).output
+    await change(new, update(Card).values(parent_id=None))
+    world.database_url = new
+    await world.start(two)
+    await world.vote(world.ben, half_card)
+    await ran_once(world, half, half_card)
+    # This offer takes new ids from the sequences.
+    await world.card(dag.run().run_id)
+    assert (done_card.blocks, world.operators.messages) == (shown, [])
+
+    back = f"sqlite:///{tmp_path / 'back.db'}"
+    assert "Stop it" in (await command(world, "copy-database", back)).output
+    await world.stop()
+    assert (await command(world, "copy-database", back)).exit_code == 0
+    assert await contents(back) == await contents(new)
+
+
+async def test_a_copy_that_a_bot_disturbs_leaves_the_new_database_empty(world, postgres, monkeypatch):
+    world.database_url, new = postgres.new_database(), postgres.new_database()
+    world.write_config()
+    async with aclosing(Database(world.database_url)) as database:
+        await database.migrate()
+    copy_tables = moving.copy_tables
+
+    async def copy_while_a_bot_starts(source, target):
+        await change(world.database_url, text("UPDATE lease SET expires = 0"))
+        async with aclosing(Database(world.database_url)) as database:
+            assert await claim_on(database).take()
+        return await copy_tables(source, target)
+
+    monkeypatch.setattr(moving, "copy_tables", copy_while_a_bot_starts)
+    result = await command(world, "copy-database", new)
+    assert (result.exit_code, await tables_in(new)) == (1, [])
+    assert "used the database meanwhile" in result.output
+
+
+async def test_a_log_that_does_not_verify_fails_the_command(world, dag, tmp_path):
+    await offered(world, dag)
+    await world.stop()
+    tampering = "DROP TRIGGER audit_log_no_update", "UPDATE audit_log SET body = body || ' ' WHERE number = 1"
+    await change(world.database_url, *map(text, tampering))
+    result = await command(world, "copy-database", f"sqlite:///{tmp_path / 'new.db'}")
+    assert result.exit_code == 1
+    assert "Entry 1 does not fit" in result.output and "Now put" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [("mysql://bot:hunter2@127.0.0.1/bot", "must be sqlite:///FILE or"), ("sqlite:///new.db", "There is no database")],
+)
+async def test_what_cannot_be_copied_is_named(world, url, said):
+    world.write_config()
+    result = await command(world, "copy-database", url)
+    assert result.exit_code and said in result.output and "hunter2" not in result.output
