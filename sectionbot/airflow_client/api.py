@@ -32,6 +32,12 @@ def path(*segments: str | int) -> str:
     return "/" + "/".join(quote(str(segment), safe="") for segment in segments)
 
 
+def run_path(dag_id: str, run_id: str, *rest: str | int) -> str:
+    if ANY in (dag_id, run_id):
+        raise Unaddressable("Airflow's API reads the id '~' as every Dag or run. Use another id.")
+    return path("dags", dag_id, "dagRuns", run_id, *rest)
+
+
 @dataclass
 class Api:
     http: httpx.AsyncClient
@@ -47,11 +53,19 @@ class Api:
         rate = self.requests_per_second
         self._pace = AsyncLimiter(self.burst, self.burst / rate) if rate else nullcontext()
 
-    async def send(self, method: str, target: str, query: Mapping[str, Any] | None = None, body: Any = None) -> Any:
+    async def send(
+        self,
+        method: str,
+        target: str,
+        query: Mapping[str, Any] | None = None,
+        body: Any = None,
+        *,
+        root: str = "/api/v2",
+    ) -> Any:
         doing = f"{method} {target}"
         params = {name: _parameter(value) for name, value in (query or {}).items() if value is not None}
         try:
-            request = self.http.build_request(method, f"/api/v2{target}", params=params, json=body)
+            request = self.http.build_request(method, root + target, params=params, json=body)
             if method == "GET":
                 async with self._reads, self._pace, asyncio.timeout(self.timeout):
                     response = await self._exchange(request)

@@ -4,12 +4,12 @@ import logging
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from sectionbot.airflow_client.api import ANY, BURST, Api, RequestObserver, path
+from sectionbot.airflow_client.api import ANY, BURST, Api, RequestObserver, path, run_path
 from sectionbot.airflow_client.connection import login_for, open_http
 from sectionbot.airflow_client.errors import (
     AirflowDenied,
@@ -19,6 +19,7 @@ from sectionbot.airflow_client.errors import (
     NotFound,
     Unaddressable,
 )
+from sectionbot.airflow_client.hitl import Requests
 from sectionbot.airflow_client.links import Links
 from sectionbot.airflow_client.logins import BearerAuth
 from sectionbot.airflow_client.models import (
@@ -38,6 +39,7 @@ from sectionbot.airflow_client.models import (
     XComEntry,
 )
 from sectionbot.airflow_client.paging import Page, read_pages
+from sectionbot.airflow_client.parsing import Model, parse, parse_all, parse_page
 from sectionbot.airflow_client.settings import AirflowSettings
 
 OLDEST_VERSION = (3, 2)
@@ -48,7 +50,6 @@ NOTE_LIMIT = 1000
 # Airflow sends a text that starts like this in place of a file that the account may not read.
 REDACTED = "REDACTED - "
 
-Model = TypeVar("Model", bound=BaseModel)
 log = logging.getLogger(__name__)
 
 
@@ -57,6 +58,7 @@ class AirflowClient:
         self._api = api
         self._version: tuple[int, int] | None = None
         self.links = links
+        self.requests = Requests(api, self._at_least)
 
     @property
     def clock_offset(self) -> timedelta:
@@ -89,17 +91,17 @@ class AirflowClient:
         return await self._list(Dag, "/dags", "dags", {"order_by": "dag_id"}, lambda dag: dag.dag_id)
 
     async def dag(self, dag_id: str) -> Dag:
-        return _parse(Dag, await self._api.send("GET", path("dags", dag_id)))
+        return parse(Dag, await self._api.send("GET", path("dags", dag_id)))
 
     async def dag_details(self, dag_id: str) -> DagDetails:
-        return _parse(DagDetails, await self._api.send("GET", path("dags", dag_id, "details")))
+        return parse(DagDetails, await self._api.send("GET", path("dags", dag_id, "details")))
 
     async def tasks(self, dag_id: str) -> list[Task]:
-        return _parse_all(Task, await self._api.send("GET", path("dags", dag_id, "tasks")), "tasks")
+        return parse_all(Task, await self._api.send("GET", path("dags", dag_id, "tasks")), "tasks")
 
     async def dag_source(self, dag_id: str) -> DagSource:
         """Returns the file of the Dag's latest version, as Airflow last parsed it."""
-        source = _parse(DagSource, await self._api.send("GET", path("dagSources", dag_id)))
+        source = parse(DagSource, await self._api.send("GET", path("dagSources", dag_id)))
         if source.content.startswith(REDACTED):
             raise AirflowDenied(f"Airflow hides the source of {dag_id}. Let the account read every Dag in its file.")
         return source
@@ -122,7 +124,7 @@ class AirflowClient:
         return await self._list(EventLog, "/eventLogs", "event_logs", query)
 
     async def run(self, dag_id: str, run_id: str) -> DagRun:
-        return _parse(DagRun, await self._api.send("GET", _run_path(dag_id, run_id)))
+        return parse(DagRun, await self._api.send("GET", run_path(dag_id, run_id)))
 
     async def runs(
         self,
@@ -144,7 +146,7 @@ class AirflowClient:
         """Raises Conflict if the Dag has a run with this id or this logical date. A paused Dag stays paused."""
         date = logical_date and logical_date.isoformat()
         body = {"dag_run_id": run_id, "conf": dict(conf), "logical_date": date, "note": note[:NOTE_LIMIT]}
-        return _parse(DagRun, await self._api.send("POST", path("dags", dag_id, "dagRuns"), body=body))
+        return parse(DagRun, await self._api.send("POST", path("dags", dag_id, "dagRuns"), body=body))
 
     async def task_instances(
         self,
@@ -175,20 +177,20 @@ class AirflowClient:
 
     async def unmet_dependencies(self, instance: TaskInstance) -> list[UnmetDependency]:
         """Returns what keeps the scheduler from queueing an instance that is scheduled or has no state."""
-        target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key, "dependencies")
-        return _parse_all(UnmetDependency, await self._api.send("GET", target, _region_of(instance)), "dependencies")
+        target = run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key, "dependencies")
+        return parse_all(UnmetDependency, await self._api.send("GET", target, _region_of(instance)), "dependencies")
 
     async def xcom(self, dag_id: str, run_id: str, task_id: str, key: str, map_index: int = -1) -> Any | None:
         """Returns the value as Airflow's database holds it, or None if there is no such XCom."""
-        target = _run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
+        target = run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
         try:
-            return _parse(_Valued, await self._api.send("GET", target, {"map_index": map_index})).value
+            return parse(_Valued, await self._api.send("GET", target, {"map_index": map_index})).value
         except NotFound:
             return None
 
     async def xcom_entries(self, dag_id: str, run_id: str, key: str) -> list[XComEntry]:
         """Returns the task instances of a run that hold `key`, without the values."""
-        target = _run_path(dag_id, run_id, "taskInstances", ANY, "xcomEntries")
+        target = run_path(dag_id, run_id, "taskInstances", ANY, "xcomEntries")
         query = {"xcom_key": key, "order_by": ["task_id", "map_index"]}
         return await self._list(XComEntry, target, "xcom_entries", query)
 
@@ -196,7 +198,7 @@ class AirflowClient:
         self, dag_id: str, run_id: str, task_id: str, key: str, value: Any, map_index: int = -1
     ) -> None:
         """Raises Conflict if the key exists. That is no lock: two callers at once can both succeed."""
-        target = _run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries")
+        target = run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries")
         await self._api.send("POST", target, body={"key": key, "value": value, "map_index": map_index})
 
     async def replace_xcom(
@@ -208,7 +210,7 @@ class AirflowClient:
 
     async def delete_xcom(self, dag_id: str, run_id: str, task_id: str, key: str, map_index: int = -1) -> bool:
         """Returns whether there was an XCom to delete."""
-        target = _run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
+        target = run_path(dag_id, run_id, "taskInstances", task_id, "xcomEntries", key)
         try:
             await self._api.send("DELETE", target, {"map_index": map_index})
         except NotFound:
@@ -246,7 +248,7 @@ class AirflowClient:
         if note and not dry_run and await self._at_least(CLEAR_TAKES_NOTE):
             body["note"] = note[:NOTE_LIMIT]
         answer = await self._api.send("POST", path("dags", dag_id, "clearTaskInstances"), body=body)
-        cleared = _parse_all(ClearedInstance, answer, "task_instances")
+        cleared = parse_all(ClearedInstance, answer, "task_instances")
         if note and not dry_run and "note" not in body:
             try:
                 await self.set_note(dag_id, run_id, cleared, note)
@@ -263,7 +265,7 @@ class AirflowClient:
         flags = {"dry_run": True, "only_failed": False, "include_downstream": True}
         body = {"dag_run_id": run_id, "task_ids": sorted(task_ids), **flags}
         answer = await self._api.send("POST", path("dags", dag_id, "clearTaskInstances"), body=body)
-        return {each.task_id for each in _parse_all(TaskInstance, answer, "task_instances")}
+        return {each.task_id for each in parse_all(TaskInstance, answer, "task_instances")}
 
     async def set_note(self, dag_id: str, run_id: str, instances: Iterable[TaskInstance], note: str) -> None:
         """Sets the note in one request, and passes over the instances that no longer exist."""
@@ -272,7 +274,7 @@ class AirflowClient:
             for each in instances
         ]
         action = {"action": "update", "entities": entities, "action_on_non_existence": "skip"}
-        answer = await self._api.send("PATCH", _run_path(dag_id, run_id, "taskInstances"), body={"actions": [action]})
+        answer = await self._api.send("PATCH", run_path(dag_id, run_id, "taskInstances"), body={"actions": [action]})
         if errors := (answer.get("update") or {}).get("errors"):
             raise AirflowError(f"Airflow did not set the note: {errors[0].get('error')}")
 
@@ -284,12 +286,12 @@ class AirflowClient:
         region = _region_of(instance)
         if by_region and not region and await self._at_least(HAS_REGIONS):
             region = Region(instance.region_id or NO_REGION, instance.map_index)._asdict()
-        target = _run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key)
+        target = run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key)
         await self._api.send("PATCH", target, body={"new_state": state, **region})
 
     async def fail_run(self, dag_id: str, run_id: str) -> None:
         """Airflow also fails the run's running tasks, and skips those that are still to come."""
-        await self._api.send("PATCH", _run_path(dag_id, run_id), body={"state": "failed"})
+        await self._api.send("PATCH", run_path(dag_id, run_id), body={"state": "failed"})
 
     async def _at_least(self, version: tuple[int, int]) -> bool:
         if self._version is None:
@@ -307,17 +309,13 @@ class AirflowClient:
     ) -> list[Model]:
         async def fetch(offset: int, size: int) -> Page[Model]:
             answer = await self._api.send("GET", target, {**(query or {}), "offset": offset, "limit": size})
-            return Page(_parse_all(model, answer, field), _parse(_Counted, answer).total_entries)
+            return parse_page(model, answer, field)
 
         return await read_pages(fetch, identity, limit)
 
 
 class _Valued(BaseModel):
     value: Any
-
-
-class _Counted(BaseModel):
-    total_entries: int
 
 
 def connect(
@@ -337,31 +335,11 @@ def connect(
 
 def is_addressable(dag_id: str, run_id: str) -> bool:
     try:
-        _run_path(dag_id, run_id)
+        run_path(dag_id, run_id)
     except Unaddressable:
         return False
     return True
 
 
-def _run_path(dag_id: str, run_id: str, *rest: str | int) -> str:
-    if ANY in (dag_id, run_id):
-        raise Unaddressable("Airflow's API reads the id '~' as every Dag or run. Use another id.")
-    return path("dags", dag_id, "dagRuns", run_id, *rest)
-
-
 def _region_of(instance: TaskInstance) -> dict[str, Any]:
     return instance.region._asdict() if instance.region else {}
-
-
-def _parse(model: type[Model], answer: Any) -> Model:
-    try:
-        return model.model_validate(answer)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise AirflowUnreachable(f"Airflow sent an unreadable answer: {problem['loc']}: {problem['msg']}") from None
-
-
-def _parse_all(model: type[Model], answer: Any, field: str) -> list[Model]:
-    if not isinstance(rows := (answer or {}).get(field), list):
-        raise AirflowUnreachable(f"Airflow's answer holds no list of {field}.")
-    return [_parse(model, row) for row in rows]

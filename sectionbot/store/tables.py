@@ -319,6 +319,8 @@ class Card(Post):
     batch: Mapped[str | None] = mapped_column(index=True)
     parent_id: Mapped[str | None]
     """The card goes in the thread of this other card, if that one is in the same channel."""
+    thread_ts: Mapped[str | None]
+    """The thread that the card was posted in."""
     joined_at: Mapped[datetime]
     revision: Mapped[int] = mapped_column(default=0)
     urgent: Mapped[bool] = mapped_column(default=True)

@@ -39,7 +39,8 @@ def batch_of(airflow: str, snapshot: RunSnapshot, address: MarkerAddress) -> str
     return None
 
 
-async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False) -> None:
+async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False, under: Offer | None = None) -> None:
+    """With `under`, the card goes in the thread of that offer's card, if both belong in one channel."""
     offer.announced_at = offer.announced_at or tx.now
     offer.quiet = offer.quiet and not even_if_quiet
     if offer.card_id:
@@ -53,6 +54,7 @@ async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False
         card = await _batch_card(tx, offer, policy.channel)
         if card is None:
             card = Card(id=offer.id, channel=policy.channel, batch=offer.batch, created_at=tx.now)
+            card.parent_id = under.card_id if under else None
             tx.session.add(card)
         card.joined_at = tx.now
         await tx.session.flush()
@@ -69,7 +71,7 @@ async def announce_run(context: Context, key: RunKey) -> None:
 
 async def _is_catching_up(tx: Transaction, offer: Offer) -> bool:
     """Notices a catch-up that is too recent for `is_bulk`. Its runs come faster than their schedule."""
-    if offer.offered_again or not offer.run_id.startswith(SCHEDULED):
+    if offer.offered_again or not offer.has_marker or not offer.run_id.startswith(SCHEDULED):
         return False
     recent = await tx.session.execute(
         select(Offer.run_after, Offer.offered_at, Offer.batch)

@@ -67,7 +67,9 @@ class Outbox:
             message = await self._renderer.card(card)
             if await move_card(self._context, card):
                 return 0
-            if await self._poster.post(card, card.channel, message):
+            if card.parent_id and not card.posting_since:
+                await self._poster.store(card, thread_ts=await outbox.thread_for(self._context.database, card))
+            if await self._poster.post(card, card.channel, message, card.thread_ts):
                 await self._shown(card, message)
             await outbox.redraw_links_to(self._context.database, card)
             log.info("Posted a card", offer=card.id, channel=card.channel)
@@ -140,9 +142,8 @@ class Outbox:
                 await self._poster.put_off(notice, self._pace.retry)
                 return 0
             if notice.ts is None:
-                await self._poster.post(
-                    notice, where, await self._renderer.notice(notice), parent.ts if parent else None
-                )
+                thread = (parent.thread_ts or parent.ts) if parent else None
+                await self._poster.post(notice, where, await self._renderer.notice(notice), thread)
             elif notice.topic is Topic.OVERRIDE:
                 if await self._poster.must_move(notice):
                     await self._poster.move(notice)

@@ -51,7 +51,9 @@ class Poster:
             return False
         earlier_try, now = post.posting_since, datetime.now(UTC)
         ts = await self._find(post, channel_id, thread, earlier_try) if earlier_try else None
-        if ts := ts or (None if thread else (await self._recent(channel_id)).get(post.id)):
+        # A card in a thread shows in the channel too, because its approvers may not follow that thread.
+        in_channel = thread is None or isinstance(post, Card)
+        if ts := ts or ((await self._recent(channel_id)).get(post.id) if in_channel else None):
             await self.store(post, channel_id=channel_id, posting_since=earlier_try or now, ts=ts, not_before=None)
             return False
         # If this process dies now, the next must give the post a moment to show before it looks.
@@ -61,6 +63,7 @@ class Poster:
             answer = await self._slack.chat_postMessage(
                 channel=channel_id,
                 thread_ts=thread,
+                reply_broadcast=True if thread and in_channel else None,
                 text=message.text,
                 blocks=_marked(post, message),
                 unfurl_links=False,

@@ -23,7 +23,7 @@ def scene(workspace: Workspace, account: Account, channel: Channel | None) -> Js
         "messages": [
             _message(message, [_message(each, []) for each in visible if each.thread_ts == message.ts])
             for message in visible
-            if not message.thread_ts
+            if message.is_broadcast or not message.thread_ts
         ],
         "home": _view(account.home) if account.home and not channel else None,
         "dialog": _view(account.dialog) if account.dialog else None,

@@ -138,6 +138,7 @@ class Message(Surface):
         self.ts = ts
         self.summary = ""
         self.thread_ts: str | None = None
+        self.is_broadcast = False
         self.is_tombstone = False
         self.only_for: str | None = None
         self.replies: list[Message] = []

@@ -64,7 +64,9 @@ class Channel:
 
     @property
     def history(self) -> list[Message]:
-        return [each for each in self.timeline.values() if not (each.only_for or each.thread_ts)]
+        return [
+            each for each in self.timeline.values() if not each.only_for and (each.is_broadcast or not each.thread_ts)
+        ]
 
     def has(self, account: Account) -> bool:
         return self.members is None or account in self.members
@@ -128,7 +130,7 @@ class Workspace:
         message.only_for = only_for.id if only_for else None
         if parent := channel.timeline.get(content.get("thread_ts") or ""):
             parent = channel.timeline.get(parent.thread_ts or "", parent)
-            message.thread_ts = parent.ts
+            message.thread_ts, message.is_broadcast = parent.ts, content.get("reply_broadcast") in (True, "1", "true")
             if not only_for:
                 parent.replies.append(message)
         channel.timeline[message.ts] = message

@@ -28,6 +28,12 @@ async def card_to_edit(database: Database, *, only_urgent: bool) -> Card | None:
     return await _due_card(database, Card.ts.is_not(None), *([Card.urgent.is_(True)] if only_urgent else []))
 
 
+async def thread_for(database: Database, card: Card) -> str | None:
+    """Finds the thread of the card's parent, if that is posted in the same channel."""
+    async with database.query() as session:
+        return await session.scalar(select(Card.ts).where(Card.id == card.parent_id, Card.channel == card.channel))
+
+
 async def open_card_after(database: Database, card_id: str) -> Card | None:
     """Finds the next card by id that is posted, is up to date and has an open offer."""
     waiting = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN)))

@@ -9,6 +9,7 @@ async with FakeAirflow() as airflow:
 """
 
 from tests.support.fake_airflow.dags import Marker, Task
+from tests.support.fake_airflow.hitl import Asking
 from tests.support.fake_airflow.server import FakeAirflow
 
-__all__ = ["FakeAirflow", "Marker", "Task"]
+__all__ = ["Asking", "FakeAirflow", "Marker", "Task"]

@@ -18,6 +18,11 @@ class Task:
     labels: tuple[str, ...] = ()  # one for each map index
     setup: bool = False
     teardown: bool = False
+    operator: str = "PythonOperator"
+
+    def waits(self, run, instance):
+        """Whether the running instance has begun to wait for something, instead of ending."""
+        return False
 
     def node(self, task_id, upstream):
         return Node(

@@ -95,10 +95,10 @@ def _run(run):
 
 
 def _operator(dag, task_id):
-    return MARKER_OPERATOR if task_id in dag.graph.sections else "PythonOperator"
+    return MARKER_OPERATOR if task_id in dag.graph.sections else getattr(dag.tasks.get(task_id), "operator", None)
 
 
-def _instance(run, instance):
+def instance_row(run, instance):
     labels = getattr(run.dag.tasks.get(instance.task_id), "labels", ())
     label = labels[instance.map_index] if labels and instance.try_number else str(instance.map_index)
     return asdict(instance) | {
@@ -205,7 +205,7 @@ def fail_run(call):
 
 @route("GET", RUN + "/taskInstances")
 def task_instances(call):
-    rows = [_instance(run, instance) for run in call.runs for instance in run.instances.values()]
+    rows = [instance_row(run, instance) for run in call.runs for instance in run.instances.values()]
     filters = {"state": "state", "operator": "operator", "task_id": "task_id", "updated_at_gte": "updated_at"}
     return call.page("task_instances", rows, **filters)
 
@@ -270,7 +270,7 @@ def clear(call):
         run.clear(chosen)
         for instance in chosen:
             instance.note = body.get("note", instance.note)
-    return {"task_instances": [_instance(run, instance) for instance in chosen], "total_entries": len(chosen)}
+    return {"task_instances": [instance_row(run, instance) for instance in chosen], "total_entries": len(chosen)}
 
 
 @route("PATCH", RUN + "/taskInstances")
@@ -288,4 +288,4 @@ def set_state(call):
     if instance.state == call.body["new_state"]:
         raise Refused(409, f"Task id {instance.task_id} is already in {instance.state} state")
     call.run.set_state(instance, call.body["new_state"])
-    return {"task_instances": [_instance(call.run, instance)], "total_entries": 1}
+    return {"task_instances": [instance_row(call.run, instance)], "total_entries": 1}

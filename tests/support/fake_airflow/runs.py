@@ -21,6 +21,7 @@ class Instance:
     start_date: datetime | None = None
     end_date: datetime | None = None
     note: str | None = None
+    request: dict | None = None
 
     @property
     def name(self):
@@ -59,6 +60,7 @@ class Run:
         self.run_after = run_after or self.clock.stamp()
         self.conf, self.note = conf or {}, None
         self.executed = []  # the bodies that started, in order; markers have none
+        self.answers = []  # the task, the options, the values and the user of each answer to a request
         self.commit = dag.commit
         self.instances = {}
         self.xcoms = {}  # (task id, map index, key) -> (value, timestamp)
@@ -130,6 +132,7 @@ class Run:
         for instance in instances:
             if self.dag.airflow.is_before(3, 4):
                 instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
+                instance.request = instance.request and instance.request | {"resumes": False}
                 self.move(instance, None)
             elif instance.state in ("running", "restarting"):
                 self.move(instance, "restarting")
@@ -144,7 +147,7 @@ class Run:
         """From 3.4 each attempt is a row of its own, which has its try number before it starts."""
         instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
         instance.try_number += 1
-        instance.queued_when = instance.start_date = instance.end_date = None
+        instance.queued_when = instance.start_date = instance.end_date = instance.request = None
         self.move(instance, None)
 
     def strand(self, *names):

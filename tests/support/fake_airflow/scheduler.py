@@ -93,6 +93,8 @@ def _guard(run, instance):
 
 
 def _end(run, instance):
+    if run.dag.tasks[instance.task_id].waits(run, instance):
+        return
     if instance.is_among(run.failing):
         run.move(instance, "failed")
         return

@@ -40,7 +40,8 @@ class FakeAirflow:
         self.app = web.Application()
         self.app.router.add_post(f"{prefix}/auth/token", self._endpoint(self._login, 201))
         for method, path, status, handler in ROUTES:
-            self.app.router.add_route(method, f"{prefix}/api/v2{path}", self._endpoint(handler, status))
+            root = "" if path.startswith("/ui/") else "/api/v2"
+            self.app.router.add_route(method, prefix + root + path, self._endpoint(handler, status))
 
     async def __aenter__(self):
         self._runner = web.AppRunner(self.app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
