@@ -1,10 +1,18 @@
 """Plain-text helpers for every package. Airflow's tasks load this module, so it uses the standard library only."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(value: object) -> str:
+    """Replaces NUL and lone surrogates, which PostgreSQL cannot keep in an XCom."""
+    return _UNSTORABLE.sub("\ufffd", str(value)).strip()
 
 
 def normalised(text: str) -> str:

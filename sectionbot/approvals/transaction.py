@@ -106,6 +106,7 @@ class Transaction:
             label=offer.label,
             subject=offer.subject,
             details=offer.details,
+            table_hashes=offer.table_hashes,
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
             commit=offer.preview.bundle_version,
             source_hash=offer.preview.source_hash,

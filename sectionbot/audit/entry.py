@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from sectionbot.policies.people import Person
+from sectionbot.sections.tables import Table
 
 
 class Event(StrEnum):
@@ -75,6 +76,10 @@ class Entry(_Record):
     label: str | None = None
     subject: str | None = None
     details: dict[str, str] = Field(default_factory=dict)
+    table_hashes: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of each detail that is a table."""
+    tables: dict[str, Table] = Field(default_factory=dict)
+    """Only an offer's first entry holds the tables themselves."""
     preview: tuple[str, ...] = ()
     dag_version: str | None = None
     commit: str | None = None

@@ -11,6 +11,7 @@ from sectionbot.approvals.judging.status import Status, decider_names, status_of
 from sectionbot.approvals.judging.voters import authors_of
 from sectionbot.approvals.search import naming
 from sectionbot.approvals.search.background import background_of, history_of
+from sectionbot.approvals.search.figures import figures_of
 from sectionbot.approvals.search.finding import Found
 from sectionbot.approvals.search.listing import Page
 from sectionbot.approvals.search.searches import OfferSearch, Scope
@@ -175,6 +176,6 @@ class Search:
                 async with context.database.read() as session:
                     status = await status_of(context, session, offer, person)
                 if offer.state in OPEN:
-                    return answers.preview_dialog(self.request, status, links)
+                    return answers.preview_dialog(self.request, status, await figures_of(context, offer), links)
         extras = CardExtras(links, datetime.now(UTC), await decider_names(context, policy))
         return answers.status_dialog(status, extras, await background_of(context, offer))

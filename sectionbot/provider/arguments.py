@@ -9,6 +9,9 @@ from airflow.sdk import TaskGroup, XComArg
 
 from sectionbot.provider.layout import AuthoringError
 from sectionbot.sections.manifest import MAX_DETAIL
+from sectionbot.sections.tables import Details, check_limits
+from sectionbot.sections.tabulating import as_table, written
+from sectionbot.text import storable
 
 TRUE_WORDS = ("true", "yes", "on", "1")
 FALSE_WORDS = ("false", "no", "off", "0", "none", "")
@@ -35,8 +38,7 @@ def task_ids(tasks: Any, argument: str) -> Iterator[str]:
 
 
 def text(value: object) -> str:
-    """Replaces NUL and lone surrogates, which PostgreSQL cannot keep in an XCom."""
-    return re.sub("[\x00\ud800-\udfff]", "\ufffd", str(value)).strip()
+    return storable(value)
 
 
 def subject(value: object) -> str:
@@ -46,9 +48,9 @@ def subject(value: object) -> str:
     return text(value)
 
 
-def details(value: object) -> dict[str, str]:
+def details(value: object) -> Details:
     if value is None:
-        return {}
+        return Details({}, {})
     pairs = list(value.items()) if isinstance(value, Mapping) else value
     if not isinstance(pairs, list | tuple) or not all(
         isinstance(each, list | tuple) and len(each) == 2 for each in pairs
@@ -56,7 +58,11 @@ def details(value: object) -> dict[str, str]:
         raise AuthoringError("`details` must be a dict of names and values, or a list of (name, value) pairs.")
     if repeated := [name for name, count in Counter(text(name) for name, _ in pairs).items() if count > 1]:
         raise AuthoringError(f"`details` has the name {repeated[0][:50]!r} twice. Give each detail its own name.")
-    return {text(name): _cut(text(fact)) for name, fact in pairs}
+    facts = {text(name): fact for name, fact in pairs}
+    tables = {name: table for name, fact in facts.items() if (table := as_table(name, fact))}
+    check_limits(tables)
+    texts = {name: tables[name].summary if name in tables else _cut(written(fact)) for name, fact in facts.items()}
+    return Details(texts, tables)
 
 
 def announce(value: object) -> bool:

@@ -16,8 +16,9 @@ from sectionbot.provider.layout import AuthoringError, Section, Task, ancestors,
 from sectionbot.provider.plugin.card_link import CardLink
 from sectionbot.provider.recording import record_graph, skippers, unfinished_ancestors
 from sectionbot.provider.widths import Widths
-from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, MARKER_OPERATOR, SKIP_KEY, Manifest
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, MARKER_OPERATOR, SKIP_KEY, TABLES_KEY, Manifest
 from sectionbot.sections.states import EAGER_RULES
+from sectionbot.sections.tables import Details, tables_to_json
 
 
 class OnDemandSectionOperator(BaseOperator):
@@ -31,7 +32,8 @@ class OnDemandSectionOperator(BaseOperator):
     :param until: Tasks or task ids. The section ends before them.
     :param rerun: Ordinary tasks or task ids to run again once the section has succeeded, with those that their
         failure held up. With it the section may be empty.
-    :param details: Names and values to show with the offer, as a dict or a list of pairs. (templated)
+    :param details: Names and values to show with the offer, as a dict or a list of pairs. A list of dicts, or of
+        rows under a header row, is shown as a table. (templated)
     :param subject: What the offer is about. Policies, superseding and the audit log go by it. (templated)
     :param announce: If false, the offer gets no card. (templated)
     :param requested_by: Emails of the change's authors, for policies that bar self-approval. (templated)
@@ -98,7 +100,8 @@ class OnDemandSectionOperator(BaseOperator):
             sections = find_sections(self.dag)
             (section,) = (each for each in sections if each.marker == self.task_id)
             self._require_guard(section)
-            manifest = self._manifest(context, sections, section)
+            details = arguments.details(self.details)
+            manifest = self._manifest(context, sections, section, details)
             record = manifest.to_json()
             Manifest.from_json(record)  # A manifest that the bot would refuse fails here, where its author looks.
         except SectionbotError as error:
@@ -106,9 +109,10 @@ class OnDemandSectionOperator(BaseOperator):
         ti: Any = context["ti"]
         skipped = sorted(each for each in section.tasks if not self._may_be_overtaken_by(self.dag.task_dict[each]))
         records = {MANIFEST_KEY: record, MANIFEST_ID_KEY: manifest.id, SKIP_KEY: {XCOM_SKIPMIXIN_SKIPPED: skipped}}
+        tables = {TABLES_KEY: tables_to_json(details.tables)} if details.tables else {}
         # xcom_push() and SkipMixin.skip() would go through a custom XCom backend. That could store a reference in
         # place of the value, and neither the bot nor the scheduler follows one.
-        for key, value in records.items():
+        for key, value in {**tables, **records}.items():
             BaseXCom.set(key, value, dag_id=ti.dag_id, task_id=ti.task_id, run_id=ti.run_id, map_index=ti.map_index)
         self.log.info("Offering %r. Locked until it is released: %s", manifest.label, quoted(section.tasks))
         if skipped and ti.map_index < 0:  # Airflow cannot skip the tasks of one index; the guard does that
@@ -127,7 +131,7 @@ class OnDemandSectionOperator(BaseOperator):
                 "runs, and restart Airflow. Before dag.test(), call sectionbot.provider.sections.guard_sections(dag)."
             )
 
-    def _manifest(self, context: Context, sections: list[Section], section: Section) -> Manifest:
+    def _manifest(self, context: Context, sections: list[Section], section: Section, details: Details) -> Manifest:
         unfinished = unfinished_ancestors(self.dag, self, context["ti"])
         # The offer is outdated if one of these runs again, so a width that comes from them cannot change.
         settled = {each for each in ancestors(self.dag, self.task_id) if not self.dag.task_dict[each].is_setup}
@@ -137,7 +141,8 @@ class OnDemandSectionOperator(BaseOperator):
             marker=self.task_id,
             label=arguments.text(self.section_label or "") or self.task_display_name,
             graph=record_graph(self.dag, sections, widths),
-            details=arguments.details(self.details),
+            details=details.texts,
+            table_hashes=details.table_hashes,
             subject=arguments.subject(self.subject) if self._has_subject else None,
             announce=arguments.announce(self.announce),
             requested_by=arguments.authors(self.requested_by),

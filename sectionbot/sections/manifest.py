@@ -15,6 +15,7 @@ BY_AIRFLOW_USER = "airflow:"
 
 MANIFEST_KEY = "sectionbot_manifest"
 MANIFEST_ID_KEY = "sectionbot_manifest_id"  # The guard reads this, which is far smaller than the manifest.
+TABLES_KEY = "sectionbot_tables"
 RELEASE_KEY = "sectionbot_release"
 CARD_KEY = "sectionbot_card"  # the address of the card, which the bot leaves for the link in Airflow
 SKIP_KEY = "skipmixin_key"
@@ -44,6 +45,7 @@ class Manifest:
     label: str
     graph: Graph
     details: dict[str, str] = field(default_factory=dict)
+    table_hashes: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each detail that is a table
     subject: str | None = None
     announce: bool = True
     requested_by: tuple[str, ...] = ()
@@ -65,6 +67,7 @@ class Manifest:
             "marker": self.marker,
             "label": self.label,
             "details": [[name, value] for name, value in self.details.items()],  # PostgreSQL reorders an object's keys
+            "table_hashes": [[name, digest] for name, digest in self.table_hashes.items()],
             "subject": self.subject,
             "announce": self.announce,
             "requested_by": list(self.requested_by),
@@ -86,6 +89,7 @@ class Manifest:
             label=_text(record.get("label"), "label"),
             graph=_graph(record.get("tasks")),
             details=dict(_detail(pair) for pair in _list(record.get("details"), "details", MAX_DETAILS)),
+            table_hashes=dict(map(_detail, _list(record.get("table_hashes", []), "table_hashes", MAX_DETAILS))),
             subject=_optional_text(record.get("subject"), "subject"),
             announce=_typed(record.get("announce"), bool, "announce"),
             requested_by=_texts(record.get("requested_by"), "requested_by", MAX_AUTHORS),

@@ -33,6 +33,7 @@ class Offer(Base):
     __table_args__ = (
         Index(None, "airflow", "dag_id", "run_id"),
         Index(None, "airflow", "dag_id", "task_id", "run_after"),
+        Index("ix_offers_of_a_subject", "airflow", "dag_id", "task_id", "subject", "run_after"),
         Index(None, "state", "expires_at"),
         Index(None, "closure_written", "state", "changed_at"),
         # Lists and names are answered from these alone, without reading the wide rows.
@@ -64,6 +65,8 @@ class Offer(Base):
     label: Mapped[str]
     subject: Mapped[str | None]
     details: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
+    table_hashes: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict, server_default="{}")
+    """The SHA-256 of each detail that is a table. The rows are in the audit log, so that lists do not load them."""
     requested_by: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
 
     offered_at: Mapped[datetime]

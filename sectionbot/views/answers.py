@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.background import Background
+from sectionbot.approvals.search.figures import Figures
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
@@ -25,6 +26,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import CardExtras, card
+from sectionbot.views.figures import for_a_dialog
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import pager
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
@@ -32,6 +34,7 @@ from sectionbot.views.people import people, with_mentions
 from sectionbot.views.policy_wording import Namer, word_missing, word_principals, word_requirement
 from sectionbot.views.preview import preview_cautions
 from sectionbot.views.refusals import hold_text, refusal_text
+from sectionbot.views.table_pages import dialog_figures
 
 BLOCKS_A_PAGE = 20
 HISTORY = {
@@ -54,13 +57,14 @@ HISTORY = {
 }
 
 
-def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) -> Block:
+def preview_dialog(request: ids.Request, status: Status, figures: Figures, links: AirflowLinks) -> Block:
     offer = status.offer
     pages = view_of(offer.kind).dialog_pages(offer, links)
     number = nearest_page(request.page, len(pages))
     blocks = [
         section(heading(offer, links)),
         *detail_blocks(offer.details, value_limit=1800),
+        *dialog_figures(offer, figures, links),
         *(section(f":warning: {caution}") for caution in preview_cautions(offer.preview)),
         *pages[number],
         *pager(request.but(picked=offer.id), number, len(pages)),
@@ -70,7 +74,7 @@ def preview_dialog(request: ids.Request, status: Status, links: AirflowLinks) ->
 
 
 def status_dialog(status: Status, extras: CardExtras, background: Background) -> Block:
-    return modal("Status", card(status, extras, background).blocks)
+    return modal("Status", list(for_a_dialog(card(status, extras, background).blocks)))
 
 
 def history_dialog(request: ids.Request, status: Status, entries: Sequence[Entry], links: AirflowLinks) -> Block:

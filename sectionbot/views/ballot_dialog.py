@@ -30,6 +30,7 @@ from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
 from sectionbot.views.preview import preview_cautions
+from sectionbot.views.table_pages import dialog_figures
 
 _TO_RUN_NEWER_CODE = "To run the newer code instead, reject this offer and use Offer again."
 _PROTECT = option("Protect running tasks", ids.PROTECT, "Wait for running tasks to finish instead of restarting them.")
@@ -53,6 +54,7 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
         *earlier_offer_blocks(ballot.background, LONG),
         *([section(IS_A_RETRY)] if offer.attempts else []),
         *detail_blocks(offer.details, value_limit=1800),
+        *dialog_figures(offer, ballot.background.figures, links),
         *(section(f":warning: {caution}") for caution in _cautions(ballot)),
         *code_blocks(ballot.proposal, ballot.changed_source),
         *([context(_TO_RUN_NEWER_CODE)] if offer.preview.other_commit and not offer.attempts else []),

@@ -31,6 +31,7 @@ from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, state_icon, state_name, word_cause
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.figures import card_figures
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, title
@@ -40,6 +41,7 @@ from sectionbot.views.progress import elapsed
 from sectionbot.views.refusals import hold_text
 
 LARGEST_CARD = 9500
+ROOM_FOR_A_COUNT = 150  # "and 12 more details"
 SHRUNK = (State.REJECTED, State.EXPIRED, State.SUPERSEDED, State.OUTDATED, State.BYPASSED)
 
 
@@ -71,11 +73,14 @@ def card(status: Status, extras: CardExtras, background: Background) -> Message:
     head += earlier_offer_blocks(background, SHORT)
     body = view.card_blocks(offer, extras.links) if offer.state in OPEN else []
     foot = [*map(section, packed(_status_rows(status, extras))), *notes, *actions(buttons), *trail]
+    details = {name: text for name, text in offer.details.items() if name not in background.figures.tables}
+    room = LARGEST_CARD - ROOM_FOR_A_COUNT - len(json.dumps([*head, *body, *foot]))
+    body = [*card_figures(offer, background.figures, extras.links, room), *body]
 
     def with_details(count: int) -> list[Block]:
-        return [*head, *detail_blocks(offer.details, value_limit=200, most=count), *body, *foot]
+        return [*head, *detail_blocks(details, value_limit=200, most=count), *body, *foot]
 
-    all_counts = range(1, len(offer.details) + 1)
+    all_counts = range(1, len(details) + 1)
     fitting = bisect(all_counts, LARGEST_CARD, key=lambda count: len(json.dumps(with_details(count))))
     for blocks in (with_details(fitting), [*head, *foot]):
         if len(json.dumps(blocks)) <= LARGEST_CARD:

@@ -10,6 +10,10 @@ NEWEST_CODE = "newest_code"
 OWN_CODE = "own_code"
 PREVIOUS_PAGE = "previous_page"
 NEXT_PAGE = "next_page"
+SHOW_TABLE = "show_table"
+PREVIOUS_ROWS = "previous_rows"
+NEXT_ROWS = "next_rows"
+GO_TO_ROWS = "go_to_rows"
 COMMAND = "command"
 """Such a button stands for a typed command. A number follows in its action id, to make that unique in its block."""
 PICK = "pick"
@@ -39,6 +43,24 @@ class DialogKey(BaseModel):
     newest_code: bool = False
     whole_policy: bool = False
     shown_at: AwareDatetime | None = None
+
+
+class TablePlace(BaseModel):
+    """A place names a row in one of an offer's tables. Both count from 0, and the changes follow the last table."""
+
+    model_config = ConfigDict(frozen=True)
+
+    offer_id: str
+    table: int = 0
+    row: int = 0
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.table, self.row
+
+    @property
+    def packed(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
 
 
 class Request(BaseModel):

@@ -23,11 +23,11 @@ class AirflowLinks:
 
     links: Mapping[str, Links]
 
-    def run(self, offer: Offer) -> str:
-        """Returns the run's id as a link to its page."""
-        label = escape(offer.run_id, 120)
+    def run(self, offer: Offer, other_run: str | None = None) -> str:
+        """Returns the id of the offer's run, or of another run of its Dag, as a link to its page."""
+        label = escape(run_id := other_run or offer.run_id, 120)
         links = self.links.get(offer.airflow)
-        return link(links.run(offer.dag_id, offer.run_id), label) if links else label
+        return link(links.run(offer.dag_id, run_id), label) if links else label
 
     def task(self, offer: Offer, instance: Instance) -> str:
         links = self.links.get(offer.airflow)

@@ -105,7 +105,7 @@ ACCEPTED = {
         [True, True, True, False, False, False],
     ),
     "text that PostgreSQL refuses": ("result = arguments.text('a' + chr(0) + chr(0xD800))", "a\ufffd\ufffd"),
-    "long detail": ("result = arguments.details({'log': 'x' * 5000})['log']", "x" * 1999 + "…"),
+    "long detail": ("result = arguments.details({'log': 'x' * 5000}).texts['log']", "x" * 1999 + "…"),
     "provider": (
         "from airflow.providers_manager import ProvidersManager\nresult = 'sectionbot' in ProvidersManager().providers",
         True,

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.search.figures import Figures, figures_of
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.reading import DamagedEntry, entries_of_offers
 from sectionbot.store.queries.offers import RunKey, offers_where
@@ -27,6 +28,7 @@ class Background:
     """The reviewer of an override wrote this."""
     earlier: EarlierOffer | None = None
     successor_url: str | None = None
+    figures: Figures = field(default_factory=Figures)
 
 
 async def background_of(context: Context, offer: Offer) -> Background:
@@ -35,6 +37,7 @@ async def background_of(context: Context, offer: Offer) -> Background:
         await _last_reason(context, offer, Event.REVIEW) if offer.reviewed_by else None,
         await _earlier(context, offer) if offer.offered_again else None,
         await card_url(context, successor) if successor and successor.card_id != offer.card_id else None,
+        await figures_of(context, offer),
     )
 
 

@@ -173,7 +173,23 @@ class Input(Block):
     dispatch_action: bool = False
 
 
-AnyBlock = Annotated[Section | Header | Context | Actions | Input, Field(discriminator="type")]
+class Cell(Strict):
+    type: Literal["raw_text"]
+    text: str = Field(min_length=1)
+
+
+class ColumnSetting(Strict):
+    align: Literal["left", "center", "right"] = "left"
+    is_wrapped: bool = False
+
+
+class Table(Block):
+    type: Literal["table"]
+    rows: list[Annotated[list[Cell], Field(min_length=1, max_length=20)]] = Field(min_length=1, max_length=100)
+    column_settings: list[ColumnSetting] = Field([], max_length=20)
+
+
+AnyBlock = Annotated[Section | Header | Context | Actions | Input | Table, Field(discriminator="type")]
 
 
 class MessageBlocks(Strict):
@@ -182,6 +198,12 @@ class MessageBlocks(Strict):
     @model_validator(mode="after")
     def _ids_differ(self) -> Self:
         _unique("block_id", (block.block_id for block in self.blocks))
+        return self
+
+    @model_validator(mode="after")
+    def _tables_are_allowed(self) -> Self:
+        if sum(isinstance(block, Table) for block in self.blocks) > (0 if isinstance(self, Home) else 1):
+            raise ValueError("a message takes one table, and a view takes none")
         return self
 
 

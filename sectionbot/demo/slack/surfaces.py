@@ -189,6 +189,8 @@ _READING_ORDER = ("label", "text", "description", "fields", "elements", "accesso
 def _texts(owners: list[Json]) -> Iterator[tuple[Json, Json]]:
     """Yields each visible text object with the block or element that it belongs to."""
     for owner in owners:
+        for row in owner.get("rows", ()):
+            yield owner, {"type": "plain_text", "text": " | ".join(cell["text"] for cell in row)}
         for key in _READING_ORDER:
             parts = owner.get(key) or []
             for part in parts if isinstance(parts, list) else [parts]:

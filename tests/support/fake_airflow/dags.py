@@ -43,7 +43,7 @@ class Marker(Task):
     """In `label`, `subject` and the values of `details`, "{map_index}" stands for the marker's map index."""
 
     label: str | None = None
-    details: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str | list] = field(default_factory=dict)
     subject: str | None = None
     announce: bool = True
     requested_by: tuple[str, ...] = ()

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, TABLES_KEY, Manifest
 from sectionbot.sections.states import BROKEN, FINISHED, lets_run
+from sectionbot.sections.tables import tables_to_json
+from sectionbot.sections.tabulating import as_table
 
 
 def step(run):
@@ -108,12 +110,14 @@ def _offer(run, instance):
         return text and text.replace("{map_index}", str(instance.map_index))
 
     marker = replace(run.dag.tasks[instance.task_id], **run.marker)
+    tables = {name: table for name, value in marker.details.items() if (table := as_table(name, value))}
     manifest = Manifest(
         id=run.clock.new_id(),
         marker=instance.task_id,
         label=rendered(marker.label) or instance.task_id,
         graph=run.dag.graph,
-        details={name: rendered(value) for name, value in marker.details.items()},
+        details={name: tables[name].summary if name in tables else rendered(v) for name, v in marker.details.items()},
+        table_hashes={name: table.sha256 for name, table in tables.items()},
         subject=rendered(marker.subject),
         announce=marker.announce,
         requested_by=tuple(marker.requested_by),
@@ -123,6 +127,7 @@ def _offer(run, instance):
         MANIFEST_KEY: manifest.to_json(),
         MANIFEST_ID_KEY: manifest.id,
         SKIP_KEY: {"skipped": sorted(manifest.section)},
+        **({TABLES_KEY: tables_to_json(tables)} if tables else {}),
     }
     for key, value in values.items():
         run.set_xcom(key, value, instance.task_id, instance.map_index)

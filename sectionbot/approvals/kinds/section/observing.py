@@ -12,6 +12,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.adopting import adopt
 from sectionbot.approvals.kinds.section.following import follow
 from sectionbot.approvals.kinds.section.irregularities import report_irregularities
+from sectionbot.approvals.kinds.section.new_tables import NewTables, read_new_tables
 from sectionbot.approvals.kinds.section.obstacles import pending_retry_obstacle, release_obstacle
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import CARD_WITHOUT_END_AFTER, announce, batch_of
@@ -25,6 +26,7 @@ from sectionbot.sections.manifest import BY_AIRFLOW_USER
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.release import read_release
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.tables import Table
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
 from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, State, Topic
 from sectionbot.store.tables import Offer, Proposal
@@ -72,6 +74,7 @@ async def observe(
     allowed = await _read_airflow_releases(context, key, known, reading.snapshot) if reading else {}
     if reading and await _was_called_off(context, key, reading.snapshot, allowed):
         return False
+    tables = await _read_new_tables(context, key, known, reading.snapshot) if reading else NewTables()
     async with begin(context) as tx:
         offers = await offers_where(tx.session, _SECTIONS, *key.offers)
         if {offer.id: offer.revision for offer in offers} != known.revisions:
@@ -84,16 +87,21 @@ async def observe(
             return False
         for offer in offers:
             await _update(tx, offer, snapshot, reading.checked.get(offer.manifest_id), allowed.get(offer.manifest_id))
-        for address, manifest in snapshot.offers.items():
-            if _offer_id(key, address, manifest.id) not in known.revisions:
-                offers.append(await _admit(tx, key, snapshot, address, offers, allowed.get(manifest.id), quiet=quiet))
+        for address in filter(tables.found.__contains__, snapshot.offers):
+            release = allowed.get(snapshot.offers[address].id)
+            offers.append(await _admit(tx, key, snapshot, address, offers, release, tables.found[address], quiet=quiet))
         for offer in offers:
             overdue = tx.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
             if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
                 await announce(tx, offer)
-        await _report_unreadable(tx, key, snapshot)
+        await _report_unreadable(tx, key, {**snapshot.unreadable, **tables.unreadable})
     context.runs.remember(key, snapshot if any(offer.state in OPEN for offer in offers) else None)
     return True
+
+
+async def _read_new_tables(context: Context, key: RunKey, known: Known, snapshot: RunSnapshot) -> NewTables:
+    new = [at for at, manifest in snapshot.offers.items() if _offer_id(key, at, manifest.id) not in known.revisions]
+    return await read_new_tables(context.airflow(key.airflow), snapshot, new)
 
 
 async def _read_airflow_releases(
@@ -137,6 +145,7 @@ async def _admit(
     address: MarkerAddress,
     others: list[Offer],
     allowed: AirflowRelease | None,
+    tables: Mapping[str, Table],
     *,
     quiet: bool,
 ) -> Offer:
@@ -159,6 +168,7 @@ async def _admit(
         label=manifest.label,
         subject=manifest.subject and normalised(manifest.subject),
         details=manifest.details,
+        table_hashes=manifest.table_hashes,
         requested_by=manifest.requested_by,
         offered_at=tx.now,
         changed_at=tx.now,
@@ -172,7 +182,7 @@ async def _admit(
         each.successor_id = offer.id
         await tx.touch(each, urgent=False)
     await keep_source(tx, snapshot.source)
-    await admit(tx, offer)
+    await admit(tx, offer, tables=tables)
     await _update(tx, offer, snapshot, offer.preview, allowed)
     await apply_order(tx, offer)
     return offer
@@ -197,8 +207,8 @@ async def _update(
     await report_irregularities(tx, offer, snapshot)
 
 
-async def _report_unreadable(tx: Transaction, key: RunKey, snapshot: RunSnapshot) -> None:
-    for address, cause in snapshot.unreadable.items():
+async def _report_unreadable(tx: Transaction, key: RunKey, causes: Mapping[MarkerAddress, str]) -> None:
+    for address, cause in causes.items():
         facts = {"airflow": key.airflow, "dag": key.dag_id, "section": address.task_id, "cause": cause}
         # The operators hear of a marker once a day, however many runs it has.
         if await tx.tell_operators(Topic.UNREADABLE_MANIFEST, (facts, tx.now.date()), run=key.run_id, **facts):

@@ -14,6 +14,7 @@ const BLOCKS = {
     el("div.section", {},
       el("div.words", {}, block.text && drawText(block.text), block.fields && el("div.fields", {}, block.fields.map(drawText))),
       block.accessory && drawControl(block, block.accessory, ui)),
+  table: drawTable,
   input: (block, ui, errors) =>
     el("div.input", {},
       el("div.label", {}, drawText(block.label), block.optional && el("span.optional", {}, " (optional)")),
@@ -21,6 +22,13 @@ const BLOCKS = {
       errors[block.block_id] && el("p.error", { role: "alert" }, errors[block.block_id]),
       block.hint && el("p.hint", {}, drawText(block.hint))),
 };
+
+function drawTable({ rows, column_settings: settings = [] }) {
+  const drawRow = (row, number) =>
+    el("tr", {}, row.map(({ text }, place) =>
+      el(`${number ? "td" : "th"}.${settings[place]?.align ?? ""}.${settings[place]?.is_wrapped ? "wrapped" : ""}`, {}, text)));
+  return el("div.table", {}, el("table", {}, rows.map(drawRow)));
+}
 
 function drawControl(block, element, ui) {
   const name = `${block.block_id}/${element.action_id}`;

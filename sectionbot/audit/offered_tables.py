@@ -1,0 +1,16 @@
+"""Reads an offer's tables. Only the offer's first entry holds them, and every entry names them by their SHA-256."""
+
+from sectionbot.audit.entry import Event
+from sectionbot.audit.reading import DamagedEntry, entries_of_offers
+from sectionbot.sections.tables import Table
+from sectionbot.store.database import Database
+
+
+async def offered_tables(database: Database, offer_id: str, hashes: dict[str, str]) -> dict[str, Table]:
+    """Raises DamagedEntry unless the log has the tables with these hashes."""
+    if not hashes:
+        return {}
+    for logged in await entries_of_offers(database, [offer_id], [Event.OFFER]):
+        if {name: table.sha256 for name, table in logged.entry.tables.items()} == hashes:
+            return logged.entry.tables
+    raise DamagedEntry(f"The audit log has lost the tables of offer {offer_id}. Run `sectionbot audit verify`.")

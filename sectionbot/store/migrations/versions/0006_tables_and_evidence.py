@@ -1,0 +1,12 @@
+"""Adds the hashes of an offer's tables, and an index that finds the earlier offer of a subject."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    op.add_column("offers", sa.Column("table_hashes", sa.Text(), nullable=False, server_default="{}"))
+    op.create_index("ix_offers_of_a_subject", "offers", ["airflow", "dag_id", "task_id", "subject", "run_after"])
