@@ -1,5 +1,7 @@
 """Keeping an offer's proposal in line with what would run now."""
 
+from dataclasses import replace
+
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -27,7 +29,10 @@ async def revise(tx: Transaction, offer: Offer, preview: Preview, source: str | 
         await void_votes(tx, offer, list(old.votes), *cause)
         await reopen(tx, offer, *cause)
     earlier = None if preview.code.is_still(seen) else seen
-    offer.proposals[-1] = Proposal(preview=preview, earlier_code=earlier, created_at=old.created_at, votes=[])
+    choices = old.choices if preview.form == old.preview.form else replace(old.choices, values={})
+    offer.proposals[-1] = Proposal(
+        preview=preview, choices=choices, earlier_code=earlier, created_at=old.created_at, votes=[]
+    )
 
 
 async def keep_source(tx: Transaction, source: str | None) -> None:

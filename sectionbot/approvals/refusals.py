@@ -44,6 +44,11 @@ class StaleDialog(Refusal):
 
 
 @dataclass(frozen=True)
+class OtherChoices(Refusal):
+    """The proposal's values or time are no longer those that the dialog showed."""
+
+
+@dataclass(frozen=True)
 class NewerRelease(Refusal):
     """A newer run was released while the dialog was open."""
 

@@ -107,6 +107,7 @@ class Transaction:
             subject=offer.subject,
             details=offer.details,
             table_hashes=offer.table_hashes,
+            values=offer.proposal.choices.values,
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
             commit=offer.preview.bundle_version,
             source_hash=offer.preview.source_hash,

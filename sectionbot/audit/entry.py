@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
+from sectionbot.forms.form import plain_text
 from sectionbot.policies.people import Person
 from sectionbot.sections.tables import Table
 
@@ -80,6 +81,8 @@ class Entry(_Record):
     """The SHA-256 of each detail that is a table."""
     tables: dict[str, Table] = Field(default_factory=dict)
     """Only an offer's first entry holds the tables themselves."""
+    values: dict[str, JsonValue] = Field(default_factory=dict)
+    """The values of the proposal's form, by name."""
     preview: tuple[str, ...] = ()
     dag_version: str | None = None
     commit: str | None = None
@@ -90,6 +93,10 @@ class Entry(_Record):
     """The run's triggering user and the marker's `requested_by`, whom `self_approval = false` bars."""
     policy: str | None = None
     policy_text: str | None = None
+
+    @property
+    def value_rows(self) -> list[str]:
+        return [f"{name} = {plain_text(value)}" for name, value in self.values.items()]
 
     previous: str | None = Field(default=None, exclude=True)
     signature: str | None = Field(default=None, exclude=True)

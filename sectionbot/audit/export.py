@@ -12,7 +12,7 @@ from sectionbot.store.database import Database
 _COLUMNS = (
     "number time_utc event person_id person_name person_email qualification reason note outcome approvers offer_id "
     "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash "
-    "commit source_hash authors"
+    "commit source_hash authors values"
 )
 _LONGEST_CELL = 32_767  # Excel counts a cell's length in UTF-16 units.
 _CUT = " [cut; the JSON export has it all]"
@@ -73,6 +73,7 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
         entry.commit,
         entry.source_hash,
         "\n".join(entry.authors),
+        "\n".join(entry.value_rows),
     )
 
 

@@ -13,6 +13,9 @@ def release(
     email: Annotated[str, typer.Option(help="Your email. It is logged beside your account on this host.")],
     break_glass: Annotated[bool, typer.Option("--break-glass", help="Required: this is an override.")] = False,
     confirm: Annotated[str | None, typer.Option(help="The words that the policy wants typed.")] = None,
+    value: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A value for the form. Repeat it for each.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before releasing.")] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
@@ -26,12 +29,13 @@ def release(
     from sectionbot.bot.config.settings import load_settings
     from sectionbot.bot.host.release import release_from_host
     from sectionbot.bot.monitoring.logs import configure_logs
+    from sectionbot.forms.choices import Choices
     from sectionbot.policies.people import is_email
     from sectionbot.store.tables import Offer
     from sectionbot.views.host_release import offer_text, state_text
 
-    def ask(offer: Offer, phrase: str | None) -> str | None:
-        typer.echo(offer_text(offer))
+    def ask(offer: Offer, choices: Choices, phrase: str | None) -> str | None:
+        typer.echo(offer_text(offer, choices))
         if not yes:
             typer.confirm("Override the quorum, windows and freezes, and run this now?", abort=True)
         return confirm if confirm or yes or not phrase else str(typer.prompt(f"Type “{phrase}” to confirm"))
@@ -41,6 +45,6 @@ def release(
     if not is_email(email):
         raise typer.BadParameter("give the email of your Slack account", param_hint="--email")
     configure_logs()
-    offer = asyncio.run(release_from_host(load_settings(config), offer_id.strip(), email, reason, ask))
+    offer = asyncio.run(release_from_host(load_settings(config), offer_id.strip(), email, reason, ask, value or ()))
     typer.echo(state_text(offer))
     raise typer.Exit(0 if offer.released_at else 1)

@@ -7,6 +7,8 @@ from datetime import datetime
 
 from sectionbot.forms.form import Values
 
+_HALF = 32
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -14,15 +16,24 @@ class Choices:
 
     values: Values = field(default_factory=dict)
     """This is empty until somebody has filled in the form."""
-    options: tuple[str, ...] = ()
-    """The answer to a request that has options."""
     not_before: datetime | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.values or self.options or self.not_before)
+        return bool(self.values or self.not_before)
+
+    def __eq__(self, other: object) -> bool:
+        """Python would take 1 and True for the same value."""
+        return isinstance(other, Choices) and self.digest == other.digest
 
     @property
     def digest(self) -> str:
-        """Compare choices by this, because Python takes 1 and True for the same value."""
-        parts = [self.values, self.options, self.not_before and self.not_before.timestamp()]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+        parts = [self.values, self.not_before and self.not_before.timestamp()]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_HALF]
+
+    def fingerprint(self, of_preview: str) -> str:
+        """Returns a proposal's fingerprint. Its first half stands for the preview, and its second half for these."""
+        return of_preview[:_HALF] + self.digest if self else of_preview
+
+
+def is_same_preview(fingerprint: str, other: str) -> bool:
+    return fingerprint[:_HALF] == other[:_HALF]

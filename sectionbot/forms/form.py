@@ -168,6 +168,14 @@ class Form:
     def defaults(self) -> Values:
         return {each.name: each.schema.get("const", each.default) for each in self.fields}
 
+    @property
+    def params(self) -> dict[str, dict[str, Any]]:
+        """Returns the fields as Airflow serializes Params."""
+        return {
+            each.name: {"value": each.default, "description": each.description, "schema": each.schema}
+            for each in self.fields
+        }
+
     def words(self, values: Mapping[str, Any]) -> list[tuple[str, str]]:
         """Returns the label and the value of each field, as plain text."""
         return [(each.label, each.word(values[each.name])) for each in self.visible if each.name in values]

@@ -36,19 +36,12 @@ def showable_form(params: Mapping[str, Any] | None) -> tuple[Form, dict[str, str
     sizes = (
         (len(form.visible), MOST_FIELDS, "fields"),
         (sum(len(each.options) for each in form.visible if each.has_menu), MOST_MENU_OPTIONS, "options in its menus"),
-        (len(json.dumps(params_of(form), ensure_ascii=False)), LARGEST_FORM, "characters"),
+        (len(json.dumps(form.params, ensure_ascii=False)), LARGEST_FORM, "characters"),
     )
     for size, limit, what in sizes:
         if size > limit:
             raise FormError(f"The form has {size:,} {what}; the limit is {limit:,}.")
     return form, left_out
-
-
-def params_of(form: Form) -> dict[str, dict[str, Any]]:
-    return {
-        each.name: {"value": each.default, "description": each.description, "schema": each.schema}
-        for each in form.fields
-    }
 
 
 def _field(name: str, param: Any) -> Field:

@@ -73,7 +73,8 @@ def value_mistake(field: Field, value: Any) -> str | None:
     if rule == "type":
         wanted = (_TYPES[each] for each in Field("", schema={"type": limit}).types if each in _TYPES)
         return f"{where}Enter {' or '.join(wanted) or 'nothing'}."
-    return where + (_RULES[rule].format(limit) if rule in _RULES else str(error.message)[:200] + ".")
+    text: str = _RULES[rule].format(limit) if rule in _RULES else f"{error.message[:200]}."
+    return where + text
 
 
 def _with_decimals(value: Any) -> Any:

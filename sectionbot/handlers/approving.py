@@ -8,12 +8,15 @@ from sectionbot.approvals.decisions import ballots, voting
 from sectionbot.approvals.decisions.waiting import verdict_on
 from sectionbot.approvals.refusals import StaleDialog
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
-from sectionbot.handlers.interaction import Payload, Responder, Result, Submission, clicked
+from sectionbot.forms.choices import Choices
+from sectionbot.handlers.choices import chosen_in
+from sectionbot.handlers.interaction import Mistakes, Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.states import State
 from sectionbot.views import ids
 from sectionbot.views.ballot_dialog import ballot_dialog
 from sectionbot.views.blocks import Block
+from sectionbot.views.choices import NOTHING_CHANGED
 from sectionbot.views.dialogs import RECEIVED, REPEATED, WITHDRAWN
 
 VERDICT_WITHIN = 10
@@ -39,12 +42,20 @@ def register(app: AsyncApp, responder: Responder) -> None:
         page, user_id = clicked(body)
         await responder.redraw_dialog(body, turned(Submission.of(body).key, user_id, int(page)))
 
+    @app.action(re.compile(f"^({ids.CHANGE_CHOICES}|{ids.KEEP_CHOICES})$"))
+    async def change_choices(ack: AsyncAck, body: Payload, action: Payload) -> None:
+        await ack()
+        key = Submission.of(body).key.model_copy(update={"chooses": action["action_id"] == ids.CHANGE_CHOICES})
+        await responder.redraw_dialog(body, turned(key, body["user"]["id"], 0))
+
     async def turned(key: ids.DialogKey, user_id: str, page: int) -> Block | Refusal:
-        opened = await ballots.open_ballot(context, key.offer_id, user_id, breaks_glass=key.breaks_glass)
+        opened = await ballots.open_ballot(
+            context, key.offer_id, user_id, breaks_glass=key.breaks_glass, chooses=key.chooses
+        )
         if isinstance(opened, Refusal):
             return opened
         # If the preview has changed, the pages that the person has already read are no longer true.
-        same = opened.offer.preview.fingerprint == key.fingerprint
+        same = opened.proposal.fingerprint == key.fingerprint
         return ballot_dialog(opened, responder.links, page) if same else StaleDialog()
 
     @app.view(ids.APPROVE)
@@ -53,6 +64,8 @@ def register(app: AsyncApp, responder: Responder) -> None:
 
     async def vote(submission: Submission) -> Result:
         key = submission.key
+        if isinstance(choices := await chosen(submission), Mistakes):
+            return choices
         approval = voting.Approval(
             key.offer_id,
             key.fingerprint,
@@ -61,6 +74,8 @@ def register(app: AsyncApp, responder: Responder) -> None:
             protect_running=bool(submission.chosen(ids.PROTECT)) or not submission.has(ids.PROTECT),
             breaks_glass=key.breaks_glass,
             shown_at=key.shown_at,
+            choices=choices,
+            starts_over=key.starts_over,
         )
         if isinstance(offer := await voting.approve(context, submission.user_id, approval), Refusal):
             return offer
@@ -68,6 +83,17 @@ def register(app: AsyncApp, responder: Responder) -> None:
         offer = await verdict_on(context, offer, VERDICT_WITHIN)
         went_well = len(offer.attempts) > attempts or (offer.state is State.WAITING and offer.cause is None)
         return None if went_well else await responder.closing(RECEIVED, offer.id)
+
+    async def chosen(submission: Submission) -> Choices | Mistakes | None:
+        key = submission.key
+        if not key.chooses or (offer := await context.offer(key.offer_id)) is None:
+            return None
+        choices = chosen_in(submission, offer, key.fingerprint)
+        # The dialog has said what follows from a change, which is not what would follow from a plain approval.
+        if key.starts_over and choices == offer.proposal.choices:
+            first = next(block for block in submission.view["blocks"] if block["type"] == "input")
+            return Mistakes({first["block_id"]: NOTHING_CHANGED})
+        return choices
 
     @app.action(ids.WITHDRAW)
     async def withdraw(ack: AsyncAck, body: Payload) -> None:

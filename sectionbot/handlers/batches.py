@@ -5,6 +5,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals.decisions import batches
 from sectionbot.approvals.decisions.voting import Approval
 from sectionbot.approvals.search.background import card_url
+from sectionbot.handlers.choices import chosen_in
 from sectionbot.handlers.interaction import Mistakes, Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.refusals import Refusal
@@ -43,7 +44,14 @@ def register(app: AsyncApp, responder: Responder) -> None:
             confirmation = _confirmation(submission, policy, offer.target) if policy else None
             if isinstance(confirmation, Mistakes):
                 return confirmation
-            approvals.append((offer, Approval(offer.id, shown[offer.id], reason, confirmation, paced=True)))
+            # The dialog had inputs if it showed a fingerprint without choices.
+            had_inputs = offer.takes_values and shown[offer.id].startswith(offer.preview.fingerprint)
+            choices = chosen_in(submission, offer, shown[offer.id]) if had_inputs else None
+            if isinstance(choices, Mistakes):
+                return choices
+            approvals.append(
+                (offer, Approval(offer.id, shown[offer.id], reason, confirmation, choices=choices, paced=True))
+            )
         url = await card_url(context, approvals[0][0]) if approvals else None
         return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown), url)
 

@@ -21,6 +21,7 @@ from sectionbot.approvals.refusals import (
     NothingToReview,
     NoVote,
     Obstacle,
+    OtherChoices,
     StaleDialog,
     WrongState,
 )
@@ -64,7 +65,9 @@ _INPUTS: dict[type[Refusal], str] = {
     refusals.ReasonTooLong: ids.REASON,
     refusals.ConfirmationMismatch: ids.CONFIRMATION,
 }
-_ABOUT_THE_STATE = WrongState | Obstacle | AlreadyOfferedAgain | StaleDialog | NewerRelease | NoVote | NothingToReview
+_ABOUT_THE_STATE = (
+    WrongState | Obstacle | AlreadyOfferedAgain | StaleDialog | OtherChoices | NewerRelease | NoVote | NothingToReview
+)
 log = structlog.get_logger()
 
 

@@ -1,10 +1,12 @@
 """Defines the records that a marker and a release keep in XComs. Tasks load it, so it uses no other library."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self, TypeVar
 
 from sectionbot.errors import SectionbotError
+from sectionbot.forms.form import Form, FormError
 from sectionbot.sections.graph import Bounds, Graph, Node
 
 MARKER_OPERATOR = "OnDemandSectionOperator"
@@ -54,6 +56,7 @@ class Manifest:
     skippers: tuple[str, ...] | None = None  # the branches and the like, which skip other tasks; None if not recorded
     fail_fast: bool = False
     timeout: int | None = None  # the Dag's dagrun_timeout, in seconds
+    form: Form = field(default_factory=Form)
 
     @property
     def section(self) -> frozenset[str]:
@@ -76,6 +79,7 @@ class Manifest:
             "skippers": None if self.skippers is None else list(self.skippers),
             "fail_fast": self.fail_fast,
             "timeout": self.timeout,
+            **({"inputs": json.dumps(self.form.params)} if self.form else {}),  # text keeps its order and its digits
             "tasks": [_changed_fields(node) for node in self.graph.nodes],
         }
 
@@ -97,6 +101,7 @@ class Manifest:
             unfinished_ancestors=_texts(record.get("unfinished_ancestors"), "unfinished_ancestors"),
             skippers=None if skippers is None else _texts(skippers, "skippers"),
             fail_fast=_flag(record, "fail_fast"),
+            form=_form(record["inputs"]) if "inputs" in record else Form(),
             timeout=None if timeout is None else _typed(timeout, int, "timeout"),
         )
         _require_known(manifest.graph, (manifest.marker, *manifest.rerun, *(manifest.skippers or ())))
@@ -201,6 +206,15 @@ def _node(record: Mapping[str, Any]) -> Node:
 
 def _bounds(record: Mapping[str, Any]) -> Bounds:
     return Bounds(_flag(record, "children_only"), _texts(record.get("until", []), "until"))
+
+
+def _form(value: object) -> Form:
+    from sectionbot.forms.params import form_of  # Only a marker with inputs needs the JSON Schema library.
+
+    try:
+        return form_of(_typed(json.loads(_typed(value, str, "inputs")), dict, "inputs"))
+    except (FormError, ValueError, RecursionError) as error:
+        raise ManifestError(f"`inputs` cannot be used. {error}") from None
 
 
 def _detail(pair: object) -> tuple[str, str]:

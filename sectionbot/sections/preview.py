@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
+from sectionbot.forms.form import Form
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Instance
@@ -60,6 +61,10 @@ class Preview(Value):
     """The previewed instances that have not finished. Unlocking now could run them twice."""
     failed_tasks: tuple[Instance, ...] = ()
     """The failed instances of the whole run."""
+    form: Form = Form()
+    """The proposal needs values for these fields."""
+    values_fixed: bool = False
+    """Whoever asked for the offer gave the values, and voters cannot change them."""
 
     @property
     def code(self) -> Code:
@@ -67,7 +72,8 @@ class Preview(Value):
 
     def is_still(self, approved: "Preview") -> bool:
         """Whether this would run the same tasks on the same code as `approved`."""
-        return self.code.is_still(approved.code) and _tasks(self.lines) == _tasks(approved.lines)
+        same_work = _tasks(self.lines) == _tasks(approved.lines) and self.form == approved.form
+        return same_work and self.code.is_still(approved.code)
 
     def with_holds(self, holds: Iterable[AirflowHold]) -> "Preview":
         of_run = (hold for hold in holds if not isinstance(hold, TaskHold))

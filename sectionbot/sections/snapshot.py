@@ -192,6 +192,7 @@ class RunSnapshot:
             warnings=(*([TasksMissing(task_ids=missing)] if missing else ()), *self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),
             failed_tasks=self._failed,
+            form=manifest.form,
         ).with_holds(self.holds)
 
     def _missing(self, manifest: Manifest) -> tuple[str, ...]:

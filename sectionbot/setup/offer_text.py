@@ -5,6 +5,7 @@ from datetime import datetime
 from textwrap import indent
 
 from sectionbot.audit.entry import Entry
+from sectionbot.forms.form import plain_text
 from sectionbot.setup.offers import OfferRecord, OfferWithHistory
 from sectionbot.views.terminal import printable, table
 
@@ -36,6 +37,7 @@ def offer_page(offer: OfferWithHistory) -> str:
     parts = (
         (printable(offer.label), table([(name, value) for name, value in facts.items() if value])),
         ("Details", table(list(offer.details.items()))),
+        ("Values", table([(name, plain_text(value)) for name, value in offer.values.items()])),
         ("Preview", "\n".join(map(printable, offer.preview))),
         ("History", table([_event(entry) for entry in offer.history])),
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, JsonValue
 from sqlalchemy import select
 
 from sectionbot.audit.entry import Actor, Entry
@@ -53,6 +53,7 @@ class OfferRecord(BaseModel):
     label: str
     subject: str | None
     details: dict[str, str]
+    values: dict[str, JsonValue]
     policy: str | None
     offered_at: AwareDatetime
     expires_at: AwareDatetime | None
@@ -114,6 +115,7 @@ def _record(offer: Offer) -> OfferRecord:
         label=offer.label,
         subject=offer.subject,
         details=offer.details,
+        values=offer.proposal.choices.values,
         policy=offer.policy,
         offered_at=offer.offered_at,
         expires_at=offer.expires_at,

@@ -83,6 +83,7 @@ class Cause(StrEnum):
     RERUN_NOT_ASKED = "rerun_not_asked"
     RUN_NOT_ENDED = "run_not_ended"
     FAILURE_OVERRULED = "failure_overruled"
+    CHOICES_CHANGED = "choices_changed"
 
 
 class Job(StrEnum):

@@ -8,6 +8,8 @@ from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from sectionbot.forms.choices import Choices
+from sectionbot.forms.form import Form
 from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
@@ -141,6 +143,20 @@ class Offer(Base):
         return self.proposal.preview
 
     @property
+    def form(self) -> Form:
+        """A retry keeps the form and the values of the first proposal."""
+        return self.proposals[0].preview.form
+
+    @property
+    def takes_values(self) -> bool:
+        """Whether a voter may fill in the form, or change its values."""
+        return bool(self.form) and not self.preview.values_fixed and not self.attempts
+
+    @property
+    def lacks_values(self) -> bool:
+        return self.takes_values and not self.proposal.choices.values
+
+    @property
     def votes(self) -> list["Vote"]:
         return self.proposal.votes
 
@@ -179,16 +195,25 @@ class Proposal(Base):
 
     __tablename__ = "proposals"
 
+    def __init__(self, **columns: object) -> None:
+        """The gate judges proposals that are not stored yet, so the default cannot wait for the insert."""
+        super().__init__(**{"choices": Choices(), **columns})
+
     id: Mapped[int] = mapped_column(primary_key=True)
     offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
     job: Mapped[Job] = mapped_column(words(Job), default=Job.RELEASE)
     preview: Mapped[Preview] = mapped_column(Json(Preview))
+    choices: Mapped[Choices] = mapped_column(Json(Choices), server_default="{}")
     earlier_code: Mapped[Code | None] = mapped_column(Json(Code))
     """The other code that people saw or approved before, so that they can be shown what changed."""
     created_at: Mapped[datetime]
     """The policy's `expires` counts from here. A proposal that replaces another keeps its time."""
 
     votes: Mapped[list["Vote"]] = relationship(lazy="joined", cascade="all, delete-orphan", order_by="Vote.cast_at")
+
+    @property
+    def fingerprint(self) -> str:
+        return self.choices.fingerprint(self.preview.fingerprint)
 
     @property
     def approvers(self) -> list[Person]:

@@ -21,6 +21,7 @@ from sectionbot.views.blocks import (
     section,
 )
 from sectionbot.views.causes import IS_A_RETRY
+from sectionbot.views.choices import choices_in_dialog
 from sectionbot.views.code import code_blocks
 from sectionbot.views.inputs import confirmation_field, reason_field
 from sectionbot.views.kinds.interface import APPROVE
@@ -61,6 +62,7 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
         *pages[page],
         *_pager(page, len(pages)),
         *dialog_notes(offer, ballot.background),
+        *choices_in_dialog(ballot),
         section(consequence(ballot)),
         *typed_fields(ballot),
         *([field(ids.PROTECT, "Safety", protect, optional=True)] if offer.preview.active else []),
@@ -103,7 +105,9 @@ def dialog_key(ballot: Ballot) -> str:
     preview = ballot.proposal.preview
     return ids.DialogKey(
         offer_id=ballot.offer.id,
-        fingerprint=preview.fingerprint,
+        fingerprint=ballot.proposal.fingerprint,
+        chooses=ballot.chooses,
+        starts_over=bool(ballot.at_stake),
         breaks_glass=ballot.breaks_glass,
         newest_code=preview.clearing.on_newest_code,
         whole_policy=not ballot.verdict.one_is_enough,
@@ -112,7 +116,7 @@ def dialog_key(ballot: Ballot) -> str:
 
 
 def _already_approved(ballot: Ballot) -> list[Block]:
-    if ballot.own_vote is None or ballot.breaks_glass:
+    if ballot.own_vote is None or ballot.breaks_glass or ballot.at_stake:
         return []
     then = "Confirm again to start it." if ballot.verdict.deciding else "It counts once. You can change your note here."
     return [section(f":white_check_mark: *You have already approved this*, {moment(ballot.own_vote.cast_at)}. {then}")]

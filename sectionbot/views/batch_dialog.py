@@ -25,6 +25,7 @@ from sectionbot.views.blocks import (
     plain,
     section,
 )
+from sectionbot.views.choices import choices_for_many
 from sectionbot.views.closing_dialog import card_link
 from sectionbot.views.code import commit_note, difference
 from sectionbot.views.dialogs import message_dialog
@@ -55,11 +56,14 @@ class _Group:
 def batch_dialog(ballot: BatchBallot) -> Block:
     if not ballot.offers:
         return message_dialog("No offer of this card is waiting for your approval.")
-    kinds, shown, phrases = _fitting(ballot.offers)
+    alike = [each for each in ballot.offers if _has_same_choices(each.offer, ballot.offers[0].offer)]
+    choices = choices_for_many(alike[0].offer)
+    kinds, shown, phrases = _fitting(alike, choices)
     policies = [status.policy for status in shown if status.policy]
     everything = {"type": "checkboxes", "options": [option(f"All {len(shown):,} below", ids.ALL_OFFERS)]}
     earlier = list(dict.fromkeys(line for each in ballot.precedents for line in word_precedents(each)))
-    only_some = f"These are the oldest {len(shown):,}. Open this again for the rest."
+    which = "" if len(alike) == len(ballot.offers) else " that share the same values"
+    only_some = f"These are the oldest {len(shown):,}{which}. Open this again for the rest."
     body = [
         section(f"*{counted(ballot.total, 'offer')}* of {code(shown[0].offer.dag_id)} for you to approve"),
         *([context(only_some)] if ballot.total > len(shown) else []),
@@ -67,6 +71,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
         blocks.field(ids.ALL_OFFERS, "Approve", everything, optional=True),
         *(block for number, kind in enumerate(kinds) for block in _kind_blocks(number, kind)),
         *([section(listed(earlier, lambda line: f":warning: {escape(line)}", joint="\n"))] if earlier else []),
+        *choices,
         section(_consequence(shown)),
         reason_field(
             required=any(policy.needs_reason for policy in policies),
@@ -100,17 +105,21 @@ def batch_outcome_dialog(result: BatchResult, picked: int, card_url: str | None)
     return modal("Approve offers", [section("\n".join(rows)), *details, *card_link(card_url)])
 
 
-def _fitting(statuses: Sequence[Status]) -> tuple[list[_Group], list[Status], list[str]]:
+def _has_same_choices(offer: Offer, other: Offer) -> bool:
+    return (offer.form, offer.proposal.choices) == (other.form, other.proposal.choices)
+
+
+def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Group], list[Status], list[str]]:
     """Takes the oldest offers, for as long as their whole previews and their confirmations fit in one dialog."""
     kinds: dict[tuple[object, ...], _Group] = {}
     shown: list[Status] = []
     phrases: dict[str, None] = {}
-    used_blocks = used_bytes = 0
+    used_blocks, used_bytes = len(beside), len(json.dumps(beside))
     for status in statuses:
         offer, lines = status.offer, _shared_lines(status.offer)
         failed = tuple(each.label for each in offer.preview.failed_tasks)
         key = offer.task_id, offer.preview.code, lines, failed
-        choice = offer_option(offer, f"{offer.id}:{offer.preview.fingerprint}")
+        choice = offer_option(offer, f"{offer.id}:{offer.proposal.fingerprint}")
         if offer.details:
             details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
             choice["description"] = plain(details, OPTION_TEXT)

@@ -29,6 +29,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, state_icon, state_name, word_cause
+from sectionbot.views.choices import choices_on_card
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.figures import card_figures
@@ -72,7 +73,8 @@ def card(status: Status, extras: CardExtras, background: Background) -> Message:
     head = [header(title(offer)), context(" · ".join([extras.links.origin(offer), *commit_note(offer.preview)]))]
     head += earlier_offer_blocks(background, SHORT)
     body = view.card_blocks(offer, extras.links) if offer.state in OPEN else []
-    foot = [*map(section, packed(_status_rows(status, extras))), *notes, *actions(buttons), *trail]
+    rows = map(section, packed(_status_rows(status, extras)))
+    foot = [*choices_on_card(offer), *rows, *notes, *actions(buttons), *trail]
     details = {name: text for name, text in offer.details.items() if name not in background.figures.tables}
     room = LARGEST_CARD - ROOM_FOR_A_COUNT - len(json.dumps([*head, *body, *foot]))
     body = [*card_figures(offer, background.figures, extras.links, room), *body]

@@ -43,6 +43,7 @@ _CAUSES = {
     Cause.RESTORED: "The bot's database was restored from a backup, so the approvals are void. Approve again.",
     Cause.FORBIDDEN: "{}",
     Cause.SOURCE_CHANGED: "The Dag's file was edited, so the approvals are void. The approval dialog shows the edit.",
+    Cause.CHOICES_CHANGED: "{} changed what was approved, so the approvals are void. Check it and approve again.",
     Cause.COMMIT_CHANGED: "The run was moved to the commit {}, so the approvals are void. Check it and approve again.",
     Cause.OTHER_COMMIT_RAN: "The run moved to the commit {}, which was not approved. Check which tasks ran on it.",
     Cause.NEWER_RELEASE: (

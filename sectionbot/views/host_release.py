@@ -1,5 +1,8 @@
 """Words an offer for `sectionbot release`."""
 
+from collections.abc import Mapping
+
+from sectionbot.forms.choices import Choices
 from sectionbot.sections.wording import word_warning
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
@@ -11,7 +14,7 @@ from sectionbot.views.terminal import printable
 STILL_PENDING = "The override is stored, and the bot releases the section once it can. Do not run it by other means."
 
 
-def offer_text(offer: Offer) -> str:
+def offer_text(offer: Offer, choices: Choices) -> str:
     rows = [
         title(offer),
         f"{offer.airflow} · {offer.dag_id} · {offer.run_id}",
@@ -21,7 +24,16 @@ def offer_text(offer: Offer) -> str:
         *([f"Commit: {offer.preview.bundle_version}"] if offer.preview.bundle_version else []),
         "Will run:",
         *(f"- {line}" for line in view_of(offer.kind).plain_lines(offer)),
+        *(["With these values:"] if choices.values else []),
+        *(f"- {label}: {text}" for label, text in offer.form.words(choices.values)),
     ]
+    if offer.votes and choices != offer.proposal.choices:
+        rows.append(f"This change voids the approvals of {', '.join(vote.person.name for vote in offer.votes)}.")
+    return "\n".join(map(printable, rows))
+
+
+def value_mistakes_text(mistakes: Mapping[str, str]) -> str:
+    rows = ["Nothing was done. Give each value as --value NAME=VALUE.", *map(": ".join, mistakes.items())]
     return "\n".join(map(printable, rows))
 
 

@@ -14,6 +14,8 @@ SHOW_TABLE = "show_table"
 PREVIOUS_ROWS = "previous_rows"
 NEXT_ROWS = "next_rows"
 GO_TO_ROWS = "go_to_rows"
+CHANGE_CHOICES = "change_choices"
+KEEP_CHOICES = "keep_choices"
 COMMAND = "command"
 """Such a button stands for a typed command. A number follows in its action id, to make that unique in its block."""
 PICK = "pick"
@@ -40,6 +42,8 @@ class DialogKey(BaseModel):
     offer_id: str
     fingerprint: str = ""
     breaks_glass: bool = False
+    chooses: bool = False
+    starts_over: bool = False
     newest_code: bool = False
     whole_policy: bool = False
     shown_at: AwareDatetime | None = None

@@ -32,6 +32,10 @@ _UNDECIDED = (refusals.Unconfirmed, refusals.CheckEnded)
 _FIXED: dict[type[Refusal], str] = {
     refusals.UnknownOffer: "The bot has no record of this offer. Look for it with /section list.",
     refusals.StaleDialog: "What would run has changed since this dialog opened, so nothing was done. Open it again.",
+    refusals.OtherChoices: (
+        "Somebody has approved other values or another time since this dialog opened, so nothing was done. "
+        "Open it again to see them."
+    ),
     refusals.NewerRelease: "A newer run was released since this dialog opened, so nothing was done. Open it again.",
     refusals.Unconfirmed: (
         "Slack has not confirmed yet that you may approve. Your approval and your text are kept, and count once it "

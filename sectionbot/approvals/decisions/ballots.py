@@ -1,10 +1,12 @@
 """Gathers what a person is shown before they vote."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import Access, authorize, refuse
+from sectionbot.approvals.decisions.choosing import votes_at_stake
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.peers import precedents_of
@@ -39,9 +41,16 @@ class Ballot:
     background: Background
     own_vote: Vote | None
     """The person has already given this approval."""
+    may_choose: bool = False
+    chooses: bool = False
+    """The dialog has inputs for the proposal's choices."""
+    at_stake: Sequence[Vote] = ()
+    """The person is changing the choices, which voids these votes. `verdict` does not count them."""
 
 
-async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_glass: bool = False) -> Ballot | Refusal:
+async def open_ballot(
+    context: Context, offer_id: str, user_id: str, *, breaks_glass: bool = False, chooses: bool = False
+) -> Ballot | Refusal:
     def rule(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
         return may_vote(policy, person, linked_authors(context, offer), breaks_glass=breaks_glass)
 
@@ -50,12 +59,18 @@ async def open_ballot(context: Context, offer_id: str, user_id: str, *, breaks_g
         return access
     offer = await fresh(context, access.offer)
     return unless_in(offer, votable(breaks_glass)) or await ballot_for(
-        context, replace(access, offer=offer), offer.proposal, breaks_glass=breaks_glass
+        context, replace(access, offer=offer), offer.proposal, breaks_glass=breaks_glass, chooses=chooses
     )
 
 
 async def ballot_for(
-    context: Context, access: Access, proposal: Proposal, *, breaks_glass: bool = False, source: str | None = None
+    context: Context,
+    access: Access,
+    proposal: Proposal,
+    *,
+    breaks_glass: bool = False,
+    chooses: bool = False,
+    source: str | None = None,
 ) -> Ballot | Refusal:
     """`source` is the Dag's file, for a proposal that is not stored yet."""
     offer, policy, person, now = access.offer, access.policy, access.person, datetime.now(UTC)
@@ -70,12 +85,18 @@ async def ballot_for(
         sources = await changed_source(session, proposal, source)
     if refusal := gate.check_voter(facts, person, breaks_glass=breaks_glass):
         return await refuse(context, offer, person, refusal)
+    may_choose = offer.takes_values and not gate.check_voter(facts.with_votes(()), person, breaks_glass=breaks_glass)
+    chooses = may_choose and (chooses or offer.lacks_values)
+    facts = facts.with_votes(()) if chooses else facts
     verdict = gate.predict(facts, person, breaks_glass=breaks_glass)
     if isinstance(verdict.closure, Superseded):
         return verdict.closure
     own = next((vote for vote in proposal.votes if vote.person_id == person.id and not vote.restored), None)
     background = await background_of(context, offer)
-    return Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own)
+    ballot = Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own)
+    return replace(
+        ballot, may_choose=may_choose, chooses=chooses, at_stake=votes_at_stake(offer, person.id) if chooses else ()
+    )
 
 
 async def fresh(context: Context, offer: Offer) -> Offer:

@@ -17,6 +17,7 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.proposals import keep_source
 from sectionbot.approvals.refusals import CodeNotApproved, StaleDialog, unless_in
 from sectionbot.approvals.transaction import begin
+from sectionbot.forms.choices import Choices
 from sectionbot.policies import gate
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.timing import expires_at
@@ -67,10 +68,11 @@ async def retry(
         offer, proposal = await tx.offer(approval.offer_id), _proposal(option, tx.now)
         if refusal := unless_in(offer, [State.FAILED]):
             return refusal
-        if option.fingerprint_of_all != approval.fingerprint and proposal.earlier_code:
+        is_stale = proposal.choices.fingerprint(option.fingerprint_of_all) != approval.fingerprint
+        if is_stale and proposal.earlier_code:
             return await record_refusal(tx, offer, access.person, CodeNotApproved())
         moved_on = len(offer.attempts) != len(access.offer.attempts) or await tx.intents(offer)
-        if moved_on or option.fingerprint_of_all != approval.fingerprint:
+        if moved_on or is_stale:
             return StaleDialog()
         facts = await load_facts(tx.session, access.policy, offer, authors, tx.now, proposal)
         vote = approval.vote_of(access.person, tx.now)
@@ -101,7 +103,10 @@ def _proposal(option: RetryOption, now: datetime) -> Proposal:
     approved = approved_release(option.offer)
     code = approved[1].preview.code if approved else None
     earlier = None if code is None or option.preview.code.is_still(code) else code
-    return Proposal(job=option.job, preview=option.preview, earlier_code=earlier, created_at=now, votes=[])
+    choices = Choices(option.offer.proposal.choices.values)
+    return Proposal(
+        job=option.job, preview=option.preview, choices=choices, earlier_code=earlier, created_at=now, votes=[]
+    )
 
 
 def _cannot_start(verdict: gate.Verdict) -> Refusal | None:

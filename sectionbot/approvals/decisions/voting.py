@@ -12,6 +12,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import kept_votes
 from sectionbot.approvals.decisions.access import record_refusal, refuse
 from sectionbot.approvals.decisions.ballots import fresh, votable
+from sectionbot.approvals.decisions.choosing import change_choices, check_shown
 from sectionbot.approvals.directory import RECENT, SlackError
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
@@ -30,6 +31,7 @@ from sectionbot.approvals.refusals import (
 )
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Actor, Event
+from sectionbot.forms.choices import Choices, is_same_preview
 from sectionbot.policies import gate
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
@@ -61,6 +63,10 @@ class Approval:
     paced: bool = False
     shown_at: datetime | None = None
     """When the dialog was drawn."""
+    choices: Choices | None = None
+    """The voter made these. None means those that the fingerprint covers."""
+    starts_over: bool = False
+    """The voter was warned that their choices void the other votes."""
 
     def vote_of(self, person: Person, now: datetime) -> Vote:
         return Vote(
@@ -223,7 +229,7 @@ async def _record_vote(
 
 async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
     """Reads the offer afresh if its stored proposal is not the one that the voter saw."""
-    return await fresh(context, offer) if offer.preview.fingerprint != approval.fingerprint else offer
+    return offer if is_same_preview(offer.preview.fingerprint, approval.fingerprint) else await fresh(context, offer)
 
 
 async def _check_and_cast(
@@ -270,16 +276,21 @@ async def _cast(
 ) -> Offer | Refusal:
     # The hour of an override counts from when the person gave it.
     vote = approval.vote_of(person, kept.submitted_at if kept and approval.breaks_glass else tx.now)
-    is_stale = approval.fingerprint != offer.preview.fingerprint or (kept and kept.proposal_id != offer.proposal.id)
     if offer.state in OPEN and (verdict := gate.judge(facts)).closure:
         await enforce(tx, offer, verdict)
+    unseen = check_shown(offer, person.id, approval.fingerprint, approval.choices, was_warned=approval.starts_over)
+    changed = None if unseen or approval.choices == offer.proposal.choices else approval.choices
+    if changed is not None:
+        facts = facts.with_votes(())
     if refusal := (
         gate.check_vote(facts, as_gate_vote(vote))
         or unless_in(offer, votable(vote.breaks_glass))
         or check_not_overtaken(facts, approval)
-        or (StaleDialog() if is_stale else None)
+        or (StaleDialog() if kept and kept.proposal_id != offer.proposal.id else unseen)
     ):
         return await record_refusal(tx, offer, person, refusal)
     await kept_votes.drop(tx, offer, person.id)
+    if changed is not None:
+        await change_choices(tx, offer, person, changed)
     await store_vote(tx, offer, facts, vote, paced=approval.paced)
     return offer

@@ -3,7 +3,8 @@
 import getpass
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
@@ -17,12 +18,16 @@ from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.wiring import WITHOUT_SLACK, open_context
 from sectionbot.errors import SectionbotError
+from sectionbot.forms.assignments import given_in
+from sectionbot.forms.choices import Choices
+from sectionbot.forms.reading import read_values
 from sectionbot.policies.people import HOST_PREFIX, Person
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.store.claim import claim_on
 from sectionbot.store.states import OPEN
 from sectionbot.store.tables import Offer
+from sectionbot.views.host_release import value_mistakes_text
 from sectionbot.views.refusals import word_any_refusal
 
 VERDICT_WITHIN = 60
@@ -34,9 +39,14 @@ class Refused(SectionbotError):
 
 
 async def release_from_host(
-    settings: Settings, offer_id: str, email: str, reason: str, confirm: Callable[[Offer, str | None], str | None]
+    settings: Settings,
+    offer_id: str,
+    email: str,
+    reason: str,
+    confirm: Callable[[Offer, Choices, str | None], str | None],
+    assignments: Sequence[str] = (),
 ) -> Offer:
-    """`confirm` is shown the fresh offer and the phrase that the policy wants typed, and returns what was typed."""
+    """`confirm` is shown the fresh offer, its choices and the phrase to type, and returns what was typed."""
     account = f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
     operator = Person(f"{HOST_PREFIX}{account}", f"{email} as {account}", email)
     async with open_context(lambda: settings, WITHOUT_SLACK) as context:
@@ -47,11 +57,33 @@ async def release_from_host(
         if moved_on := unless_in(offer, OPEN):
             raise Refused(moved_on)
         policy = context.policy_of(offer)
-        typed = confirm(offer, confirmation_phrase(policy, offer.target) if policy else None)
-        approval = voting.Approval(offer.id, offer.preview.fingerprint, reason, typed, breaks_glass=True)
+        choices = _with_values(offer, assignments)
+        typed = confirm(offer, choices, confirmation_phrase(policy, offer.target) if policy else None)
+        approval = voting.Approval(
+            offer.id,
+            offer.proposal.fingerprint,
+            reason,
+            typed,
+            breaks_glass=True,
+            choices=choices,
+            starts_over=bool(offer.votes),
+        )
         if isinstance(approved := await voting.approve_from_host(context, operator, approval), Refusal):
             raise Refused(approved)
         return await _see_it_through(context, approved)
+
+
+def _with_values(offer: Offer, assignments: Sequence[str]) -> Choices:
+    """A field that is not given keeps the value that an approver filled in, or else its default."""
+    choices = offer.proposal.choices
+    if not offer.takes_values:
+        if assignments:
+            raise SectionbotError("This offer has no values that could be set. Leave out --value.")
+        return choices
+    values, mistakes = read_values(offer.form, given_in(offer.form, assignments), choices.values)
+    if mistakes:
+        raise SectionbotError(value_mistakes_text(mistakes))
+    return replace(choices, values=values)
 
 
 async def _see_it_through(context: Context, offer: Offer) -> Offer:

@@ -44,6 +44,7 @@ class Marker(Task):
 
     label: str | None = None
     details: dict[str, str | list] = field(default_factory=dict)
+    inputs: dict[str, dict] = field(default_factory=dict)  # Params as Airflow serializes them
     subject: str | None = None
     announce: bool = True
     requested_by: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sectionbot.forms.params import form_of
 from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, TABLES_KEY, Manifest
 from sectionbot.sections.states import BROKEN, FINISHED, lets_run
 from sectionbot.sections.tables import tables_to_json
@@ -122,6 +123,7 @@ def _offer(run, instance):
         announce=marker.announce,
         requested_by=tuple(marker.requested_by),
         rerun=tuple(marker.rerun),
+        form=form_of(marker.inputs),
     )
     values = {
         MANIFEST_KEY: manifest.to_json(),

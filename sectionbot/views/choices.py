@@ -1,0 +1,41 @@
+"""Draws what voters choose for a proposal: on its card, and in a dialog either as text or as inputs."""
+
+from sectionbot.approvals.decisions.ballots import Ballot
+from sectionbot.store.states import OPEN
+from sectionbot.store.tables import Offer
+from sectionbot.text import listed
+from sectionbot.views import ids
+from sectionbot.views.blocks import Block, actions, button, escape, section
+from sectionbot.views.forms import form_inputs, short_values, value_blocks
+from sectionbot.views.people import people
+
+NOTHING_CHANGED = "Nothing is changed. Change something, or go back to approve it as it is."
+
+
+def choices_on_card(offer: Offer) -> list[Block]:
+    if not offer.lacks_values:
+        return [section(text)] if (text := short_values(offer.form, offer.proposal.choices.values)) else []
+    labels = listed(offer.form.visible, lambda each: escape(each.label, 100), most=10)
+    return [section(f"*To fill in at approval:* {labels}")] if labels and offer.state in OPEN else []
+
+
+def choices_in_dialog(ballot: Ballot) -> list[Block]:
+    offer, values = ballot.offer, ballot.proposal.choices.values
+    if not ballot.chooses:
+        change = [button("Change values", ids.CHANGE_CHOICES, offer.id)] if ballot.may_choose else []
+        return [*value_blocks(offer.form, values), *actions(change)]
+    return [*_warning(ballot), *form_inputs(offer.form, values)]
+
+
+def choices_for_many(offer: Offer) -> list[Block]:
+    """The offers of one summary dialog share their form and their values. A change is made in an offer's own dialog."""
+    blocks = form_inputs(offer.form) if offer.lacks_values else value_blocks(offer.form, offer.proposal.choices.values)
+    return [section("*Each offer that you pick has these values:*"), *blocks] if blocks else []
+
+
+def _warning(ballot: Ballot) -> list[Block]:
+    if not ballot.at_stake:
+        return []
+    voters = people([vote.person for vote in ballot.at_stake])
+    text = f":warning: *A change voids the {'approvals' if ballot.at_stake[1:] else 'approval'} of* {voters}."
+    return [section(text, button("Go back", ids.KEEP_CHOICES, ballot.offer.id))]
