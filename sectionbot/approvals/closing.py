@@ -91,7 +91,7 @@ async def void_votes(
 async def record_voided(
     tx: Transaction, offer: Offer, votes: Sequence[Vote], cause: Cause, detail: str | None = None
 ) -> None:
-    voters = tuple(tx.actor(offer, vote.person) for vote in votes)
+    voters = tuple(tx.actor(offer, vote.person, vote.step) for vote in votes)
     await tx.record(Event.VOTES_VOIDED, offer, approvers=voters, note=tx.context.words.cause(cause, detail, offer.kind))
 
 

@@ -85,9 +85,11 @@ class Transaction:
         waiting = Intent.offer_id.in_(select(Offer.id).where(Offer.state == State.APPROVED, *offers))
         await self.session.execute(update(Intent).where(waiting, Intent.stage == Stage.NEW).values(due_at=self.now))
 
-    def actor(self, offer: Offer, person: Person) -> Actor:
+    def actor(self, offer: Offer, person: Person, step: str | None = None) -> Actor:
         policy = self.context.policy_of(offer)
-        return Actor.of(person, qualification(policy, person) if policy else "")
+        actor = Actor.of(person, qualification(policy, person) if policy else "")
+        approver = person.on_behalf_of and self.actor(offer, person.on_behalf_of)
+        return actor.model_copy(update={"step": step, "on_behalf_of": approver})
 
     async def record(self, event: Event, offer: Offer, person: Person | Actor | None = None, **fields: Any) -> str:
         """Adds an audit entry about the offer as it stands, and returns the chain's head."""

@@ -45,6 +45,10 @@ class Actor(_Record):
     name: str
     email: str | None = None
     qualification: str = ""
+    step: str | None = None
+    """The step of the policy that their approval was for."""
+    on_behalf_of: "Actor | None" = None
+    """The approver in whose place a delegate acted."""
 
     @classmethod
     def of(cls, person: Person, qualification: str = "") -> Self:

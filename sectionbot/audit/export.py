@@ -79,7 +79,10 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
 
 def _qualification(actor: Actor) -> str:
     # A group's "@" at the start of a cell would read as a formula.
-    return f"as {actor.qualification}" if actor.qualification else ""
+    parts = [f"as {actor.qualification}"] if actor.qualification else []
+    if approver := actor.on_behalf_of:
+        parts.append(f"for {approver.name} ({approver.email or approver.id}) {_qualification(approver)}".strip())
+    return ", ".join([*parts, *([f"in the step {actor.step}"] if actor.step else [])])
 
 
 def _cell(text: str) -> str:

@@ -37,7 +37,8 @@ class Filters:
     section: str | None = None
     subject: str | None = None
     person: str | None = None
-    """This is a Slack id, email or name. It also selects the releases that this person approved."""
+    """This is a Slack id, email or name. It also selects the releases that this person approved, and what
+    a delegate did for them."""
 
     def admit(self, entry: Entry) -> bool:
         """Applies the filters that the database has not applied."""
@@ -45,7 +46,8 @@ class Filters:
             return False
         if self.person is None:
             return True
-        actors = filter(None, (entry.person, *entry.approvers))
+        named = filter(None, (entry.person, *entry.approvers))
+        actors = (each for actor in named for each in (actor, actor.on_behalf_of) if each)
         return folded(self.person) in {folded(name) for a in actors for name in (a.id, a.name, a.email) if name}
 
 

@@ -50,7 +50,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
 
     async def retry(submission: Submission) -> Result:
         key, texts = submission.key, (submission.text(ids.REASON), submission.text(ids.CONFIRMATION))
-        approval = Approval(key.offer_id, key.fingerprint, *texts, shown_at=key.shown_at)
+        approval = Approval(key.offer_id, key.fingerprint, *texts, shown_at=key.shown_at, role=key.role)
         choice = RetryChoice(submission.chosen(ids.INSTANCES) or None, key.newest_code)
         result = await retries.retry(
             responder.context, submission.user_id, approval, choice, whole_policy=key.whole_policy

@@ -76,6 +76,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
             shown_at=key.shown_at,
             choices=choices,
             starts_over=key.starts_over,
+            role=key.role,
         )
         if isinstance(offer := await voting.approve(context, submission.user_id, approval), Refusal):
             return offer

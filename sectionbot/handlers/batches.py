@@ -44,25 +44,25 @@ def register(app: AsyncApp, responder: Responder) -> None:
             confirmation = _confirmation(submission, policy, offer.target) if policy else None
             if isinstance(confirmation, Mistakes):
                 return confirmation
+            fingerprint, _, role = shown[offer.id].partition(":")
             # The dialog had inputs if it showed a fingerprint without choices.
-            had_inputs = offer.takes_values and shown[offer.id].startswith(offer.preview.fingerprint)
-            choices = chosen_in(submission, offer, shown[offer.id]) if had_inputs else None
+            had_inputs = offer.takes_values and fingerprint == offer.preview.fingerprint
+            choices = chosen_in(submission, offer, fingerprint) if had_inputs else None
             if isinstance(choices, Mistakes):
                 return choices
-            approvals.append(
-                (offer, Approval(offer.id, shown[offer.id], reason, confirmation, choices=choices, paced=True))
-            )
+            approval = Approval(offer.id, fingerprint, reason, confirmation, choices=choices, paced=True, role=role)
+            approvals.append((offer, approval))
         url = await card_url(context, approvals[0][0]) if approvals else None
         return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown), url)
 
 
 def _picked(submission: Submission) -> dict[str, str]:
-    """Maps each picked offer to the fingerprint of its preview. "All" picks only the offers that the dialog showed."""
+    """Maps each picked offer to its fingerprint and role. "All" picks only the offers that the dialog showed."""
     pickers = _inputs(submission, ids.OFFERS)
     values = [value for picker in pickers for value in submission.chosen(picker["block_id"])]
     if submission.chosen(ids.ALL_OFFERS):
         values = [option["value"] for picker in pickers for option in picker["element"]["options"]]
-    return dict(value.split(":") for value in values)
+    return dict(value.split(":", 1) for value in values)
 
 
 def _confirmation(submission: Submission, policy: Policy, target: Target) -> str | Mistakes | None:

@@ -20,7 +20,9 @@ from sectionbot.handlers.actions import action_form, retry_form
 from sectionbot.handlers.approving import ballot
 from sectionbot.handlers.command_text import Command, close_verb, parse, retyped
 from sectionbot.handlers.interaction import Responder
+from sectionbot.policies.gate import role_of
 from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.roles import Role
 from sectionbot.policies.rules import may_approve, may_decide
 from sectionbot.store.states import OPEN
 from sectionbot.views import answers, commands, ids, lists
@@ -143,12 +145,12 @@ class Search:
         return any(lists.can_follow(other.verb, status) for status in rows)
 
     def _policies(self, page: Page) -> list[Block]:
-        person = self.viewer.person
         policies = list({status.policy.name: status.policy for status in page.rows if status.policy}.values())
-        shown = policies[:POLICIES_SHOWN]
-        return [
-            block for policy in shown for block in answers.policy_blocks(policy, person, may_decide(policy, person))
-        ]
+        blocks = []
+        for policy in policies[:POLICIES_SHOWN]:
+            person = next(iter(self.viewer.capacities(policy)), self.viewer.person)
+            blocks += answers.policy_blocks(policy, person, may_decide(policy, person))
+        return blocks
 
     async def _about(self, status: Status) -> Block:
         answer, user_id = await self._answer_for(status), self.viewer.person.id
@@ -169,8 +171,11 @@ class Search:
                 entries = await history_of(context, offer, answers.HISTORY)
                 return answers.history_dialog(self.request, status, entries, links)
             case Verb.WHO:
-                refusal = may_approve(policy, person, await authors_of(context, offer, policy))
-                return answers.who_dialog(status, policy, person, refusal, links)
+                authors = await authors_of(context, offer, policy)
+                role = role_of(replace(status.facts, authors=authors), person) if status.facts else None
+                refusal = role if isinstance(role, Refusal) else None if role else may_approve(policy, person, authors)
+                acting = role.person if isinstance(role, Role) else person
+                return answers.who_dialog(status, policy, acting, refusal, links)
             case Verb.PREVIEW:
                 offer = await fresh(context, offer)
                 async with context.database.read() as session:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
+from functools import reduce
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from sectionbot.policies import gate, rules
 from sectionbot.policies.authors import link_authors
+from sectionbot.policies.delegations import Delegation, allowed_capacities
 from sectionbot.policies.fields import OneOrMany, Table, Text
 from sectionbot.policies.kind_names import KindName, TypedKind
 from sectionbot.policies.moments import Moment, first_instant
@@ -17,7 +19,8 @@ from sectionbot.policies.ordering import Peer
 from sectionbot.policies.people import Person, Principal, Standing, is_email, is_group
 from sectionbot.policies.policy import Policy, Target, deciding_policy
 from sectionbot.policies.quorum import Quorum
-from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.refusals import PlaceTaken, Refusal
+from sectionbot.policies.roles import Role
 from sectionbot.policies.timing import Hold
 
 
@@ -60,7 +63,9 @@ class Question(Table):
     at: Moment | None = None
     """In the policy's time zone unless it has an offset. Without it, windows and freezes are not checked."""
     approved_by: Individuals = ()
-    """Who has approved before."""
+    """Who has approved before, in this order."""
+    delegated: dict[Individual, Individual] = Field(default_factory=dict)
+    """Maps each absent approver to their delegate."""
     triggered_by: Text | None = None
     """The Airflow user who triggered the run."""
     requested_by: Annotated[tuple[Text, ...], OneOrMany] = ()
@@ -127,34 +132,53 @@ class Workspace:
         earlier = self.policies[: self.policies.index(policy)] if policy else self.policies
         passed_over = {other.name: other.mismatch(target) or "" for other in earlier}
         person = self._person(question.person, question.groups, question.standing)
-        verdicts = {"approvers": rules.may_decide(policy, person)}
         if policy is None:
-            return Explanation(passed_over, None, person, verdicts)
+            return Explanation(passed_over, None, person, {"approvers": rules.may_decide(policy, person)})
 
-        authors = link_authors(question.triggered_by, question.requested_by, self.airflow_users)
+        facts = self._facts(question, policy, target, question.at or now)
+        role = gate.role_of(facts, person)
+        able = allowed_capacities(person, facts.delegations, lambda each: rules.may_decide(policy, each))
+        person = role.person if isinstance(role, Role) else person if isinstance(able, Refusal) else able[0]
+        verdicts = {"approvers": able if isinstance(able, Refusal) else None}
         if not policy.self_approval:
-            verdicts["self_approval"] = rules.check_self_approval(policy, person, authors)
+            verdicts["self_approval"] = rules.check_self_approval(policy, person, facts.authors)
+        if (policy.in_order or facts.delegations) and not any(verdicts.values()):
+            rule = "delegates" if isinstance(role, PlaceTaken) or not policy.in_order else "in_order"
+            verdicts[rule] = role if isinstance(role, Refusal) else None
         if policy.needs_reason and question.reason is not None:
             verdicts["reason"] = rules.check_reason(policy, question.reason)
         if policy.confirmation and question.confirmation is not None:
             verdicts["confirmation"] = rules.check_confirmation(policy, target, question.confirmation)
-        at = question.at or now
-        instant = first_instant(at, policy.zone) if at else datetime.now(UTC)
-        voters = [self._person(voter) for voter in question.approved_by]
-        if not any(verdicts.values()):
-            voters.append(person)
-        # A question without a time leaves out windows and freezes.
-        asked = policy.model_copy(update={} if at else {"windows": (), "freezes": ()})
-        votes = [gate.Vote(voter, instant, typed=False) for voter in voters]
-        verdict = gate.judge(
-            gate.Facts(asked, target, Peer("", "", instant, instant), instant, instant, votes, authors)
-        )
-        if asked.windows or asked.freezes:
+        verdict = gate.judge(facts if any(verdicts.values()) else _with_vote(facts, person))
+        if facts.policy.windows or facts.policy.freezes:
             verdicts["time"] = verdict.timed_hold
         return Explanation(passed_over, policy, person, verdicts, verdict.quorum, verdict.step)
+
+    def _facts(self, question: Question, policy: Policy, target: Target, at: datetime | date | None) -> gate.Facts:
+        now = first_instant(at, policy.zone) if at else datetime.now(UTC)
+        tomorrow = now + timedelta(days=1)
+        facts = gate.Facts(
+            # A question without a time leaves out windows and freezes.
+            policy.model_copy(update={} if at else {"windows": (), "freezes": ()}),
+            target,
+            Peer("", "", now, now),
+            now,
+            now,
+            authors=link_authors(question.triggered_by, question.requested_by, self.airflow_users),
+            delegations=[Delegation(self._person(away), to, tomorrow) for away, to in question.delegated.items()],
+        )
+        return reduce(_with_vote, map(self._person, question.approved_by), facts)
 
     def _person(self, principal: str, groups: Sequence[str] = (), standing: Standing = Standing.MEMBER) -> Person:
         listed = (group for group, members in self.members.items() if principal in members)
         # In Slack every member has an email. Offline, someone named by id has one that matches nobody's.
         email = principal if is_email(principal) else f"{principal}@slack.invalid"
         return Person(principal, principal, email, standing, frozenset((*groups, *listed)))
+
+
+def _with_vote(facts: gate.Facts, person: Person) -> gate.Facts:
+    """Adds the person's approval, unless the bot would refuse it."""
+    if gate.check_voter(facts, person, breaks_glass=False):
+        return facts
+    vote = gate.in_role(facts, gate.Vote(person, facts.now, typed=False))
+    return facts.with_votes([*(each for each in facts.votes if each.person.id != person.id), vote])

@@ -7,12 +7,22 @@ from enum import Enum, auto
 
 from sectionbot.policies import rules
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.delegations import Delegation, allowed_capacities, delegation_behind
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, newer_release
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target
-from sectionbot.policies.quorum import Quorum, quorum
-from sectionbot.policies.refusals import AnotherRunning, CodeChanged, Expired, Refusal, Superseded, TasksActive
+from sectionbot.policies.quorum import Quorum, quorum, quorum_in_order
+from sectionbot.policies.refusals import (
+    AnotherRunning,
+    CodeChanged,
+    Expired,
+    Refusal,
+    RoleChanged,
+    Superseded,
+    TasksActive,
+)
+from sectionbot.policies.roles import Role, choose_role
 from sectionbot.policies.timing import Hold, expires_at, hold
 
 OVERRIDE_LASTS = timedelta(hours=1)
@@ -38,6 +48,8 @@ class Vote:
     protect_running: bool = True
     typed: bool = True
     """False for a vote that is only supposed, whose reason and confirmation are not checked."""
+    step: str | None = None
+    """Under `in_order`, the vote was given for this step."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,17 @@ class Facts:
     """The offer belongs to a backfill or a catch-up, whose runs are released in any order."""
     earlier: EarlierRelease | None = None
     active_tasks: tuple[str, ...] = ()
+    delegations: Sequence[Delegation] = ()
+    """The delegations under this policy."""
+
+    @property
+    def delegations_in_force(self) -> list[Delegation]:
+        return [each for each in self.delegations if self.now < each.until]
+
+    @property
+    def unordered(self) -> "Facts":
+        """Once the voting is over, it matters only who is an approver, and no longer whose turn it is."""
+        return replace(self, policy=self.policy.model_copy(update={"in_order": False}), votes=())
 
     def with_votes(self, votes: Iterable[Vote]) -> "Facts":
         return replace(self, votes=list(votes))
@@ -94,6 +117,10 @@ class Verdict:
     overtaken: tuple[Vote, ...] = ()
     """Votes that were given before `newer` was released."""
     newer: Peer | None = None
+    undelegated: tuple[Vote, ...] = ()
+    """Votes of delegates whose delegation has ended."""
+    out_of_turn: tuple[Vote, ...] = ()
+    """Under `in_order`, the votes that no longer follow all the steps before theirs."""
 
     @property
     def votes_needed(self) -> int:
@@ -104,15 +131,17 @@ def judge(facts: Facts) -> Verdict:
     policy, earlier = facts.policy, facts.earlier
     if earlier and earlier.continues:
         step, closure = (Step.START, None) if earlier.same_code else (Step.CLOSE, CodeChanged())
-        return Verdict(step, quorum(policy, (), facts.authors), closure=closure)
+        return Verdict(step, _count(facts, ()), closure=closure)
     newer = newer_release(facts.offer, facts.peers)
     cast = sorted(facts.votes, key=lambda vote: vote.at)
     lapsed = tuple(vote for vote in cast if vote.breaks_glass and vote.at + OVERRIDE_LASTS <= facts.now)
     overtaken = tuple(vote for vote in cast if vote not in lapsed and is_overtaken(facts, vote.at))
-    valid = [vote for vote in cast if vote not in (*lapsed, *overtaken) and check_vote(facts, vote) is None]
-    approvals = tuple(vote for vote in valid if not vote.breaks_glass)
+    undelegated = tuple(vote for vote in cast if vote not in overtaken and _is_undelegated(facts, vote.person))
+    valid = [vote for vote in cast if vote not in (*lapsed, *overtaken, *undelegated) and _stands(facts, vote)]
+    given = [vote for vote in valid if not vote.breaks_glass]
     override = next((vote for vote in reversed(valid) if vote.breaks_glass), None)
-    counted, alone = quorum(policy, (vote.person for vote in approvals), facts.authors), one_is_enough(facts)
+    counted, alone = _count(facts, given), one_is_enough(facts)
+    approvals = tuple(vote for vote in given if alone or vote.person in counted.counted)
     deciding = override or (approvals[-1] if approvals and (alone or counted.met) else None)
     timed = hold(policy, facts.now, facts.freezes)
     ending, held = _closure(facts), (None if override else timed) or _other_hold(facts, deciding)
@@ -128,6 +157,8 @@ def judge(facts: Facts) -> Verdict:
         lapsed=lapsed,
         overtaken=overtaken,
         newer=newer,
+        undelegated=undelegated,
+        out_of_turn=tuple(vote for vote in given if vote not in approvals and policy.in_order and not override),
     )
 
 
@@ -135,13 +166,40 @@ def predict(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Verd
     """Says what the verdict would be if this person voted now and typed all that the policy asks for."""
     others = [vote for vote in facts.votes if vote.person.id != person.id]
     supposed = Vote(person, facts.now, breaks_glass=breaks_glass, protect_running=False, typed=False)
-    return judge(facts.with_votes([*others, supposed]))
+    return judge(facts.with_votes([*others, in_role(facts, supposed)]))
+
+
+def role_of(facts: Facts, person: Person) -> Role | Refusal:
+    """Says what this person's approval would be given as, or why they cannot approve now."""
+    able = allowed_capacities(person, facts.delegations_in_force, lambda each: _may_vote(facts, each))
+    if isinstance(able, Refusal):
+        return able
+    if one_is_enough(facts) or not (facts.policy.in_order or facts.delegations):
+        return Role(able[0])
+    return choose_role(facts.policy, able, judge(facts).quorum, facts.authors)
+
+
+def in_role(facts: Facts, vote: Vote) -> Vote:
+    """Gives a new vote its step, its position among the others, and the approver in whose place it is given."""
+    if vote.breaks_glass or isinstance(role := role_of(facts, vote.person), Refusal):
+        return vote
+    at = vote.at
+    if role.step:
+        signed = {each.person.id: each.at for each in judge(facts).votes}
+        # Signing again keeps the first time, or it would undo the later steps. Replicas' clocks may differ.
+        at = signed.get(role.person.id) or max([at, *(each + timedelta.resolution for each in signed.values())])
+    return replace(vote, person=role.person, step=role.step, at=at)
+
+
+def check_role(facts: Facts, vote: Vote, shown: str) -> Refusal | None:
+    """`shown` is the key of the role that the voter's dialog showed."""
+    role = None if vote.breaks_glass else role_of(facts, vote.person)
+    return RoleChanged() if isinstance(role, Role) and role.key != shown else None
 
 
 def check_voter(facts: Facts, person: Person, *, breaks_glass: bool) -> Refusal | None:
-    if one_is_enough(facts) and not breaks_glass:
-        return rules.may_decide(facts.policy, person)
-    return rules.may_vote(facts.policy, person, facts.authors, breaks_glass=breaks_glass)
+    answer = _may_vote(facts, person, breaks_glass=True) if breaks_glass else role_of(facts, person)
+    return answer if isinstance(answer, Refusal) else None
 
 
 def check_vote(facts: Facts, vote: Vote) -> Refusal | None:
@@ -169,6 +227,26 @@ def is_overtaken(facts: Facts, decided_at: datetime) -> bool:
     """Whether a newer run of the same section and subject was released after a person decided, or at that instant."""
     newer = None if facts.in_bulk else newer_release(facts.offer, facts.peers)
     return newer is not None and newer.released_at is not None and newer.released_at >= decided_at
+
+
+def _may_vote(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Refusal | None:
+    if one_is_enough(facts) and not breaks_glass:
+        return rules.may_decide(facts.policy, person)
+    return rules.may_vote(facts.policy, person, facts.authors, breaks_glass=breaks_glass)
+
+
+def _stands(facts: Facts, vote: Vote) -> bool:
+    return not (_may_vote(facts, vote.person, breaks_glass=vote.breaks_glass) or check_typing(facts, vote))
+
+
+def _is_undelegated(facts: Facts, person: Person) -> bool:
+    return person.on_behalf_of is not None and not delegation_behind(person, facts.delegations_in_force)
+
+
+def _count(facts: Facts, approvals: Sequence[Vote]) -> Quorum:
+    if facts.policy.in_order:
+        return quorum_in_order(facts.policy, ((vote.person, vote.step) for vote in approvals), facts.authors)
+    return quorum(facts.policy, (vote.person for vote in approvals), facts.authors)
 
 
 def _closure(facts: Facts) -> Closure | None:

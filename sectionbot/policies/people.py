@@ -32,6 +32,18 @@ class Person:
     email: str | None = None
     standing: Standing = Standing.MEMBER
     groups: frozenset[str] = frozenset()
+    on_behalf_of: "Person | None" = None
+    """A delegate acts in the place of this approver, and with their rights."""
+
+    @property
+    def approver(self) -> "Person":
+        """Returns the person whose place this one fills."""
+        return self.on_behalf_of or self
+
+    @property
+    def ids(self) -> set[str]:
+        """A delegate's vote uses up two people, and neither can fill another place."""
+        return {self.id, self.approver.id}
 
     def named_by(self, principals: Iterable[str]) -> str | None:
         """Returns the first of `principals` that is this person or one of their groups."""

@@ -30,9 +30,11 @@ from sectionbot.policies.moments import ZoneName
 from sectionbot.policies.people import is_group
 from sectionbot.policies.reason_patterns import ReasonPattern
 from sectionbot.policies.windows import TypedWindow
-from sectionbot.text import normalised
+from sectionbot.text import folded, normalised
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+LAST_STEP = "Approved"
+StepName = Annotated[Text, Field(max_length=40)]
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,21 @@ class Selector(NamedTuple):
         return None
 
 
+class Places(NamedTuple):
+    """The places that the same people can fill. Under `in_order` they make one step, which always has a name."""
+
+    name: str | None
+    principals: tuple[str, ...]
+    size: int
+
+
 class Including(Table):
     principals: SomePrincipals = Field(alias="from")
     """Who can fill these places. They may vote even if `approvers` does not name them."""
     count: Count = 1
     """How many of the approvals must come from them."""
+    name: StepName | None = None
+    """What the card and the audit log call this step, such as "Prepared"."""
 
 
 class Policy(Table):
@@ -94,6 +106,10 @@ class Policy(Table):
     """How many different people must approve."""
     including: tuple[Including, ...] = ()
     """Places among the approvals that certain people must fill. One person fills one place."""
+    in_order: bool = False
+    """The places of `including` are filled one after another, and the other places last."""
+    delegates: Principals = ()
+    """The people to whom an approver may hand their place with /section delegate."""
     self_approval: bool = True
     """When false, the run's triggering user and the marker's requested_by cannot approve."""
     require_reason: bool = False
@@ -153,6 +169,12 @@ class Policy(Table):
         if self.open_places < 0:
             needed = self.approvals - self.open_places
             raise ValueError(f"including asks for {needed} different people, so approvals must be at least {needed}")
+        if self.in_order and not self.including:
+            raise ValueError('in_order needs steps, such as including = [{ name = "Prepared", from = "@accountants" }]')
+        names = [folded(step.name) for step in self.steps if step.name]
+        if twice := next((step.name for step in self.steps if names.count(folded(step.name or "")) > 1), None):
+            last = ", as the places outside including are" if folded(twice) == folded(LAST_STEP) else ""
+            raise ValueError(f'two steps are called "{twice}"{last}; give each its own name')
         if (self.windows or self.freezes) and not self.timezone:
             raise ValueError('windows and freezes need a timezone, such as timezone = "Europe/Berlin" or "UTC"')
         for dated in self.freezes:
@@ -171,6 +193,16 @@ class Policy(Table):
         return self.approvals - sum(including.count for including in self.including)
 
     @property
+    def steps(self) -> list[Places]:
+        """Lists the places of `including`, and then the open ones."""
+        steps = [
+            Places(each.name or (f"Step {number}" if self.in_order else None), each.principals, each.count)
+            for number, each in enumerate(self.including, 1)
+        ]
+        last = LAST_STEP if any(step.name for step in steps) else None
+        return [*steps, Places(last, self.approvers, self.open_places)] if self.open_places else steps
+
+    @property
     def deciders(self) -> tuple[str, ...]:
         """Lists every principal that may vote: `approvers`, then those of `including`."""
         included = (principal for including in self.including for principal in including.principals)
@@ -179,7 +211,7 @@ class Policy(Table):
     @property
     def groups(self) -> frozenset[str]:
         """Lists the user groups whose members the rules need to know."""
-        return frozenset(filter(is_group, (*self.deciders, *self.break_glass, *self.freezers)))
+        return frozenset(filter(is_group, (*self.deciders, *self.delegates, *self.break_glass, *self.freezers)))
 
     @property
     def needs_reason(self) -> bool:

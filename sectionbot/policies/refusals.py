@@ -37,6 +37,42 @@ class OwnChange(Refusal):
 
 
 @dataclass(frozen=True)
+class NotYourTurn(Refusal):
+    step: str
+    allowed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StepsSigned(Refusal):
+    """Other people have signed every step."""
+
+
+@dataclass(frozen=True)
+class RoleChanged(Refusal):
+    """The approval would count for another step, or in another person's place, than the dialog showed."""
+
+
+@dataclass(frozen=True)
+class PlaceTaken(Refusal):
+    voter: str
+    on_behalf_of: str | None
+
+
+@dataclass(frozen=True)
+class NotADelegate(Refusal):
+    policy: str
+    delegates: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ApproverBarred(Refusal):
+    """A delegate cannot do what the approver whom they act for could not."""
+
+    approver: str
+    cause: Refusal
+
+
+@dataclass(frozen=True)
 class UnlinkedAuthor(Refusal):
     user: str
 

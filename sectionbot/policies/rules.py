@@ -15,7 +15,15 @@ def may_decide(policy: Policy | None, person: Person) -> Refusal | None:
     """May this person reject, retry, stop or offer again? Approving asks more: see `may_approve`."""
     if policy is None:
         return refusals.NoPolicy()
-    return _unless_named(person, refusals.NotNamed("decide", policy.name, policy.deciders))
+    if approver := person.on_behalf_of:
+        return may_stand_in(policy, person) or _barred(approver, _is_approver(policy, approver))
+    return _is_approver(policy, person)
+
+
+def may_stand_in(policy: Policy, person: Person) -> Refusal | None:
+    if person.standing is not Standing.MEMBER:
+        return refusals.NotAMember(person.standing, policy.deciders)
+    return None if person.named_by(policy.delegates) else refusals.NotADelegate(policy.name, policy.delegates)
 
 
 def may_approve(policy: Policy | None, person: Person, authors: Authors) -> Refusal | None:
@@ -48,6 +56,8 @@ def may_review(policy: Policy | None, person: Person, overrider: str | None) -> 
     """`overrider` is the Slack id or the email of whoever broke the glass."""
     if policy and overrider and person.named_by([overrider, lowered(overrider)]):
         return refusals.OwnOverride(policy.deciders)
+    if approver := person.on_behalf_of:
+        return may_decide(policy, person) or _barred(approver, may_review(policy, approver, overrider))
     return may_decide(policy, person)
 
 
@@ -59,6 +69,8 @@ def may_freeze(policy: Policy | None, person: Person) -> Refusal | None:
 
 def qualification(policy: Policy, person: Person) -> str:
     """Names the principals through which the policy gives this person a vote, or else another right."""
+    if person.on_behalf_of:
+        return f"{', '.join(each for each in policy.delegates if person.named_by([each]))} in delegates".strip()
     for principals in (policy.deciders, policy.break_glass, policy.freezers):
         if named := [principal for principal in principals if person.named_by([principal])]:
             return ", ".join(named)
@@ -81,7 +93,8 @@ def check_self_approval(policy: Policy, person: Person, authors: Authors) -> Ref
         return refusals.UnlinkedAuthor(authors.unlinked)
     if not person.email and any(map(is_email, authors.principals)):
         return refusals.EmailUnknown()
-    return None
+    approver = person.on_behalf_of
+    return _barred(approver, check_self_approval(policy, approver, authors)) if approver else None
 
 
 def check_reason(policy: Policy, reason: str | None, *, required: bool = False) -> Refusal | None:
@@ -109,6 +122,14 @@ def check_confirmation(policy: Policy, target: Target, typed: str | None) -> Ref
     if phrase is None or (typed and folded(typed).split() == folded(phrase).split()):
         return None
     return refusals.ConfirmationMismatch(phrase)
+
+
+def _is_approver(policy: Policy, person: Person) -> Refusal | None:
+    return _unless_named(person, refusals.NotNamed("decide", policy.name, policy.deciders))
+
+
+def _barred(approver: Person, cause: Refusal | None) -> Refusal | None:
+    return cause and refusals.ApproverBarred(approver.name, cause)
 
 
 def _unless_named(person: Person, refusal: refusals.NotNamed) -> Refusal | None:

@@ -127,7 +127,11 @@ async def _check_channel(slack: SlackClient, workspace: Workspace, channel: str,
 
 
 async def _check_people(workspace: Workspace, settings: Settings) -> AsyncIterator[Check]:
-    named = (name for p in settings.policy for name in (*p.deciders, *p.break_glass, *p.freezers, *p.escalate_to))
+    named = (
+        name
+        for p in settings.policy
+        for name in (*p.deciders, *p.delegates, *p.break_glass, *p.freezers, *p.escalate_to)
+    )
     people: dict[str, Person] = {}
     groups: dict[str, set[str]] = defaultdict(set)
     for principal in dict.fromkeys(named):

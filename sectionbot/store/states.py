@@ -84,6 +84,8 @@ class Cause(StrEnum):
     RUN_NOT_ENDED = "run_not_ended"
     FAILURE_OVERRULED = "failure_overruled"
     CHOICES_CHANGED = "choices_changed"
+    STEP_UNDONE = "step_undone"
+    DELEGATION_ENDED = "delegation_ended"
 
 
 class Job(StrEnum):
@@ -124,6 +126,7 @@ class Topic(StrEnum):
     VOTE_NOT_COUNTED = "vote_not_counted"
     IRREGULARITY = "irregularity"
     OVERRIDE = "override"
+    TURN = "turn"
     REMINDER = "reminder"
     ESCALATION = "escalation"
     FREEZE = "freeze"

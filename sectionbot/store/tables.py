@@ -218,8 +218,12 @@ class Proposal(Base):
     @property
     def approvers(self) -> list[Person]:
         """These people started the work: whoever broke glass, or else the quorum. A retry by one approver has none."""
+        return [vote.person for vote in self.deciding_votes]
+
+    @property
+    def deciding_votes(self) -> list["Vote"]:
         counted = [vote for vote in self.votes if vote.counted]
-        return [vote.person for vote in [each for each in counted if each.breaks_glass] or counted]
+        return [vote for vote in counted if vote.breaks_glass] or counted
 
     @property
     def held_approvers(self) -> list[Person]:
@@ -245,6 +249,8 @@ class Vote(Base):
     """The vote counted when the attempt began."""
     restored: Mapped[bool] = mapped_column(default=False)
     """The vote came back from a backup while its attempt was starting. It names the releaser, and starts nothing."""
+    step: Mapped[str | None]
+    """Under `in_order` the vote is given for this step. Otherwise a named place is noted when the attempt begins."""
 
 
 class KeptVote(Base):
@@ -392,6 +398,20 @@ class IncidentFreeze(Base):
 
     def limits(self, dags: Sequence[str] | None = None) -> str:
         return self.scope.limits(dags or self.dags) if self.scope else ""
+
+
+class Delegation(Base):
+    """An approver's place under one policy, handed to a delegate. The row is deleted when that ends."""
+
+    __tablename__ = "delegations"
+
+    policy: Mapped[str] = mapped_column(primary_key=True)
+    approver_id: Mapped[str] = mapped_column(primary_key=True)
+    approver: Mapped[Person] = mapped_column(Json(Person))
+    """The approver as Slack last described them."""
+    delegate_id: Mapped[str]
+    delegate: Mapped[Person] = mapped_column(Json(Person))
+    ends_at: Mapped[datetime] = mapped_column(index=True)
 
 
 class SlackName(Base):

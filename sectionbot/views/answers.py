@@ -30,10 +30,11 @@ from sectionbot.views.figures import for_a_dialog
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import pager
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
-from sectionbot.views.people import people, with_mentions
+from sectionbot.views.people import people, who, with_mentions
 from sectionbot.views.policy_wording import Namer, word_missing, word_principals, word_requirement
 from sectionbot.views.preview import preview_cautions
 from sectionbot.views.refusals import hold_text, refusal_text
+from sectionbot.views.steps import signers
 from sectionbot.views.table_pages import dialog_figures
 
 BLOCKS_A_PAGE = 20
@@ -122,6 +123,8 @@ def _rule(policy: Policy) -> str:
 def _verdict(policy: Policy, person: Person, refusal: Refusal | None) -> str:
     if refusal:
         return refusal_text(refusal)
+    if approver := person.on_behalf_of:
+        return f":white_check_mark: You can approve for {who(approver)}, who has delegated to you."
     through = qualification(policy, person)
     named = "the policy names you" if person.id in through else f"the policy names {through}"
     return f":white_check_mark: You can approve: {escape(named, 500)}."
@@ -130,7 +133,7 @@ def _verdict(policy: Policy, person: Person, refusal: Refusal | None) -> str:
 def _entry_rows(entry: Entry, events: Mapping[Event, str]) -> list[str]:
     what = entry.outcome.replace("_", " ").capitalize() if entry.outcome else events[entry.event]
     actors = entry.approvers if entry.event is Event.RELEASE and entry.approvers else list(filter(None, [entry.person]))
-    by = f" by {people(actors)}" if actors else ""
+    by = f" by {signers((actor, actor.step) for actor in actors)}" if actors else ""
     lead = f"*{escape(what)}*{by} · {moment(entry.at)}"
     said = quoted(lead, entry.reason) if entry.reason and entry.event is not Event.RELEASE else [lead]
     return [*said, *([escape(entry.note, 1500)] if entry.note else [])]

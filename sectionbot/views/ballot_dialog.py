@@ -31,6 +31,7 @@ from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
 from sectionbot.views.preview import preview_cautions
+from sectionbot.views.steps import role_rows
 from sectionbot.views.table_pages import dialog_figures
 
 _TO_RUN_NEWER_CODE = "To run the newer code instead, reject this offer and use Offer again."
@@ -88,7 +89,7 @@ def consequence(ballot: Ballot) -> str:
         rows.append(f":calendar: {escape(word_refusal(hold), 1500)} You can approve now; {then}.")
     if isinstance(hold, Hold) and expiry and expiry <= hold.opens_at:
         rows.append(":warning: The offer expires before then, and would have to be offered again.")
-    return "\n".join(rows)
+    return "\n".join([*role_rows(ballot), *rows])
 
 
 def typed_fields(ballot: Ballot) -> list[Block]:
@@ -112,6 +113,7 @@ def dialog_key(ballot: Ballot) -> str:
         newest_code=preview.clearing.on_newest_code,
         whole_policy=not ballot.verdict.one_is_enough,
         shown_at=ballot.shown_at,
+        role=ballot.role.key,
     ).model_dump_json()
 
 

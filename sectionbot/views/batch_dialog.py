@@ -35,6 +35,7 @@ from sectionbot.views.offer import title
 from sectionbot.views.policy_wording import word_precedents
 from sectionbot.views.preview import preview_cautions, preview_pages
 from sectionbot.views.refusals import hold_text, word_any_refusal
+from sectionbot.views.steps import role_row
 
 NONE_PICKED = "Tick this, or pick some offers below."
 MOST_CHECKBOXES = 10
@@ -118,8 +119,9 @@ def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Gro
     for status in statuses:
         offer, lines = status.offer, _shared_lines(status.offer)
         failed = tuple(each.label for each in offer.preview.failed_tasks)
-        key = offer.task_id, offer.preview.code, lines, failed
-        choice = offer_option(offer, f"{offer.id}:{offer.proposal.fingerprint}")
+        key = offer.task_id, offer.preview.code, lines, failed, status.role and status.role.key
+        role = status.role if status.role and status.role.key else None
+        choice = offer_option(offer, f"{offer.id}:{offer.proposal.fingerprint}" + (f":{role.key}" if role else ""))
         if offer.details:
             details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
             choice["description"] = plain(details, OPTION_TEXT)
@@ -128,6 +130,7 @@ def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Gro
             kind = _Group(
                 [
                     section(" · ".join([f"The section {code(offer.task_id)}", *commit_note(offer.preview), *newer])),
+                    *([section(role_row(role))] if role else []),
                     *(b for page in preview_pages(lines) for b in page),
                 ]
             )

@@ -23,7 +23,8 @@ def offer_buttons(status: Status) -> list[Block]:
     if can_retry and _may_vote(status):
         buttons.append(button("Retry", ids.RETRY, offer.id, "primary"))
     for action, label in LABELS.items():
-        if not (action.check(offer) or (viewer and action.check_person(offer, policy, viewer))):
+        is_barred = viewer and all(action.check_person(offer, policy, each) for each in status.capacities)
+        if not (action.check(offer) or is_barred):
             buttons.append(button(label, action, offer.id, "danger" if action is Action.STOP else None))
     if offer.state in OPEN and any(viewer is None or vote.person_id == viewer.id for vote in offer.votes):
         buttons.append(button("Withdraw", ids.WITHDRAW, offer.id))
@@ -43,7 +44,4 @@ def _may_vote(status: Status, *, breaks_glass: bool = False) -> bool:
 
 def _has_nothing_to_add(status: Status) -> bool:
     """Says whether the viewer's approval already counts, and only other people's are missing."""
-    verdict, viewer = status.verdict, status.viewer
-    if verdict is None or viewer is None or verdict.deciding:
-        return False
-    return any(vote.person.id == viewer.id for vote in verdict.votes)
+    return bool(status.verdict and status.viewer and not (status.verdict.deciding or status.awaits_viewer))

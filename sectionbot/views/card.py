@@ -40,6 +40,7 @@ from sectionbot.views.people import people, who
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
 from sectionbot.views.progress import elapsed
 from sectionbot.views.refusals import hold_text
+from sectionbot.views.steps import CONFIRM_AGAIN, has_steps, signers, step_rows
 
 LARGEST_CARD = 9500
 ROOM_FOR_A_COUNT = 150  # "and 12 more details"
@@ -141,9 +142,12 @@ def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
     if policy is None or verdict is None:
         return [escape(word_refusal(NoPolicy()))]
     rows = [f"Approved by {people([vote.person for vote in verdict.votes])}."] if verdict.votes else []
+    rows = step_rows(verdict.quorum, extras.name) if has_steps(verdict) else rows
     if offer.state is State.APPROVED:
         return rows
-    if not verdict.votes:
+    if has_steps(verdict):
+        rows += [CONFIRM_AGAIN] if verdict.quorum.met else []
+    elif not verdict.votes:
         rows.append(escape(f"Who may approve: {word_requirement(policy, extras.name)}", 700))
     elif verdict.quorum.missing:
         rows.append(escape(f"Still needed: {word_missing(verdict.quorum, extras.name)}", 700))
@@ -164,7 +168,8 @@ def _trail(offer: Offer, background: Background) -> list[str]:
         notes.append(f"Released by {escape(allowed.user, 80)} in Airflow · {moment(allowed.at)}{said}")
     elif offer.released_at:
         release = offer.proposals[0]
-        notes.append(f"{view_of(offer.kind).started} by {people(release.approvers)} · {moment(offer.released_at)}")
+        by = signers((vote.person, vote.step) for vote in release.deciding_votes)
+        notes.append(f"{view_of(offer.kind).started} by {by} · {moment(offer.released_at)}")
         if release.held_approvers:
             notes.append(f"Approvals held when the glass was broken: {people(release.held_approvers)}")
     if retried := _retried(offer):

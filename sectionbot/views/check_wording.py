@@ -54,8 +54,14 @@ def _rows(explanation: Explanation) -> Iterator[tuple[str, str, str]]:
         yield from (("no", "policy", word_refusal(refusal)) for refusal in explanation.verdicts.values() if refusal)
         return
     yield "ok", "policy", f'"{policy.name}" decides, in {policy.channel}.'
+    person = explanation.person
+    acting = f", for {person.approver.name} as {qualification(policy, person.approver)}" if person.on_behalf_of else ""
     passed = {
-        "approvers": f"{explanation.person.name} qualifies as {qualification(policy, explanation.person)}.",
+        "approvers": f"{person.name} qualifies as {qualification(policy, person)}{acting}.",
+        "in_order": f'Their turn: they sign "{quorum.step_of(person.id)}".'
+        if quorum.step_of(person.id)
+        else "It is their turn.",
+        "delegates": "Their place has not been used.",
         "self_approval": "Not an author of this change.",
         "reason": "The reason is accepted.",
         "confirmation": "The confirmation is right.",
@@ -84,6 +90,8 @@ def _unasked(policy: Policy) -> Iterator[tuple[str, str]]:
         yield "supersede", f"Closed when a newer run {event}."
     if policy.exclusive:
         yield "exclusive", "One release at a time."
+    if policy.delegates:
+        yield "delegates", f"An approver may hand their place to {word_principals(policy.delegates)}."
     if policy.break_glass:
         yield "break_glass", f"{word_principals(policy.break_glass)} may override quorum, windows and freezes."
 

@@ -47,6 +47,7 @@ class DialogKey(BaseModel):
     newest_code: bool = False
     whole_policy: bool = False
     shown_at: AwareDatetime | None = None
+    role: str = ""
 
 
 class TablePlace(BaseModel):

@@ -14,6 +14,7 @@ from sectionbot.views.blocks import (
     actions,
     context,
     counted,
+    escape,
     modal,
     moment,
     option,
@@ -68,6 +69,7 @@ def row_text(status: Status, links: AirflowLinks) -> str:
     facts = [f"{state_icon(offer)} {state_name(offer)}"]
     if offer.state is State.WAITING and verdict and verdict.quorum.required > 1:
         facts.append(f"{verdict.quorum.filled} of {verdict.quorum.required}")
+        facts += [f"next: {escape(need.name)}" for need in verdict.quorum.turn if need.name and verdict.quorum.in_order]
     if offer.shown_state is State.RUNNING and offer.progress:
         facts.append(f"{offer.progress.finished:,} of {counted(offer.progress.total, 'task')} done")
     if status.hold:

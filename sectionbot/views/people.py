@@ -11,6 +11,8 @@ from sectionbot.views.policy_wording import Namer
 
 
 def who(person: Person | Actor) -> str:
+    if person.on_behalf_of:
+        return f"{mention(person.id)} for {mention(person.on_behalf_of.id)}"
     if person.id.startswith(BY_AIRFLOW_USER):
         return f"{escape(person.name, 80)} in Airflow"
     return f"{escape(person.name, 80)} on the bot's host" if is_host(person.id) else mention(person.id)

@@ -10,7 +10,7 @@ from sectionbot.policies.gate import Facts, Verdict
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.people import Standing
 from sectionbot.policies.policy import Policy
-from sectionbot.policies.quorum import Quorum, quorum
+from sectionbot.policies.quorum import Need, Quorum, quorum, quorum_in_order
 from sectionbot.policies.timing import Hold, is_outside_windows
 from sectionbot.text import listed
 
@@ -21,6 +21,11 @@ _STANDINGS = {
     Standing.GUEST: "Guests",
     Standing.DEACTIVATED: "Deactivated accounts",
     Standing.BOT: "Bots",
+}
+_BARRED: dict[type[refusals.Refusal], str] = {
+    refusals.OwnChange: "triggered this run or requested this change",
+    refusals.OwnOverride: "broke the glass",
+    refusals.EmailUnknown: "has no email in Slack to compare with the authors'",
 }
 _ACTIONS = {"decide": "decide on this offer", "break glass": "break glass", "freeze": "freeze or unfreeze releases"}
 
@@ -43,6 +48,23 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
                 "You triggered this run or requested this change, so you cannot approve it. "
                 f"Someone else must: {word_principals(allowed, name)}."
             )
+        case refusals.NotYourTurn(step, allowed):
+            return f"It is not your turn. The step “{step}” is next, for {word_principals(allowed, name)}."
+        case refusals.StepsSigned():
+            return "Every step is signed already. Only one of the signers can confirm again."
+        case refusals.RoleChanged():
+            return (
+                "The step that you would sign, or the person whom you would sign for, has changed since this dialog "
+                "opened, so nothing was done. Open it again."
+            )
+        case refusals.PlaceTaken(voter, approver):
+            return f"{voter} has already approved{f' for {approver}' if approver else ''}, and that place counts once."
+        case refusals.NotADelegate(policy, delegates):
+            only = f"Only {word_principals(delegates, name)}" if delegates else "Nobody"
+            return f"{only} can stand in for an approver under the policy “{policy}”."
+        case refusals.ApproverBarred(approver, cause):
+            why = _BARRED.get(type(cause), "is not an approver here")
+            return f"You stand in for {approver}, who {why}, so you cannot do this for them."
         case refusals.UnlinkedAuthor(user):
             return (
                 f"The policy bars self-approval, and “{user}”, who triggered or requested this run, is not linked "
@@ -108,12 +130,16 @@ def word_requirement(policy: Policy, name: Namer = str) -> str:
     """Says whose approval the policy needs, such as "1 from @security and 1 from @release-managers"."""
     if policy.approvals == 1 and not policy.including:
         return word_principals(policy.approvers, name)
-    return word_missing(quorum(policy, (), Authors()), name)
+    return word_missing((quorum_in_order if policy.in_order else quorum)(policy, (), Authors()), name)
 
 
 def word_missing(votes: Quorum, name: Namer = str) -> str:
     """Says whose approval is missing, such as "1 from @security". The text is empty once the quorum is met."""
-    return " and ".join(f"{need.count} from {word_principals(need.principals, name)}" for need in votes.missing)
+    return (", then " if votes.in_order else " and ").join(_word_need(need, name) for need in votes.missing)
+
+
+def _word_need(need: Need, name: Namer) -> str:
+    return f"{need.count} from {word_principals(need.principals, name)}" + (f" ({need.name})" if need.name else "")
 
 
 def word_overridden(facts: Facts, verdict: Verdict) -> str:

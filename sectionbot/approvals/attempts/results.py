@@ -43,7 +43,7 @@ async def done(work: Work, tx: Transaction, *, in_doubt: bool = False) -> None:
             offer,
             intent.person,
             reason=intent.reason,
-            approvers=tuple(tx.actor(offer, person) for person in offer.proposal.approvers),
+            approvers=tuple(tx.actor(offer, vote.person, vote.step) for vote in offer.proposal.deciding_votes),
             note=_release_note(offer, in_doubt=in_doubt),
         )
     log.info(

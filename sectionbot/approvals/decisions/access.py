@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.judging.voters import read_delegations
 from sectionbot.approvals.refusals import UnknownOffer
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Event
+from sectionbot.policies.delegations import allowed_capacities
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
@@ -36,7 +38,7 @@ async def authorize(
     rule: Rule = is_approver,
     urgent: Callable[[Policy], Collection[str]] | None = None,
 ) -> Access | Refusal:
-    """A refusal by the policy is recorded in the audit log.
+    """A refusal by the policy is recorded in the audit log. A person without a right of their own may be a delegate.
 
     For break-glass and Stop, `urgent` gives the principals that `rule` looks at, and the lookup joins no queue.
     """
@@ -49,9 +51,12 @@ async def authorize(
         person = await context.directory.person(user_id, policy.groups if policy else frozenset(), max_age)
     if policy is None:
         return await refuse(context, offer, person, NoPolicy())
-    if refusal := rule(offer, policy, person):
-        return await refuse(context, offer, person, refusal)
-    return Access(offer, policy, person)
+    if rule(offer, policy, person) is None:
+        return Access(offer, policy, person)
+    if delegations := await read_delegations(context, policy, max_age, user_id):
+        person = await context.directory.person(user_id, policy.groups, max_age)
+    able = allowed_capacities(person, delegations, lambda each: rule(offer, policy, each))
+    return await refuse(context, offer, person, able) if isinstance(able, Refusal) else Access(offer, policy, able[0])
 
 
 async def refuse(context: Context, offer: Offer, person: Person, refusal: Refusal) -> Refusal:

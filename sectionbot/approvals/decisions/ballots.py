@@ -16,10 +16,12 @@ from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import unless_in
 from sectionbot.approvals.search.background import Background, background_of
 from sectionbot.policies import gate
+from sectionbot.policies.delegations import Delegation, delegation_behind
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal, Superseded
+from sectionbot.policies.roles import Role
 from sectionbot.policies.rules import may_vote
 from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Offer, Proposal, Vote
@@ -41,6 +43,9 @@ class Ballot:
     background: Background
     own_vote: Vote | None
     """The person has already given this approval."""
+    role: Role
+    """The approval would be given for this step, and in this approver's place."""
+    delegation: Delegation | None
     may_choose: bool = False
     chooses: bool = False
     """The dialog has inputs for the proposal's choices."""
@@ -77,7 +82,7 @@ async def ballot_for(
     if breaks_glass:
         voters = await read_overrider(context, offer, policy, RECENT, person.id)
     else:
-        voters = await read_voters(context, offer, policy, RECENT)
+        voters = await read_voters(context, offer, policy, RECENT, person.id)
     voters.update(offer)
     async with context.database.read() as session:
         facts = await load_facts(session, policy, offer, voters.authors, now, proposal)
@@ -93,7 +98,12 @@ async def ballot_for(
         return verdict.closure
     own = next((vote for vote in proposal.votes if vote.person_id == person.id and not vote.restored), None)
     background = await background_of(context, offer)
-    ballot = Ballot(offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own)
+    role = Role(person) if breaks_glass else gate.role_of(facts, person)
+    assert isinstance(role, Role)
+    signs_as = role, delegation_behind(role.person, facts.delegations)
+    ballot = Ballot(
+        offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own, *signs_as
+    )
     return replace(
         ballot, may_choose=may_choose, chooses=chooses, at_stake=votes_at_stake(offer, person.id) if chooses else ()
     )

@@ -19,9 +19,11 @@ from sectionbot.approvals.judging.status import Status, status_of, statuses_of
 from sectionbot.approvals.judging.voters import linked_authors
 from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import Unconfirmed
-from sectionbot.approvals.search.listing import NEEDS_ATTENTION, awaiting, count_of
+from sectionbot.approvals.search.awaiting import awaiting
+from sectionbot.approvals.search.listing import NEEDS_ATTENTION, count_of
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.gate import check_voter
 from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
@@ -106,7 +108,7 @@ async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> Bat
     await _freshen(context, offers)
     offers = await waiting()
     async with context.database.read() as session:
-        statuses = await statuses_of(context, session, offers)
+        statuses = await statuses_of(context, session, offers, viewer.person)
         oldest = {(offer.task_id, offer.subject): offer for offer in reversed(offers)}
         precedents = [await precedents_of(session, offer) for offer in oldest.values()]
         changed = next((offer.proposal for offer in offers if offer.proposal.earlier_code), None)
@@ -177,4 +179,8 @@ async def _why_none(context: Context, card_id: str, user_id: str) -> Refusal | N
         RECENT,
         lambda offer, policy, me: may_approve(policy, me, linked_authors(context, offer)),
     )
-    return access if isinstance(access, Refusal) else None
+    if isinstance(access, Refusal):
+        return access
+    async with context.database.read() as session:
+        facts = (await status_of(context, session, access.offer)).facts
+    return check_voter(facts, access.person, breaks_glass=False) if facts else None

@@ -7,18 +7,18 @@ from datetime import UTC, datetime, timedelta
 import structlog
 from pydantic import TypeAdapter
 
-from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import kept_votes
 from sectionbot.approvals.decisions.access import record_refusal, refuse
 from sectionbot.approvals.decisions.ballots import fresh, votable
 from sectionbot.approvals.decisions.choosing import change_choices, check_shown
 from sectionbot.approvals.directory import RECENT, SlackError
-from sectionbot.approvals.judging.consequences import enforce, stored_verdict
+from sectionbot.approvals.judging.consequences import enforce, recount, void_stale_votes
 from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
 from sectionbot.approvals.judging.voters import Voters, linked_authors, read_overrider, read_voters
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
+from sectionbot.approvals.notify.turns import ask_next_step
 from sectionbot.approvals.refusals import (
     CheckEnded,
     NeverConfirmed,
@@ -37,7 +37,7 @@ from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
 from sectionbot.policies.rules import right_to_override
-from sectionbot.store.states import OPEN, Topic
+from sectionbot.store.states import OPEN, State, Topic
 from sectionbot.store.tables import KeptVote, Offer, Vote
 
 FROM_A_SUMMARY = "Given on a summary card, whose dialog shows only the start of the details."
@@ -67,6 +67,8 @@ class Approval:
     """The voter made these. None means those that the fingerprint covers."""
     starts_over: bool = False
     """The voter was warned that their choices void the other votes."""
+    role: str = ""
+    """The key of the role that the dialog showed."""
 
     def vote_of(self, person: Person, now: datetime) -> Vote:
         return Vote(
@@ -175,11 +177,8 @@ async def withdraw(context: Context, offer_id: str, user_id: str) -> Offer | Ref
         if (vote := next((vote for vote in offer.votes if vote.person_id == user_id), None)) is None:
             return offer if was_kept else NoVote()
         offer.votes.remove(vote)
-        await tx.record(Event.WITHDRAWAL, offer, vote.person)
-        policy = context.policy_of(offer)
-        if not (policy and (await stored_verdict(tx, policy, offer)).deciding):
-            await reopen(tx, offer)
-        await tx.touch(offer)
+        await tx.record(Event.WITHDRAWAL, offer, tx.actor(offer, vote.person, vote.step))
+        await recount(tx, offer)
         return offer
 
 
@@ -190,12 +189,15 @@ def check_not_overtaken(facts: gate.Facts, approval: Approval) -> NewerRelease |
 
 async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vote, *, paced: bool = False) -> None:
     """Stores a vote that was checked. If it is the deciding one, the intent to start commits with it."""
+    placed = gate.in_role(facts, as_gate_vote(vote))
+    vote.person, vote.step, vote.cast_at = placed.person, placed.step, placed.at
     vote.reason = vote.reason or next((each.reason for each in offer.votes if each.person_id == vote.person_id), None)
     offer.votes[:] = [each for each in offer.votes if each.person_id != vote.person_id]
     await tx.session.flush()
     offer.votes.append(vote)
     await announce(tx, offer, even_if_quiet=True)
     verdict = gate.judge(facts.with_votes(as_gate_vote(each) for each in offer.votes if not each.restored))
+    await void_stale_votes(tx, offer, verdict)
     await _record_vote(tx, offer, facts, verdict, vote, paced=paced)
     log.info("Stored a vote", offer=offer.id, person=vote.person_id, breaks_glass=vote.breaks_glass)
     if vote.breaks_glass:
@@ -211,6 +213,7 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
     else:
         await tx.apply(offer, Change.REOPEN)
         await tx.touch(offer)
+        await ask_next_step(tx, offer, facts, verdict)
 
 
 async def _record_vote(
@@ -224,7 +227,7 @@ async def _record_vote(
         return
     event = Event.RETRY if verdict.one_is_enough else Event.APPROVAL
     note = FROM_A_SUMMARY if paced else FOR_A_RETRY if offer.attempts and event is Event.APPROVAL else None
-    await tx.record(event, offer, vote.person, reason=vote.reason, note=note)
+    await tx.record(event, offer, tx.actor(offer, vote.person, vote.step), reason=vote.reason, note=note)
 
 
 async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
@@ -283,10 +286,11 @@ async def _cast(
     if changed is not None:
         facts = facts.with_votes(())
     if refusal := (
-        gate.check_vote(facts, as_gate_vote(vote))
+        gate.check_vote(facts if offer.state is State.WAITING else facts.unordered, as_gate_vote(vote))
         or unless_in(offer, votable(vote.breaks_glass))
         or check_not_overtaken(facts, approval)
         or (StaleDialog() if kept and kept.proposal_id != offer.proposal.id else unseen)
+        or gate.check_role(facts, as_gate_vote(vote), approval.role)
     ):
         return await record_refusal(tx, offer, person, refusal)
     await kept_votes.drop(tx, offer, person.id)

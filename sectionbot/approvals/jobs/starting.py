@@ -60,7 +60,7 @@ async def start(work: Work) -> None:
 def _needs_no_reading(verdict: Verdict) -> bool:
     """Airflow and Slack are spared while the attempt could not start, whatever they say."""
     is_held = verdict.step is Step.HOLD and not isinstance(verdict.hold, TasksActive)
-    return is_held or verdict.step is Step.CLOSE or bool(verdict.lapsed or verdict.overtaken)
+    return is_held or verdict.step is Step.CLOSE or bool(verdict.lapsed or verdict.overtaken or verdict.undelegated)
 
 
 def _overrider(verdict: Verdict) -> str | None:
@@ -100,6 +100,7 @@ async def _begin(work: Work, tx: Transaction, verdict: Verdict) -> None:
     counted = set() if alone else {vote.person.id for vote in (*verdict.votes, deciding)}
     for vote in offer.votes:
         vote.counted = vote.person_id in counted
+        vote.step = verdict.quorum.step_of(vote.person_id)
     intent.stage, intent.clearing = Stage.UNLOCKING, offer.preview.clearing
 
 

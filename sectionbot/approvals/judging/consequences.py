@@ -14,6 +14,7 @@ from sectionbot.policies.refusals import Expired, Superseded
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import OPEN, Cause
 from sectionbot.store.tables import Offer, Vote
+from sectionbot.text import listed
 
 
 async def stored_verdict(tx: Transaction, policy: Policy, offer: Offer) -> gate.Verdict:
@@ -29,10 +30,19 @@ async def enforce(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
         case Expired():
             await close(tx, offer, Change.EXPIRE)
         case None:
-            return await _void_stale_votes(tx, offer, verdict)
+            return await void_stale_votes(tx, offer, verdict)
         case _:
             await close(tx, offer, Change.OUTDATE, Cause.CODE_CHANGED)
     return True
+
+
+async def recount(tx: Transaction, offer: Offer) -> None:
+    """Applies the loss of a vote or of a delegation to an open offer."""
+    policy = tx.context.policy_of(offer)
+    verdict = await stored_verdict(tx, policy, offer) if policy else None
+    if not (verdict and (await void_stale_votes(tx, offer, verdict) or verdict.deciding)):
+        await reopen(tx, offer)
+    await tx.touch(offer)
 
 
 async def review_older_offers(tx: Transaction, offer: Offer) -> None:
@@ -46,14 +56,21 @@ async def review_older_offers(tx: Transaction, offer: Offer) -> None:
         await enforce(tx, each, await stored_verdict(tx, policy, each))
 
 
-async def _void_stale_votes(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
+async def void_stale_votes(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
+    """Returns whether the offer was opened again for lack of them."""
     newer_run = verdict.newer.run_id if verdict.newer else None
-    causes = (verdict.lapsed, Cause.OVERRIDE_LAPSED, None), (verdict.overtaken, Cause.NEWER_RELEASE, newer_run)
+    absent = listed([vote.person.approver.name for vote in verdict.undelegated])
+    causes = (
+        (verdict.overtaken, Cause.NEWER_RELEASE, newer_run),
+        (verdict.undelegated, Cause.DELEGATION_ENDED, absent),
+        (verdict.lapsed, Cause.OVERRIDE_LAPSED, None),
+        (verdict.out_of_turn, Cause.STEP_UNDONE, None),
+    )
     stale = [(votes, cause, detail) for votes, cause, detail in causes if votes]
     for votes, cause, detail in stale:
         await void_votes(tx, offer, _stored(offer, votes), cause, detail)
     if stale and verdict.deciding is None:
-        await reopen(tx, offer, *stale[-1][1:])
+        await reopen(tx, offer, *stale[0][1:])
         return True
     return False
 

@@ -9,9 +9,11 @@ from sectionbot.approvals.judging.peers import peer_of, rivals_of
 from sectionbot.approvals.transaction import stable_id
 from sectionbot.policies import gate
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.delegations import Delegation
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer
 from sectionbot.policies.policy import Policy, Target
+from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.tables import IncidentFreeze, Offer, Proposal, Vote
 
@@ -26,7 +28,8 @@ async def load_facts(
 ) -> gate.Facts:
     """`proposal` is one that is not stored yet. Without it, the facts are about the offer's present one."""
     freezes, peers = await active_freezes(session, now), await rivals_of(session, policy, offer)
-    return facts_of(policy, offer, proposal or offer.proposal, authors, now, freezes, peers)
+    delegations = await delegations_under(session, policy, now)
+    return facts_of(policy, offer, proposal or offer.proposal, authors, now, freezes, peers, delegations)
 
 
 def facts_of(
@@ -37,6 +40,7 @@ def facts_of(
     now: datetime,
     freezes: Sequence[IncidentFreeze],
     peers: Sequence[Peer],
+    delegations: Sequence[Delegation],
 ) -> gate.Facts:
     return gate.Facts(
         policy,
@@ -51,6 +55,7 @@ def facts_of(
         in_bulk=offer.batch == bulk_batch(offer.airflow, offer.dag_id),
         earlier=_earlier_release(offer, proposal),
         active_tasks=tuple(instance.label for instance in proposal.preview.active),
+        delegations=delegations,
     )
 
 
@@ -80,7 +85,8 @@ def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, target: Target
 
 
 def as_gate_vote(vote: Vote) -> gate.Vote:
-    return gate.Vote(vote.person, vote.cast_at, vote.reason, vote.confirmation, vote.breaks_glass, vote.protect_running)
+    typed = vote.reason, vote.confirmation
+    return gate.Vote(vote.person, vote.cast_at, *typed, vote.breaks_glass, vote.protect_running, step=vote.step)
 
 
 def bulk_batch(airflow: str, dag_id: str) -> str:

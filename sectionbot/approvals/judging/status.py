@@ -13,10 +13,14 @@ from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.judging.facts import facts_of
 from sectionbot.approvals.judging.peers import rivals_of
 from sectionbot.approvals.judging.voters import linked_authors
-from sectionbot.policies.gate import Facts, Step, Verdict, judge, predict
+from sectionbot.policies.delegations import Delegation, capacities
+from sectionbot.policies.gate import Facts, Step, Verdict, judge, predict, role_of
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
+from sectionbot.policies.quorum import holder_of_place
+from sectionbot.policies.roles import Role
 from sectionbot.policies.timing import Hold
+from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Offer
@@ -34,6 +38,34 @@ class Status:
     """Only an open or failed offer has them."""
     viewer: Person | None = None
     """Only this person will see the offer. A card has no viewer."""
+    capacities: Sequence[Person] = ()
+    """The viewer as themself, and as the delegate of other people."""
+
+    @property
+    def asked(self) -> list[str]:
+        """Lists the principals whose turn it is, and the delegates of the approvers among them."""
+        if not (self.verdict and self.facts):
+            return []
+        quorum = self.verdict.quorum
+        principals = [principal for need in quorum.turn for principal in need.principals]
+        away = (each for each in self.facts.delegations if each.approver.named_by(principals))
+        delegates = (each.delegate_id for each in away if not holder_of_place(each.approver, quorum.counted))
+        return list(dict.fromkeys([*principals, *delegates]))
+
+    @property
+    def role(self) -> Role | None:
+        """The viewer's approval would be given as this. None if they cannot approve now."""
+        role = role_of(self.facts, self.viewer) if self.facts and self.viewer else None
+        return role if isinstance(role, Role) else None
+
+    @property
+    def awaits_viewer(self) -> bool:
+        """Whether the viewer can give an approval that does not count already."""
+        if not (self.role and self.facts and self.verdict and self.viewer):
+            return False
+        if all(vote.person.id != self.viewer.id for vote in self.verdict.votes):
+            return True
+        return predict(self.facts, self.viewer).quorum.filled > self.verdict.quorum.filled
 
     @property
     def hold(self) -> Hold | None:
@@ -56,14 +88,21 @@ async def statuses_of(
     now = datetime.now(UTC)
     freezes = await active_freezes(session, now)
     statuses = []
+    delegations: dict[str, list[Delegation]] = {}
     for offer in offers:
         policy, facts = context.policy_of(offer), None
+        if policy and policy.name not in delegations:
+            delegations[policy.name] = await delegations_under(session, policy, now)
         if policy and offer.state in (*OPEN, State.FAILED):
             # A newer release voids votes and closes offers as it starts, so only a retry needs the other offers here.
             peers = await rivals_of(session, policy, offer) if offer.attempts else ()
-            facts = facts_of(policy, offer, offer.proposal, linked_authors(context, offer), now, freezes, peers)
+            authors = linked_authors(context, offer)
+            facts = facts_of(policy, offer, offer.proposal, authors, now, freezes, peers, delegations[policy.name])
+            # A retry starts without votes.
+            facts = facts if offer.state in OPEN else facts.with_votes(())
         verdict = judge(facts) if facts and offer.state in OPEN else None
-        statuses.append(Status(offer, policy, verdict, facts, viewer))
+        acting = capacities(viewer, delegations[policy.name]) if viewer and policy else ()
+        statuses.append(Status(offer, policy, verdict, facts, viewer, acting))
     return statuses
 
 

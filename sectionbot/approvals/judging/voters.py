@@ -1,13 +1,18 @@
 """What Slack says now of an offer's voters and authors."""
 
 import asyncio
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import update
 
 from sectionbot.approvals.context import Context
 from sectionbot.policies.authors import Authors, link_authors
+from sectionbot.policies.delegations import Delegation
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
+from sectionbot.store import tables
+from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.tables import Offer
 
 
@@ -19,8 +24,9 @@ class Voters:
     def update(self, offer: Offer) -> bool:
         """Refreshes the people on the offer's votes. Returns False when somebody has voted since Slack was asked."""
         for vote in offer.votes:
-            vote.person = self.people.get(vote.person_id, vote.person)
-        return all(vote.person_id in self.people for vote in offer.votes)
+            approver = vote.person.on_behalf_of and self.people.get(vote.person.approver.id, vote.person.approver)
+            vote.person = replace(self.people.get(vote.person_id, vote.person), on_behalf_of=approver)
+        return all(vote.person.ids <= self.people.keys() for vote in offer.votes)
 
 
 def linked_authors(context: Context, offer: Offer) -> Authors:
@@ -29,7 +35,8 @@ def linked_authors(context: Context, offer: Offer) -> Authors:
 
 
 def stored_voters(context: Context, offer: Offer) -> Voters:
-    return Voters({vote.person_id: vote.person for vote in offer.votes}, linked_authors(context, offer))
+    people = {each.id: each for vote in offer.votes for each in (vote.person.approver, vote.person)}
+    return Voters(people, linked_authors(context, offer))
 
 
 async def authors_of(context: Context, offer: Offer, policy: Policy) -> Authors:
@@ -50,9 +57,27 @@ async def read_overrider(context: Context, offer: Offer, policy: Policy, max_age
 async def read_voters(context: Context, offer: Offer, policy: Policy, max_age: timedelta, *also: str) -> Voters:
     """Raises SlackError when Slack cannot say. `also` holds people who are about to vote."""
     hosts = {vote.person_id: vote.person for vote in offer.votes if is_host(vote.person_id)}
-    ids = sorted({*(vote.person_id for vote in offer.votes), *also} - hosts.keys())
-    authors, people = await asyncio.gather(
+    ids = sorted({*(each for vote in offer.votes for each in vote.person.ids), *also} - hosts.keys())
+    authors, people, _ = await asyncio.gather(
         authors_of(context, offer, policy),
         asyncio.gather(*(context.directory.person(each, policy.groups, max_age) for each in ids)),
+        read_delegations(context, policy, max_age, *also),
     )
     return Voters({**hosts, **{person.id: person for person in people}}, authors)
+
+
+async def read_delegations(context: Context, policy: Policy, max_age: timedelta, *delegates: str) -> list[Delegation]:
+    """Returns the delegations to these people. It stores what Slack now says of each approver, for the gate."""
+    if not (policy.delegates and delegates):
+        return []
+    async with context.database.read() as session:
+        stored = await delegations_under(session, policy, datetime.now(UTC))
+    found = []
+    for each in (each for each in stored if each.delegate_id in delegates):
+        approver = await context.directory.person(each.approver.id, policy.groups, max_age)
+        if approver != each.approver:
+            row = tables.Delegation.policy == policy.name, tables.Delegation.approver_id == approver.id
+            async with context.database.transaction() as session:
+                await session.execute(update(tables.Delegation).where(*row).values(approver=approver))
+        found.append(replace(each, approver=approver))
+    return found

@@ -3,25 +3,29 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import SQLColumnExpression, delete, func, select
+from sqlalchemy.orm import aliased
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.facts import freezes_on
-from sectionbot.approvals.judging.status import status_of
+from sectionbot.approvals.judging.status import status_of, statuses_of
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.timing import hold
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import State, Topic
-from sectionbot.store.tables import Card, Notice, Offer
+from sectionbot.store.tables import Card, Notice, Offer, Proposal, Vote
 
 AT_ONCE = 50
 TOPICS = (Topic.REMINDER, Topic.ESCALATION)
 
 
 async def remind(context: Context) -> None:
-    """Each card gets one reminder and one escalation, and only while a release could start."""
+    """Each card gets one reminder and one escalation, and only while a release could start.
+
+    Under `in_order` each approval starts the reminder's clock again, so that every step gets its own.
+    """
     now = datetime.now(UTC)
     for policy in context.config().policy:
         for topic, after in zip(TOPICS, (policy.remind_after, policy.escalate_after), strict=True):
@@ -32,12 +36,15 @@ async def remind(context: Context) -> None:
 
 
 async def drop_if_stale(context: Context, notice: Notice) -> bool:
-    """A reminder that was still queued at the decision, or when the window closed, is not sent."""
-    if notice.topic not in TOPICS or notice.posting_since:
+    """A reminder that was still queued at the decision, when the window closed or when the turn moved, is not sent."""
+    if notice.topic not in (*TOPICS, Topic.TURN) or notice.posting_since:
         return False
     async with context.database.read() as session:
         status = await status_of(context, session, await session.get_one(Offer, notice.offer_id))
-        if status.offer.state is State.WAITING and status.policy and not status.hold:
+        turn = [need.name for need in status.verdict.quorum.turn] if status.verdict else []
+        has_moved = "step" in notice.facts and notice.facts["step"] not in turn
+        is_held = status.hold and notice.topic is not Topic.TURN
+        if status.offer.state is State.WAITING and status.policy and not (is_held or has_moved):
             return False
     async with context.database.transaction() as session:
         await session.execute(delete(Notice).where(Notice.id == notice.id))
@@ -47,17 +54,22 @@ async def drop_if_stale(context: Context, notice: Notice) -> bool:
 async def _due_cards(
     context: Context, policy: Policy, topic: Topic, after: timedelta, now: datetime
 ) -> list[tuple[str, int]]:
+    since = _since(policy, topic)
+    sibling = aliased(Offer)
     told = (
-        select(Offer.card_id)
-        .join(Notice, Notice.offer_id == Offer.id)
-        .where(Notice.topic == topic, Offer.policy == policy.name, Offer.card_id.is_not(None))
-        .correlate(None)
+        select(sibling.card_id, func.max(Notice.created_at).label("at"))
+        .join(Notice, Notice.offer_id == sibling.id)
+        .where(Notice.topic == topic, sibling.policy == policy.name, sibling.card_id.is_not(None))
+        .group_by(sibling.card_id)
+        .subquery()
     )
+    untold = told.c.at.is_(None) | (told.c.at < since) if _by_step(policy, topic) else told.c.at.is_(None)
     query = (
         select(Card.id, Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind)
         .join(Offer, Offer.card_id == Card.id)
+        .outerjoin(told, told.c.card_id == Card.id)
         .where(Offer.state == State.WAITING, Offer.policy == policy.name)
-        .where(Card.ts.is_not(None), Card.created_at <= now - after, Card.id.not_in(told))
+        .where(Card.ts.is_not(None), since <= now - after, untold)
     )
     async with context.database.read() as session:
         rows = (await session.execute(query)).all()
@@ -70,11 +82,38 @@ async def _due_cards(
     return list(cards.items())[:AT_ONCE]
 
 
+def _by_step(policy: Policy, topic: Topic) -> bool:
+    return policy.in_order and topic is Topic.REMINDER
+
+
+def _since(policy: Policy, topic: Topic) -> SQLColumnExpression[datetime]:
+    """Returns the time from which an offer counts as waiting."""
+    if not _by_step(policy, topic):
+        return Card.created_at
+    last_vote = select(func.max(Vote.cast_at)).join(Proposal).where(Proposal.offer_id == Offer.id).scalar_subquery()
+    return func.coalesce(last_vote, Card.created_at)
+
+
 async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, count: int) -> None:
     waiting = Offer.card_id == card_id, Offer.policy == policy.name, Offer.state == State.WAITING
-    for offer in await offers_where(tx.session, *waiting, limit=1):
-        verdict = (await status_of(tx.context, tx.session, offer)).verdict
-        needed = [principal for need in verdict.quorum.missing for principal in need.principals] if verdict else []
-        mentions = policy.escalate_to if topic is Topic.ESCALATION else dict.fromkeys(needed)
-        since = (await tx.session.get_one(Card, card_id)).created_at.isoformat()
-        await tx.notify(topic, policy.name, offer=offer, mentions=mentions, count=str(count), waiting_since=since)
+    offers = await offers_where(tx.session, *waiting, limit=1)
+    if by_step := _by_step(policy, topic):
+        # The offers of a summary card may be at different steps.
+        offers = await offers_where(tx.session, *waiting, ~has_pending_vote(), limit=1)
+        offers += await offers_where(tx.session, *waiting, has_pending_vote(), limit=AT_ONCE)
+    statuses = await statuses_of(tx.context, tx.session, offers)
+    for first in statuses[:1]:
+        needed = dict.fromkeys(principal for status in statuses for principal in status.asked)
+        since, facts = (await tx.session.get_one(Card, card_id)).created_at, {"count": str(count)}
+        if by_step and len(statuses) == 1 and first.verdict and not first.verdict.quorum.met:
+            since = max([since, *(vote.at for vote in first.verdict.votes)])
+            facts["step"] = first.verdict.quorum.turn[0].name or ""
+        await tx.notify(
+            topic,
+            (policy.name, tx.now) if by_step else policy.name,
+            offer=first.offer,
+            channel=None,
+            mentions=policy.escalate_to if topic is Topic.ESCALATION else needed,
+            waiting_since=since.isoformat(),
+            **facts,
+        )

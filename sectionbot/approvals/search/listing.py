@@ -10,9 +10,8 @@ from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.status import Status, statuses_of
+from sectionbot.approvals.search.awaiting import awaiting
 from sectionbot.approvals.search.visibility import Viewer
-from sectionbot.policies.authors import link_authors
-from sectionbot.policies.rules import check_self_approval
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.queries.offers import has_pending_vote
 from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
@@ -94,13 +93,6 @@ async def count_of(context: Context, viewer: Viewer, *conditions: Condition) -> 
         return await session.scalar(select(func.count()).select_from(Offer).where(viewer.scope, *conditions)) or 0
 
 
-async def awaiting(context: Context, viewer: Viewer) -> Condition:
-    """Matches the offers that this person can approve and has not approved yet."""
-    voted = has_pending_vote(Vote.person_id == viewer.person.id)
-    own = Offer.policy.in_([policy.name for policy in viewer.deciding])
-    return and_(Offer.state == State.WAITING, own, ~voted, await _not_their_change(context, viewer))
-
-
 def matching_first(condition: Condition) -> Order:
     return [case((condition, 0), else_=1), *NEWEST_RUN]
 
@@ -150,21 +142,3 @@ async def _slice(
         ids = list(await session.scalars(query.offset(start).limit(size)))
         found = (await session.scalars(select(Offer).where(Offer.id.in_(ids)))).unique() if ids else ()
         return sorted(found, key=lambda offer: ids.index(offer.id))
-
-
-async def _not_their_change(context: Context, viewer: Viewer) -> Condition:
-    strict = [policy for policy in viewer.deciding if not policy.self_approval]
-    if not strict:
-        return true()
-    under_strict = Offer.policy.in_([policy.name for policy in strict])
-    async with context.database.read() as session:
-        waiting = under_strict, Offer.state == State.WAITING
-        rows = (await session.execute(select(Offer.triggered_by, Offer.requested_by).where(*waiting).distinct())).all()
-    triggerers, requests = {row[0] for row in rows}, {row[1] for row in rows}
-
-    def barred(triggered_by: str | None, requested_by: Sequence[str]) -> bool:
-        authors = link_authors(triggered_by, requested_by, context.config().airflow_users)
-        return check_self_approval(strict[0], viewer.person, authors) is not None
-
-    triggered = func.coalesce(Offer.triggered_by, "").in_([each for each in triggerers if barred(each, ())])
-    return ~(under_strict & (triggered | Offer.requested_by.in_([each for each in requests if barred(None, each)])))

@@ -8,6 +8,7 @@ from sqlalchemy import true
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.search import listing
+from sectionbot.approvals.search.awaiting import awaiting
 from sectionbot.approvals.search.finding import Found, find
 from sectionbot.approvals.search.listing import Condition, Page, page_of
 from sectionbot.approvals.search.visibility import Viewer
@@ -61,7 +62,7 @@ class OfferSearch:
         if self.card_id:
             order = listing.TROUBLE_THEN_OLDEST
         elif self.scope in (Scope.WAITING, Scope.OPEN):
-            order = listing.matching_first(await listing.awaiting(self.context, self.viewer))
+            order = listing.matching_first(await awaiting(self.context, self.viewer))
         else:
             order = listing.RUNNING_THEN_LAST_CHANGED
         conditions = _CONDITIONS[self.scope], *self._named(found)
@@ -69,7 +70,7 @@ class OfferSearch:
 
     async def count_awaiting(self, found: Found) -> int:
         """Counts the matches that this person can approve and has not."""
-        mine = await listing.awaiting(self.context, self.viewer)
+        mine = await awaiting(self.context, self.viewer)
         return await listing.count_of(self.context, self.viewer, *self._named(found), mine)
 
     async def in_any_state(self, found: Found) -> Page | None:

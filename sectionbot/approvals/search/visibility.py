@@ -1,17 +1,20 @@
 """Which offers a person may see: those that they can approve, and those whose channel they can read."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement
 
 from sectionbot.approvals.context import Context
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.delegations import Delegation, capacities
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target, deciding_policy, matches_any
 from sectionbot.policies.rules import may_break_glass, may_decide
+from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.tables import Offer
 
 
@@ -22,6 +25,13 @@ class Viewer:
     """These are all the policies in force, in the order of the file."""
     visible: frozenset[str]
     """This person may see the offers of the policies with these names."""
+    delegations: Mapping[str, Sequence[Delegation]] = field(default_factory=dict)
+    """The delegations in force, by the name of their policy."""
+
+    def capacities(self, policy: Policy) -> list[Person]:
+        """Lists the ways in which this person may decide under the policy: as themself, or as a delegate."""
+        acting = capacities(self.person, self.delegations.get(policy.name, ()))
+        return [each for each in acting if may_decide(policy, each) is None]
 
     @property
     def scope(self) -> ColumnElement[bool]:
@@ -30,7 +40,7 @@ class Viewer:
 
     @property
     def deciding(self) -> list[Policy]:
-        return [policy for policy in self.policies if may_decide(policy, self.person) is None]
+        return [policy for policy in self.policies if self.capacities(policy)]
 
     def sees(self, offer: Offer) -> bool:
         return self.sees_target(offer.target)
@@ -41,18 +51,24 @@ class Viewer:
 
     def may_release_in(self, airflow: str, dag_id: str, action: KindName = KindName.SECTION) -> bool:
         policies = policies_of_dag(self.policies, airflow, dag_id, action)
-        return any(_may_release(policy, self.person) for policy in policies)
+        return any(map(self.may_release, policies))
+
+    def may_release(self, policy: Policy) -> bool:
+        return bool(self.capacities(policy)) or may_break_glass(policy, self.person, Authors()) is None
 
 
 async def viewer_of(context: Context, user_id: str) -> Viewer:
     """Raises SlackError when Slack cannot say, so that nobody is shown too much or silently too little."""
     policies = tuple(context.config().policy)
     person = await context.directory.viewer(user_id)
-    own = {policy.name for policy in policies if _may_release(policy, person)}
+    async with context.database.read() as session:
+        delegations = {each.name: await delegations_under(session, each, datetime.now(UTC)) for each in policies}
+    viewer = Viewer(person, policies, frozenset(), delegations)
+    own = {policy.name for policy in policies if viewer.may_release(policy)}
     channels = list({policy.channel for policy in policies if policy.name not in own})
     answers = await asyncio.gather(*(context.directory.can_read(user_id, channel) for channel in channels))
     readable = {channel for channel, can_read in zip(channels, answers, strict=True) if can_read}
-    return Viewer(person, policies, frozenset(own | {each.name for each in policies if each.channel in readable}))
+    return replace(viewer, visible=frozenset(own | {each.name for each in policies if each.channel in readable}))
 
 
 def policies_of_dag(
@@ -64,7 +80,3 @@ def policies_of_dag(
             yield policy
             if "*" in policy.sections and policy.subjects is None:
                 return
-
-
-def _may_release(policy: Policy, person: Person) -> bool:
-    return may_decide(policy, person) is None or may_break_glass(policy, person, Authors()) is None

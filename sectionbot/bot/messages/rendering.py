@@ -1,6 +1,6 @@
 """Gathers what a card or a notice shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -21,6 +21,7 @@ from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.summary import summary_card
 
 MOST_PINGED_BY_NAME = 20
+_ASKING = (Topic.REMINDER, Topic.TURN)
 
 
 class Renderer:
@@ -32,7 +33,7 @@ class Renderer:
     async def card(self, card_row: Card) -> Message:
         content = await content_of_card(self._context, card_row.id)
         status = content.oldest if isinstance(content, Batch) else content
-        extras = await self.card_extras(status.policy if status.offer.state is State.WAITING else None)
+        extras = await self.card_extras(status.policy if status.offer.state is State.WAITING else None, status.asked)
         if isinstance(content, Batch):
             return summary_card(content, extras)
         return card(content, extras, await background_of(self._context, content.offer))
@@ -43,14 +44,16 @@ class Renderer:
             background, url = await background_of(self._context, offer), await card_url(self._context, offer)
             return override_message(notice, offer, background, url, self._links)
         pings = await self._ids(notice.mentions)
-        if offer and offer.votes and notice.topic is Topic.REMINDER and notice.facts["count"] == "1":
-            pings = await self._without(pings, {vote.person_id for vote in offer.votes})
+        if offer and offer.votes and notice.topic in _ASKING and notice.facts["count"] == "1":
+            pings = await self._without(pings, {each for vote in offer.votes for each in vote.person.ids})
         return notice_message(notice, offer, pings, self._links)
 
-    async def card_extras(self, policy: Policy | None) -> CardExtras:
+    async def card_extras(self, policy: Policy | None, turn: Sequence[str] = ()) -> CardExtras:
+        """`turn` holds the principals who can approve now."""
         if policy is None:
             return CardExtras(self._links, datetime.now(UTC))
-        names, pings = await decider_names(self._context, policy), await self._ids(policy.deciders * policy.mention)
+        asked = list(dict.fromkeys(turn if policy.in_order else [*policy.deciders, *turn]))
+        names, pings = await decider_names(self._context, policy), await self._ids(asked * policy.mention)
         return CardExtras(self._links, datetime.now(UTC), names, pings)
 
     async def _without(self, slack_ids: list[str], voters: set[str]) -> list[str]:
