@@ -13,6 +13,7 @@ from sectionbot.policies.timing import expires_at
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
 from sectionbot.sections.preview import Preview, fingerprint
+from sectionbot.store.queries.stamps import own_stamp
 from sectionbot.store.states import OPEN
 from sectionbot.store.tables import Offer, Proposal
 
@@ -55,6 +56,7 @@ async def admit(tx: Transaction, offer: Offer, **logged: Any) -> None:
     """Stores the offer under the policy that decides on it. It gets its card from `announce`."""
     if policy := tx.context.policy_of(offer):
         offer.policy, offer.expires_at = policy.name, expires_at(policy, tx.now)
+    offer.stamp = await own_stamp(tx.session)
     tx.session.add(offer)
     await tx.session.flush()
     await tx.record(Event.OFFER, offer, **logged)

@@ -15,6 +15,7 @@ from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.notify.other_bots import note_click
 from sectionbot.approvals.refusals import (
     AlreadyOfferedAgain,
     NewerRelease,
@@ -23,6 +24,7 @@ from sectionbot.approvals.refusals import (
     Obstacle,
     OtherChoices,
     StaleDialog,
+    UnknownOffer,
     WrongState,
 )
 from sectionbot.approvals.search.background import card_url
@@ -176,6 +178,9 @@ class Responder:
         return await self._dialog(body, await _guarded(work))
 
     async def _dialog(self, body: Payload, result: Result) -> Block:
+        if isinstance(result, UnknownOffer) and (blocks := (body.get("message") or {}).get("blocks")):
+            with suppress(DatabaseUnavailable):
+                await note_click(self.context, blocks[0].get("block_id", ""))
         if isinstance(result, Refusal):
             return await self.refused(result, body["user"]["id"], _offer_of(body))
         if isinstance(result, Mistakes):

@@ -48,6 +48,8 @@ class Offer(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     """The id is derived from the manifest, so a button means the same offer even after a backup is restored."""
+    stamp: Mapped[str] = mapped_column(server_default="")
+    """The database's stamp. Another database gives the same offer the same id, and another stamp."""
     revision: Mapped[int] = mapped_column(default=0)
     """This counts changes, so that an older reading of Airflow cannot overwrite a newer one."""
 
@@ -451,6 +453,14 @@ class ToldTrouble(Base):
 
     part: Mapped[str] = mapped_column(primary_key=True)
     since: Mapped[datetime]
+
+
+class Stamp(Base):
+    """The one row tells this database, and its backups and copies, from any other. It is empty if 0.1.0 began it."""
+
+    __tablename__ = "stamps"
+
+    text: Mapped[str] = mapped_column(primary_key=True)
 
 
 class Lease(Base):

@@ -17,6 +17,10 @@ _CAUSES = {
         "{} ran again after this offer was made, so its details may no longer hold. " + USE_OFFER_AGAIN
     ),
     Cause.RELEASED_IN_AIRFLOW: "{} released this section in Airflow, which needs no approval there.",
+    Cause.OTHER_BOT: (
+        "Airflow holds a release of this section in the name of another sectionbot, which this one's database does "
+        "not know. That bot's card and audit log have its approvers and its outcome."
+    ),
     Cause.NO_SUCH_TASK: "There is nothing to run. " + NO_SUCH_TASK,
     Cause.ALL_SKIPPED: ALL_SKIPPED,
     Cause.RAN_UNRELEASED: "{} ran or was marked successful without a release. Check Airflow's audit log.",
@@ -123,5 +127,5 @@ def _released_elsewhere(owner: str) -> str:
         user = owner.removeprefix(BY_AIRFLOW_USER)
         return f"This section was released in Airflow, outside the policy, in the name of {user}. Check its audit log."
     if owner.startswith(BY_BOT):
-        return "The section was already released, by another sectionbot or before this one's database was restored."
+        return "The section was already released, before the bot's database was restored or by a bot with a copy of it."
     return f"Somebody wrote a release for this section in Airflow, signed “{owner}”. Check Airflow's audit log."

@@ -43,6 +43,12 @@ _TEXTS = {
         "Start the run again with another id. Further such runs of this Dag are not reported today."
     ),
     Topic.BROKEN_CONFIG: ":warning: The config file is broken, so the last good one stays in force. {error}",
+    Topic.OTHER_BOT: (
+        ":warning: The bot has met the work of a sectionbot that its database does not know: {what}. It leaves such "
+        "cards alone, and starts nothing that was released. If its `database` has changed, stop it and bring the old "
+        "one along with `sectionbot copy-database`. If two bots watch one Airflow, stop one. "
+        "Further cases are not reported today."
+    ),
     Topic.RENAMED: (
         ":label: {old} has been renamed to {new}, and the bot goes on using it. Replace {old} with {spelling} in the "
         "config. If you mean another one that takes the name {old}, write its id."

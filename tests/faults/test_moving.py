@@ -1,5 +1,6 @@
 """The bot moves to another database."""
 
+import asyncio
 from contextlib import aclosing
 
 import pytest
@@ -9,8 +10,8 @@ from sectionbot.setup import moving
 from sectionbot.store.base import Base
 from sectionbot.store.claim import claim_on
 from sectionbot.store.database import Database
-from sectionbot.store.tables import Card
-from tests.faults.checks import offered, ran_once
+from sectionbot.store.tables import Card, Offer
+from tests.faults.checks import CLEAR, LOCKED, ONCE, offered, ran_once
 from tests.faults.test_backups import command
 from tests.support.world import policy
 
@@ -109,3 +110,64 @@ async def test_what_cannot_be_copied_is_named(world, url, said):
     world.write_config()
     result = await command(world, "copy-database", url)
     assert result.exit_code and said in result.output and "hunter2" not in result.output
+
+
+async def test_a_bot_with_an_empty_database_leaves_the_old_cards_alone(world, dag, postgres):
+    done, done_card = await offered(world, dag)
+    await world.vote(world.ana, done_card)
+    await ran_once(world, done, done_card)
+    rejected, waiting, gone = dag.run(), dag.run(), dag.run()
+    rejected_card, waiting_card, gone_card = [await world.card(run.run_id) for run in (rejected, waiting, gone)]
+    await world.act(world.ben, rejected_card, "Reject", {"Reason": "wrong build"})
+    await world.slack.shows(rejected_card, "Rejected")
+    await world.stop()
+    del dag.runs[gone.run_id]
+    old = [(card, card.blocks) for card in world.channel.messages]
+
+    world.database_url = postgres.new_database()
+    await world.start(policy())
+
+    await world.slack.message(world.operators, "a sectionbot that its database does not know", "copy-database")
+    async with asyncio.timeout(20):
+        while len(await world.rows(select(Offer).where(Offer.quiet))) < 3:
+            await world.settle(polls=1)
+    await world.ana.click(gone_card, "Run section")
+    await world.ana.sees_dialog("no record of this offer")
+    world.ana.close_dialog()
+    await world.settle()
+    assert [(card, card.blocks) for card in world.channel.messages] == old
+    assert len(world.operators.messages) == 1
+    assert {entry.event for entry in await world.audit()} == {"policy_change", "offer", "outdated"}
+    assert "another sectionbot" in (await world.audit("outdated"))[0].note
+
+    await world.vote(world.cy, waiting_card)
+    new_card = await world.card(waiting.run_id, "Succeeded", "Cy")
+    assert [(card, card.blocks) for card in world.channel.messages if card is not new_card] == old
+    assert [run.executed for run in (done, rejected, waiting)] == [ONCE, LOCKED, ONCE]
+    assert await world.audit("irregularity") == []
+
+
+async def test_a_click_on_an_unknown_card_of_another_database_is_told(world, dag, tmp_path):
+    run, card = await offered(world, dag)
+    await world.stop()
+    del dag.runs[run.run_id]
+    world.database_url = f"sqlite:///{tmp_path / 'other.db'}"
+    await world.start(policy())
+    await world.ana.click(card, "Run section")
+    await world.slack.message(world.operators, "a card that somebody clicked")
+
+
+async def test_another_bots_release_that_has_not_started_is_neither_repeated_nor_locked(world, dag):
+    run, card = await offered(world, dag)
+    world.airflow.fail("down", on=CLEAR, times=1)
+    await world.vote(world.ana, card)
+    await world.slack.shows(card, "makes sure that nothing started")
+    await world.stop(kill=True)
+    world.database_url = world.database_url.replace("sectionbot.db", "other.db")
+    await world.start(policy())
+
+    await world.slack.message(world.operators, "a sectionbot that its database does not know")
+    await world.settle()
+    (offer,) = await world.rows(select(Offer))
+    assert (offer.state, offer.cause) == ("outdated", "other_bot")
+    assert (len(world.airflow.clears), run.is_unlocked(), run.executed) == (1, True, LOCKED)

@@ -9,6 +9,7 @@ import structlog
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.notify.moving import move_card, move_notice
+from sectionbot.approvals.notify.other_bots import yield_to_others_card
 from sectionbot.approvals.notify.reminders import drop_if_stale
 from sectionbot.bot.messages.posting import Poster, digest
 from sectionbot.bot.messages.rendering import Renderer
@@ -66,6 +67,9 @@ class Outbox:
         try:
             message = await self._renderer.card(card)
             if await move_card(self._context, card):
+                return 0
+            is_taken = not card.posting_since and await self._poster.other_bot_has(card)
+            if is_taken and await yield_to_others_card(self._context, card):
                 return 0
             if card.parent_id and not card.posting_since:
                 await self._poster.store(card, thread_ts=await outbox.thread_for(self._context.database, card))

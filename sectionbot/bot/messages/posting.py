@@ -13,6 +13,7 @@ from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.store.claim import Claim
 from sectionbot.store.database import Database
 from sectionbot.store.queries import outbox
+from sectionbot.store.queries.stamps import own_stamp, stamp_on
 from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Block, Message
 from sectionbot.views.moved import MOVED
@@ -33,6 +34,8 @@ class Poster:
         self._pace = pace
         self._free_at: dict[str, float] = {}
         self._already_there: dict[str, dict[str, str]] = {}
+        self._of_other_bots: set[str] = set()
+        self._stamp: str | None = None
 
     def busy_channels(self) -> dict[str, float]:
         """Returns the seconds for which each channel takes no further post."""
@@ -42,6 +45,11 @@ class Poster:
     async def prepare(self, channel: str) -> None:
         if channel_id := await self._workspace.channel_id(channel):
             await self._recent(channel_id)
+
+    async def other_bot_has(self, card: Card) -> bool:
+        """Whether a sectionbot with another database has posted the same card in its channel."""
+        await self._recent(await self._channel_id(card.channel))
+        return card.id in self._of_other_bots
 
     async def post(self, post: Card | Notice, channel: str, message: Message, thread: str | None = None) -> bool:
         """Posts the message and stores its address on `post`. Returns False if an earlier try had already posted it."""
@@ -65,7 +73,7 @@ class Poster:
                 thread_ts=thread,
                 reply_broadcast=True if thread and in_channel else None,
                 text=message.text,
-                blocks=_marked(post, message),
+                blocks=await self._marked(post, message),
                 unfurl_links=False,
                 unfurl_media=False,
             )
@@ -84,7 +92,7 @@ class Poster:
             await self._claim.confirm(session)
         try:
             answer = await self._slack.chat_update(
-                channel=card.channel_id, ts=card.ts, text=message.text, blocks=_marked(card, message)
+                channel=card.channel_id, ts=card.ts, text=message.text, blocks=await self._marked(card, message)
             )
         except SlackError as error:
             # Slack does not document its answer for a tombstone, so any other refusal is looked into.
@@ -177,13 +185,27 @@ class Poster:
         return self._already_there[channel_id]
 
     async def _posts_among(self, messages: list[dict[str, Any]]) -> dict[str, str]:
-        """Maps the id in each of this bot's messages to the message's `ts`."""
-        bot_id = (await self._workspace.identity())["bot_id"]
-        return {
-            (message.get("blocks") or [{}])[0].get("block_id", "").rpartition(":")[0]: message["ts"]
-            for message in messages
-            if message.get("bot_id") == bot_id
-        }
+        """Maps the id in each of this bot's messages to the message's `ts`, and notes those with another stamp."""
+        bot_id, stamp = (await self._workspace.identity())["bot_id"], await self._own_stamp()
+        own = {}
+        for message in messages:
+            if message.get("bot_id") == bot_id:
+                post_id, _, rest = (message.get("blocks") or [{}])[0].get("block_id", "").rpartition(":")
+                if stamp_on(rest) == stamp:
+                    own[post_id] = message["ts"]
+                else:
+                    self._of_other_bots.add(post_id)
+        return own
+
+    async def _marked(self, post: Card | Notice, message: Message) -> list[Block]:
+        first, *rest = message.blocks
+        return [{**first, "block_id": f"{post.id}:{getattr(post, 'revision', 0)}{await self._own_stamp()}"}, *rest]
+
+    async def _own_stamp(self) -> str:
+        if self._stamp is None:
+            async with self._database.query() as session:
+                self._stamp = await own_stamp(session)
+        return self._stamp
 
     async def _find(self, post: Card | Notice, channel_id: str, thread: str | None, since: datetime) -> str | None:
         read: Callable[..., Awaitable[Any]] = (
@@ -212,8 +234,3 @@ def digest(message: Message) -> str:
 def _is_tombstone(message: dict[str, Any]) -> bool:
     """A deleted message that has replies stays in the channel as a tombstone."""
     return message.get("subtype") == "tombstone"
-
-
-def _marked(post: Card | Notice, message: Message) -> list[Block]:
-    first, *rest = message.blocks
-    return [{**first, "block_id": f"{post.id}:{getattr(post, 'revision', 0)}"}, *rest]

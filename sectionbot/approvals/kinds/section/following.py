@@ -73,7 +73,7 @@ async def _follow_without_manifest(tx: Transaction, offer: Offer, snapshot: RunS
     obstacle = snapshot.obstacle(offer.address, offer.manifest_id)
     # The marker has locked the section again, but a task that had started goes on, and can be stopped.
     if offer.state is State.RUNNING and obstacle and not still_active(offer, snapshot):
-        await close(tx, offer, *closure_of(obstacle))
+        await close(tx, offer, *closure_of(obstacle, offer))
     elif offer.state is State.WINDING_DOWN:
         await tx.apply(offer, Change.STOP)
     # Offer again can end with the marker skipped or failed.

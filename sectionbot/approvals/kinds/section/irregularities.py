@@ -6,8 +6,9 @@ from itertools import groupby
 import structlog
 
 from sectionbot.approvals.attempts.late_clears import cleared_late
-from sectionbot.approvals.kinds.section.obstacles import release_owner
+from sectionbot.approvals.kinds.section.obstacles import is_other_bot, release_owner
 from sectionbot.approvals.notify.cards import announce
+from sectionbot.approvals.notify.other_bots import note_others_release
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
 from sectionbot.sections import states
@@ -35,7 +36,9 @@ async def report_irregularities(tx: Transaction, offer: Offer, snapshot: RunSnap
     await _report_instances(tx, offer, Cause.LATE_CLEAR, cleared_late(offer, snapshot.instances))
     release = snapshot.releases.get(offer.address)
     if release and offer.released_at is None:
-        if release.owner != release_owner(offer) or snapshot.was_cleared(offer.address):
+        if is_other_bot(release.owner, offer):
+            await note_others_release(tx, offer)
+        elif release.owner != release_owner(offer) or snapshot.was_cleared(offer.address):
             await report(tx, offer, release.owner, Cause.RELEASED_ELSEWHERE, release.owner)
         elif not await tx.intents(offer):
             tx.intend(offer, Job.LOCK)

@@ -1,5 +1,6 @@
 """What in Airflow keeps a section's proposal from ever starting."""
 
+import re
 from typing import NamedTuple
 
 from sectionbot.approvals.lifecycle import Change
@@ -8,9 +9,12 @@ from sectionbot.sections.code import Code
 from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.queries.stamps import stamp_on
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
+
+_A_BOT = re.compile(BY_BOT + r"[0-9a-f]{24}(@[0-9a-f]{8})?")
 
 
 class Closure(NamedTuple):
@@ -21,10 +25,15 @@ class Closure(NamedTuple):
 
 def release_owner(offer: Offer) -> str:
     """Returns the name on the offer's own release record."""
-    return BY_AIRFLOW_USER + offer.airflow_release.user if offer.airflow_release else BY_BOT + offer.id
+    return BY_AIRFLOW_USER + offer.airflow_release.user if offer.airflow_release else BY_BOT + offer.id + offer.stamp
 
 
-def closure_of(obstacle: obstacles.Obstacle) -> Closure:
+def is_other_bot(owner: str, offer: Offer) -> bool:
+    """Whether a sectionbot with another database wrote the release. A backup of this one has the same stamp."""
+    return _A_BOT.fullmatch(owner) is not None and stamp_on(owner) != offer.stamp
+
+
+def closure_of(obstacle: obstacles.Obstacle, offer: Offer) -> Closure:
     match obstacle:
         case obstacles.MarkerNotSuccessful(state):
             return Closure(Change.OUTDATE, Cause.MARKER_NOT_SUCCESSFUL, state)
@@ -36,6 +45,8 @@ def closure_of(obstacle: obstacles.Obstacle) -> Closure:
             return Closure(
                 Change.OUTDATE, Cause.NO_SUCH_TASK if missing else Cause.ALL_SKIPPED, listed(missing) or None
             )
+        case obstacles.AlreadyReleased(owner) if is_other_bot(owner, offer):
+            return Closure(Change.OUTDATE, Cause.OTHER_BOT)
         case obstacles.AlreadyReleased(owner):
             return Closure(Change.BYPASS, Cause.RELEASED_ELSEWHERE, owner)
     return Closure(Change.OUTDATE, Cause.RUN_DELETED)
@@ -47,11 +58,11 @@ def release_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
     # A record of our own whose clear never came is left from a release that was cut off.
     owner = None if snapshot.was_cleared(offer.address) else release_owner(offer)
     if obstacle := snapshot.obstacle(offer.address, offer.manifest_id, owner=owner):
-        return closure_of(obstacle)
+        return closure_of(obstacle, offer)
     # A release would run these tasks a second time.
     if ran := irregularities(snapshot, offer.address, snapshot.offers[offer.address]):
         return Closure(Change.BYPASS, Cause.RAN_UNRELEASED, listed([each.instance.label for each in ran]))
-    return closure_of(obstacle) if (obstacle := snapshot.nothing_to_run(offer.address)) else None
+    return closure_of(obstacle, offer) if (obstacle := snapshot.nothing_to_run(offer.address)) else None
 
 
 def retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
@@ -61,7 +72,7 @@ def retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:
     # The tasks of `rerun` are ancestors, and it was the bot that ran them again.
     if obstacle is None or (offer.has_rerun and isinstance(obstacle, obstacles.AncestorRanAgain)):
         return None
-    return closure_of(obstacle)
+    return closure_of(obstacle, offer)
 
 
 def pending_retry_obstacle(offer: Offer, snapshot: RunSnapshot) -> Closure | None:

@@ -44,7 +44,7 @@ async def start(work: Work, *, protect_running: bool) -> None:
             await _lock_again(work)
             async with work.step() as tx:
                 work.give_way_to_a_stop()
-                return await close(tx, work.offer, *closure_of(refused.obstacle))
+                return await close(tx, work.offer, *closure_of(refused.obstacle, offer))
     async with work.step() as tx:
         return await done(work, tx)
 
