@@ -10,6 +10,7 @@ from sectionbot.approvals.directory import Directory
 from sectionbot.approvals.run_reader import RunReader
 from sectionbot.keys import SigningKey
 from sectionbot.policies.gate import Facts, Verdict
+from sectionbot.policies.includes import Included, included_for
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy, deciding_policy
 from sectionbot.policies.refusals import Refusal
@@ -23,6 +24,8 @@ class LiveConfig(Protocol):
 
     @property
     def policy(self) -> Sequence[Policy]: ...
+    @property
+    def included(self) -> Sequence[Included]: ...
     @property
     def policy_text(self) -> str: ...
     @property
@@ -57,6 +60,11 @@ class Context:
 
     def policy_of(self, offer: Offer) -> Policy | None:
         return deciding_policy(self.config().policy, offer.target)
+
+    def broken_file_of(self, dag_id: str) -> str | None:
+        """Names the Dag's included file if the bot has no good version of it. Its offers then wait as they are."""
+        included = included_for([each for each in self.config().included if each.content is None], dag_id)
+        return included.include.file if included else None
 
     def airflow(self, name: str) -> AirflowClient:
         if name not in self.airflows:

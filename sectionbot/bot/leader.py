@@ -12,7 +12,7 @@ import structlog
 from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.upkeep.late_checks import finish_kept_votes
 from sectionbot.bot.alerts import Alerts
-from sectionbot.bot.config.settings import SettingsFile
+from sectionbot.bot.config.reloading import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
 from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for
 from sectionbot.bot.messages.card_links import link_next_card

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import signal
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,8 @@ import structlog
 from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.alerts import DatabaseWatch
-from sectionbot.bot.config.settings import ConfigError, SettingsFile, SlackSettings
+from sectionbot.bot.config.reloading import Broken, Reloaded, SettingsFile
+from sectionbot.bot.config.settings import SlackSettings
 from sectionbot.bot.http_server import serve
 from sectionbot.bot.leader import Leader
 from sectionbot.bot.loops import Loop, LoopRunner, report
@@ -53,6 +54,7 @@ class Bot:
 
     async def run(self) -> None:
         """Runs until `stop` is set and the current steps have finished."""
+        _log_config(self.config.broken.values())
         async with AsyncExitStack() as stack:
             parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack, self._pace))
             database = parts.context.database
@@ -106,11 +108,7 @@ class Bot:
         return connected and not parts.slack.token_refused and not self.stop.is_set()
 
     async def _reload_config(self) -> float:
-        result = self.config.reload()
-        if isinstance(result, ConfigError):
-            log.error("The config is broken, so the last good one stays in force", error=str(result))
-        elif result:
-            log.info("The changed config is in force", needs_restart=result.needs_restart or None)
+        _log_config(self.config.reload())
         return self._pace.timers
 
     async def _hear_other_replicas(self, parts: Parts) -> None:
@@ -134,6 +132,16 @@ def serve_until_stopped(config: Path, pace: Pace | None = None) -> None:
     # Without this, each full collection would go through all imported modules and delay the clicks.
     gc.freeze()
     asyncio.run(run())
+
+
+def _log_config(news: Iterable[Reloaded | Broken]) -> None:
+    for each in news:
+        if isinstance(each, Reloaded):
+            log.info("The changed config is in force", file=str(each.file), needs_restart=each.needs_restart or None)
+        elif each.locked:
+            log.error("An included file is broken, so its Dags are locked", file=str(each.file), error=each.error)
+        else:
+            log.error("A config file is broken, so its last good version stays", file=str(each.file), error=each.error)
 
 
 async def _check_start(parts: Parts, socket: Socket | None) -> None:

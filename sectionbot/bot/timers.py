@@ -2,14 +2,17 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.notify import reminders
 from sectionbot.approvals.transaction import begin
 from sectionbot.approvals.upkeep import expiry, policy_changes, receipts, redrawing
-from sectionbot.bot.config.settings import Settings, SettingsFile
+from sectionbot.bot.config.reloading import Broken, SettingsFile
+from sectionbot.bot.config.settings import Settings
 from sectionbot.bot.pace import Pace
 from sectionbot.store.states import Topic
+from sectionbot.text import listed
 
 ELAPSED_TIME_REDRAWN = timedelta(minutes=1)
 STEPS_BETWEEN_REMINDERS = 10
@@ -21,7 +24,7 @@ class Timers:
         self._config = config
         self._pace = pace
         self._adopted: Settings | None = None
-        self._told_of_config: object = None
+        self._told_of: dict[Path, Broken] = {}
         self._next_reminders = 0.0
         self._holds = redrawing.HoldWatch(context)
         self._redrawn_at = datetime.now(UTC)
@@ -43,10 +46,12 @@ class Timers:
             await policy_changes.adopt_policies(self._context)
             await policy_changes.relabel_decided_offers(self._context)
             self._adopted = settings
-        if (error := self._config.error) and error is not self._told_of_config:
-            async with begin(self._context) as tx:
-                await tx.tell_operators(Topic.BROKEN_CONFIG, tx.now, error=str(error))
-            self._told_of_config = error
+        for file in self._config.broken.values():
+            if file is not self._told_of.get(file.file):
+                topic = Topic.BROKEN_INCLUDE if file.locked else Topic.BROKEN_CONFIG
+                async with begin(self._context) as tx:
+                    await tx.tell_operators(topic, (tx.now, file.file), error=file.error, dags=listed(file.locked))
+                self._told_of[file.file] = file
 
     async def _remind(self) -> None:
         if (clock := asyncio.get_running_loop().time()) >= self._next_reminders:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sectionbot.cli.options import DEFAULT_CONFIG, Config
+from sectionbot.errors import SectionbotError
 
 if TYPE_CHECKING:
-    from sectionbot.policies.cases import Cases, Workspace
+    from sectionbot.bot.config.settings import Settings
+    from sectionbot.policies.cases import Cases
 
 CasesFile = Annotated[
     Path | None, typer.Option("--cases", help="Example cases. Default: sectionbot.cases.toml beside sectionbot.toml.")
@@ -19,21 +21,17 @@ CasesFile = Annotated[
 
 def check(config: Config = DEFAULT_CONFIG, cases_file: CasesFile = None) -> None:
     """Check the config offline and run its example cases. Exits with 1 on any problem."""
-    from sectionbot.policies.findings import findings
-    from sectionbot.views.check_wording import word_failed_case, word_finding, word_summary
+    from sectionbot.setup.config_findings import remarks_on_cases, remarks_on_policies
+    from sectionbot.views.check_wording import word_summary
 
-    workspace, cases, cases_file = _load(config, cases_file)
-    problems = [f"{config}: {word_finding(finding)}" for finding in findings(workspace.policies, workspace.airflows)]
-    if not workspace.policies:
-        problems.append(f"{config}: there is no [[policy]], so nobody may release anything.")
-    if not workspace.airflows:
+    settings, cases, cases_file = _load(config, cases_file)
+    remarks = [*remarks_on_policies(config, settings), *remarks_on_cases(config, settings, cases_file, cases)]
+    problems = [remark.text for remark in remarks if remark.is_problem]
+    if not settings.airflow:
         problems.append(f"{config}: there is no [airflow.NAME] table, so the bot cannot start.")
-    for position, case in enumerate(cases.case, 1):
-        explanation = workspace.explain(case)
-        if not explanation.bears_out(case):
-            problems.append(f"{cases_file}: {word_failed_case(position, case, explanation)}")
-    for line in (*problems, word_summary(len(workspace.policies), len(cases.case), len(problems))):
-        typer.echo(line)
+    notes = [f"Note: {remark.text}" for remark in remarks if not remark.is_problem]
+    count = len(cases.case) + sum(len(each.content.case) for each in settings.included if each.content)
+    typer.echo("\n".join([*notes, *problems, word_summary(len(settings.policy), count, len(problems))]))
     if problems:
         raise typer.Exit(1)
 
@@ -58,7 +56,8 @@ def explain(
 ) -> None:
     """Show each rule's verdict on one approval. Groups come from --group and the cases file, not from Slack."""
     from sectionbot.bot.config.errors import validate
-    from sectionbot.policies.cases import Question
+    from sectionbot.policies.cases import Question, Workspace
+    from sectionbot.policies.includes import included_for
     from sectionbot.views.check_wording import word_explanation
 
     asked = {
@@ -78,25 +77,35 @@ def explain(
         "confirmation": confirmation,
     }
     question = validate("the options", Question, asked)
-    workspace, _, _ = _load(config, cases_file)
+    settings, cases, _ = _load(config, cases_file)
+    members = cases.groups
+    if included := included_for(settings.included, question.dag):
+        if included.content is None:
+            raise SectionbotError(included.error)
+        members = members | included.content.groups
+    workspace = Workspace(settings.policy, list(settings.airflow), settings.airflow_users, members)
     typer.echo(word_explanation(workspace.explain(question, datetime.now(UTC))))
 
 
-def schema(cases: Annotated[bool, typer.Option("--cases", help="For the cases file instead.")] = False) -> None:
+def schema(
+    cases: Annotated[bool, typer.Option("--cases", help="For the cases file instead.")] = False,
+    include: Annotated[bool, typer.Option("--include", help="For an included file instead.")] = False,
+) -> None:
     """Print the config's JSON Schema, for editors."""
     from sectionbot.bot.config.schema import toml_schema
     from sectionbot.bot.config.settings import Settings
     from sectionbot.policies.cases import Cases
+    from sectionbot.policies.includes import TeamFile
 
-    typer.echo(json.dumps(toml_schema(Cases if cases else Settings), indent=2))
+    typer.echo(json.dumps(toml_schema(TeamFile if include else Cases if cases else Settings), indent=2))
 
 
-def _load(config: Path, cases_file: Path | None) -> tuple["Workspace", "Cases", Path]:
+def _load(config: Path, cases_file: Path | None) -> tuple["Settings", "Cases", Path]:
     from sectionbot.bot.config.errors import parse_toml, read_text, validate
     from sectionbot.bot.config.settings import load_settings
-    from sectionbot.policies.cases import Cases, Workspace
+    from sectionbot.policies.cases import Cases
 
     settings = load_settings(config, offline=True)
     path = cases_file or config.with_suffix(".cases.toml")
     cases = validate(path, Cases, parse_toml(path, read_text(path))) if cases_file or path.exists() else Cases()
-    return Workspace(settings.policy, list(settings.airflow), settings.airflow_users, cases.groups), cases, path
+    return settings, cases, path

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from functools import reduce
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -113,7 +114,8 @@ class Explanation:
 
     def bears_out(self, case: Case) -> bool:
         expected = (Result.COUNTED, Result.RELEASED) if case.expect == "allowed" else (Result(case.expect),)
-        return self.result in expected and case.policy in (None, self.policy.name if self.policy else None)
+        names = (self.policy.name, self.policy.own_name) if self.policy else ()
+        return self.result in expected and case.policy in (None, *names)
 
 
 @dataclass(frozen=True)
@@ -129,8 +131,8 @@ class Workspace:
         airflow = question.airflow or next(iter(self.airflows), "")
         target = Target(airflow, question.dag, question.section, question.subject, question.action)
         policy = deciding_policy(self.policies, target)
-        earlier = self.policies[: self.policies.index(policy)] if policy else self.policies
-        passed_over = {other.name: other.mismatch(target) or "" for other in earlier}
+        earlier = takewhile(lambda other: other is not policy, self.policies)
+        passed_over = {each.name: each.mismatch(target) or "" for each in earlier if each.share.holds(target.dag_id)}
         person = self._person(question.person, question.groups, question.standing)
         if policy is None:
             return Explanation(passed_over, None, person, {"approvers": rules.may_decide(policy, person)})

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
 
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, Selector, Target, matches_any
+from sectionbot.policies.policy import Policy, Selector, Share, Target, matches_any
 from sectionbot.text import normalised
 
 
@@ -21,32 +20,41 @@ class FreezeScope:
     """The frozen Dags that existed then. They say who may see and lift the freeze once its policy has changed."""
     leaves_some_out: bool = False
     """Another policy decided some sections of the Dags that were named."""
+    share: Share = field(default_factory=Share)
 
     @classmethod
     def of(
         cls, policy: Policy, policies: Sequence[Policy], known_dags: Sequence[str] = (), leaves_some_out: bool = False
     ) -> "FreezeScope":
         earlier = tuple(each.selector for each in policies[: policies.index(policy)] if _may_share_a_dag(each, policy))
-        return cls(policy.selector, earlier, tuple(known_dags), leaves_some_out)
+        return cls(policy.selector, earlier, tuple(known_dags), leaves_some_out, policy.share)
 
     def covers(self, target: Target) -> bool:
-        return self.selector.mismatch(target) is None and all(each.mismatch(target) for each in self.taken_earlier)
+        matches = self.share.holds(target.dag_id) and self.selector.mismatch(target) is None
+        return matches and all(each.mismatch(target) for each in self.taken_earlier)
 
     def owners(self, policies: Sequence[Policy]) -> list[Policy]:
         """Finds the freeze's own policy, whatever its name is now, or else those that took its Dags."""
-        return [each for each in policies if each.selector == self.selector][:1] or self.heirs(policies)
+        same = [each for each in policies if each.selector == self.selector and each.share.given == self.share.given]
+        return same[:1] or self.heirs(policies)
 
     def heirs(self, policies: Sequence[Policy]) -> list[Policy]:
         """Finds the first policy that now matches each of the known Dags."""
-        first = (next((each for each in policies if matches_any(dag, each.dags)), None) for dag in self.known_dags)
+        first = (next((each for each in policies if each.has_dag(dag)), None) for dag in self.known_dags)
         return list({each.name: each for each in first if each}.values())
+
+    def reaches_beyond(self, policies: Sequence[Policy]) -> bool:
+        """Whether it holds a known Dag that the files of these policies were not given."""
+        given = [pattern for each in policies for pattern in each.share.given]
+        return not all(matches_any(dag, given) for dag in self.known_dags)
 
     def limits(self, dags: Sequence[str]) -> str:
         """Says in plain text which sections of `dags` are frozen. It is empty when all of them are."""
         own = self.selector
-        within = all(any(fnmatchcase(dag, pattern) for pattern in own.dags) for dag in dags)
+        bounds = (own.dags, self.share.given)
+        exceeded = [", ".join(each) for each in bounds if not all(matches_any(dag, each) for dag in dags)]
         narrowed = {
-            "Dags": None if within else own.dags,
+            "Dags": [" among ".join(exceeded)] if exceeded else None,
             "actions": None if KindName.SECTION in own.actions else own.actions,
             "sections": own.sections,
             "subjects": own.subjects,
@@ -62,7 +70,7 @@ class FreezeScope:
 
 def _may_share_a_dag(one: Policy, other: Policy) -> bool:
     """Two patterns cannot match the same name if they differ before their first wildcard."""
-    if set(one.actions).isdisjoint(other.actions):
+    if one.share != other.share or set(one.actions).isdisjoint(other.actions):
         return False
     ours, theirs = ([re.split(r"[*?\[]", normalised(pattern))[0] for pattern in each.dags] for each in (one, other))
     return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)

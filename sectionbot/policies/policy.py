@@ -1,15 +1,15 @@
 """The `[[policy]]` table, and which policy decides on an offer."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import tomlkit
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from sectionbot.policies.fields import (
     Channel,
@@ -27,10 +27,11 @@ from sectionbot.policies.fields import (
 from sectionbot.policies.freezes import DatedFreeze
 from sectionbot.policies.kind_names import OF_A_TASK, KindName, KindNames
 from sectionbot.policies.moments import ZoneName
+from sectionbot.policies.patterns import matches_any as matches_any
 from sectionbot.policies.people import is_group
 from sectionbot.policies.reason_patterns import ReasonPattern
 from sectionbot.policies.windows import TypedWindow
-from sectionbot.text import folded, normalised
+from sectionbot.text import folded
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 LAST_STEP = "Approved"
@@ -46,6 +47,23 @@ class Target:
     section: str
     subject: str | None = None
     action: KindName = KindName.SECTION
+
+
+class Share(NamedTuple):
+    """The Dags that the policies of one file can decide, whatever their own patterns say."""
+
+    file: str | None = None
+    """This is None for the main file."""
+    given: tuple[str, ...] = ("*",)
+    withheld: tuple[str, ...] = ()
+    """The main file has handed these Dags to other files."""
+
+    def holds(self, dag_id: str) -> bool:
+        return matches_any(dag_id, self.given) and not matches_any(dag_id, self.withheld)
+
+    def full_name(self, policy: str) -> str:
+        """Lists and rights go by a policy's name, so no file may be able to use a name of another."""
+        return f"{policy} ({self.file})" if self.file else policy
 
 
 class Selector(NamedTuple):
@@ -150,6 +168,8 @@ class Policy(Table):
     escalate_to: Principals = ()
     """Who is told of an offer that has waited too long. This gives them no vote."""
 
+    _share: Share = Share()
+
     @field_validator("confirmation")
     @classmethod
     def _placeholders_are_known(cls, phrase: str | None) -> str | None:
@@ -227,17 +247,47 @@ class Policy(Table):
         keys = self.model_dump(mode="json", exclude_defaults=True)
         return "\n".join(f"{key} = {as_toml(value)}" for key, value in keys.items())
 
+    @property
+    def share(self) -> Share:
+        return self._share
+
+    @property
+    def own_name(self) -> str:
+        """Returns the name as its file has it."""
+        return self.name.removesuffix(self.share.full_name(""))
+
+    def confined_to(self, share: Share) -> Self:
+        confined = self.model_copy(update={"name": share.full_name(self.name)})
+        confined._share = share
+        return confined
+
+    def has_dag(self, dag_id: str) -> bool:
+        """Ask this instead of matching `dags`, which may name Dags of another file."""
+        return matches_any(dag_id, self.dags) and self.share.holds(dag_id)
+
+    @property
+    def named_dags(self) -> tuple[str, ...]:
+        """Returns `dags`, or the file's Dags if those are fewer, as under `dags = "*"` in an included file."""
+        given = self.share.given
+        return given if self.share.file and all(matches_any(each, self.dags) for each in given) else self.dags
+
     def mismatch(self, target: Target) -> str | None:
         """Returns the first key whose patterns do not match `target`."""
-        return self.selector.mismatch(target)
+        return self.selector.mismatch(target) or (None if self.share.holds(target.dag_id) else "dags")
 
     @property
     def selector(self) -> Selector:
         return Selector(self.dags, self.sections, self.subjects, self.airflows, self.actions)
 
 
-def matches_any(value: str | None, patterns: Iterable[str]) -> bool:
-    return value is not None and any(fnmatchcase(normalised(value), normalised(pattern)) for pattern in patterns)
+def _names_differ(policies: tuple[Policy, ...]) -> tuple[Policy, ...]:
+    for name, count in Counter(policy.name for policy in policies).items():
+        if count > 1:
+            raise ValueError(f'{count} policies are named "{name}"; the audit log needs to tell them apart')
+    return policies
+
+
+Policies = Annotated[tuple[Policy, ...], AfterValidator(_names_differ)]
 
 
 def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None:

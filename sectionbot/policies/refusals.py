@@ -13,7 +13,8 @@ class Refusal:
 
 @dataclass(frozen=True)
 class NoPolicy(Refusal):
-    pass
+    broken_file: str | None = None
+    """The Dag belongs to this included file, of which the bot has no good version."""
 
 
 @dataclass(frozen=True)

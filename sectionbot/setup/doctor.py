@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from sectionbot.bot.config.settings import ConfigError, Settings, load_settings
-from sectionbot.policies.findings import findings
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Check, failure, passed
+from sectionbot.setup.config_findings import remarks_on_policies
 from sectionbot.setup.coverage import check_coverage
 from sectionbot.setup.database_checks import check_database
 from sectionbot.setup.slack_checks import check_slack
-from sectionbot.views.check_wording import word_finding
 
 Heading = str
 
@@ -47,7 +46,9 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
 
 def _check_config(config: Path, settings: Settings) -> Iterator[Check]:
     yield passed(f"{config} loads.")
-    if not settings.policy:
-        yield failure("There is no [[policy]], so nobody may release anything.", "Add one.")
-    for finding in findings(settings.policy, list(settings.airflow)):
-        yield failure(word_finding(finding), "Change that policy. `sectionbot check` tests the file offline.")
+    yield from (passed(f"{config.parent / each.include.file} loads.") for each in settings.included if each.content)
+    for remark in remarks_on_policies(config, settings):
+        if remark.is_problem:
+            yield failure(remark.text, "Correct that file. `sectionbot check` tests it offline.")
+        else:
+            yield passed(remark.text)

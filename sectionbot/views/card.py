@@ -140,7 +140,7 @@ def _retry_rows(offer: Offer) -> list[str]:
 def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
     offer, policy, verdict = status.offer, status.policy, status.verdict
     if policy is None or verdict is None:
-        return [escape(word_refusal(NoPolicy()))]
+        return [escape(word_refusal(NoPolicy(status.broken_file)))]
     rows = [f"Approved by {people([vote.person for vote in verdict.votes])}."] if verdict.votes else []
     rows = step_rows(verdict.quorum, extras.name) if has_steps(verdict) else rows
     if offer.state is State.APPROVED:

@@ -29,6 +29,7 @@ _CAUSES = {
     Cause.NEWER_RUN: "The newer run {} has taken its place. To go back to this run on purpose, use Offer again.",
     Cause.PREVIEW_CHANGED: "The Dag's version or tasks changed, so the approvals are void. Check it and approve again.",
     Cause.QUORUM_LOST: "Nothing ran: the approvals no longer satisfy the policy now in force.",
+    Cause.POLICY_BROKEN: "It starts once its policy can be read again, if every rule still holds.",
     Cause.HELD: "{} {Happens} then, if every rule still holds.",
     Cause.ANOTHER_RUNNING: "This {noun} is running for {}. The policy allows one at a time, so this one starts next.",
     Cause.TASKS_ACTIVE: "{} is still running. The {noun} starts once it has finished.",

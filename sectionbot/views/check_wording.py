@@ -5,9 +5,12 @@ from textwrap import indent
 
 from sectionbot.policies.cases import Case, Explanation, Result
 from sectionbot.policies.fields import format_duration
-from sectionbot.policies.findings import Finding, MatchesNothing, Shadowed, TooFewPeople
-from sectionbot.policies.policy import Policy
+from sectionbot.policies.findings import Finding, MatchesNothing, OutsideItsFile, TooFewPeople
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.rules import qualification
+from sectionbot.policies.shadowing import PartlyShadowed, Shadowed
+from sectionbot.text import listed
 from sectionbot.views.policy_wording import word_missing, word_principals, word_refusal
 
 _RESULTS = {
@@ -23,6 +26,17 @@ def word_finding(finding: Finding) -> str:
         case Shadowed(_, by):
             earlier = " and ".join(f'"{name}"' for name in by)
             cause = f"can never match: everything that it names is taken first by {earlier}. Move it up."
+        case PartlyShadowed(_, by, keys, example, is_exception):
+            cause = f'is stricter in {listed(keys)}, but "{by}" comes first and decides {_word_example(example)}. '
+            cause += (
+                "That one names only a part of this one's offers, so it counts as an exception."
+                if is_exception
+                else "Move this one up, or put a policy for what both match above them."
+            )
+        case OutsideItsFile(_, pattern, share) if share.file:
+            cause = f'dags: "{pattern}" can never match: its [[include]] gives this file only {listed(share.given)}.'
+        case OutsideItsFile(_, pattern):
+            cause = f'dags: "{pattern}" can never match: an [[include]] has given those Dags to another file.'
         case MatchesNothing(_, "airflows", pattern):
             cause = f'airflows: "{pattern}" can never match: no [airflow.NAME] table has such a name.'
         case MatchesNothing(_, key, pattern):
@@ -35,10 +49,24 @@ def word_finding(finding: Finding) -> str:
     return f'policy "{finding.policy}": {cause}'
 
 
+def _word_example(target: Target) -> str:
+    action = "" if target.action is KindName.SECTION else target.action
+    others = {"section": target.section, "subject": target.subject, "Airflow": target.airflow, "action": action}
+    narrowed = ", ".join(f'{key} "{name}"' for key, name in others.items() if name)
+    return f'a Dag such as "{target.dag_id}"' + (f" ({narrowed})" if narrowed else "")
+
+
+def word_foreign_case(position: int, case: Case) -> str:
+    return f'{_title(position, case)}: the Dag "{case.dag}" is not one of those that its [[include]] gives this file.'
+
+
+def _title(position: int, case: Case) -> str:
+    return f'case "{case.name}"' if case.name else f"case[{position}]"
+
+
 def word_failed_case(position: int, case: Case, explanation: Explanation) -> str:
-    title = f'case "{case.name}"' if case.name else f"case[{position}]"
     expected = case.expect + (f' under "{case.policy}"' if case.policy else "")
-    return f"{title}: expected {expected}, but:\n{indent(word_explanation(explanation), '    ')}"
+    return f"{_title(position, case)}: expected {expected}, but:\n{indent(word_explanation(explanation), '    ')}"
 
 
 def word_explanation(explanation: Explanation) -> str:

@@ -42,12 +42,16 @@ _TEXTS = {
         "Airflow's API cannot address a run whose id has a slash, or is only `.`, `..` or `~`. "
         "Start the run again with another id. Further such runs of this Dag are not reported today."
     ),
-    Topic.BROKEN_CONFIG: ":warning: The config file is broken, so the last good one stays in force. {error}",
     Topic.OTHER_BOT: (
         ":warning: The bot has met the work of a sectionbot that its database does not know: {what}. It leaves such "
         "cards alone, and starts nothing that was released. If its `database` has changed, stop it and bring the old "
         "one along with `sectionbot copy-database`. If two bots watch one Airflow, stop one. "
         "Further cases are not reported today."
+    ),
+    Topic.BROKEN_CONFIG: ":warning: A config file is broken, so its last good version stays in force. {error}",
+    Topic.BROKEN_INCLUDE: (
+        ":warning: An included file is broken, and the bot has no good version of it. Nothing starts in the Dags "
+        "{dags} until it is fixed. Their cards and approvals are kept. {error}"
     ),
     Topic.RENAMED: (
         ":label: {old} has been renamed to {new}, and the bot goes on using it. Replace {old} with {spelling} in the "

@@ -35,6 +35,8 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
         return f" Ask {word_principals(allowed, name)}." if allowed else ""
 
     match refusal:
+        case refusals.NoPolicy(str(file)):
+            return f"This Dag's policy file, {file}, is broken. Nothing starts until it is fixed. Approvals are kept."
         case refusals.NoPolicy():
             return "No policy matches this section, so nobody may release it. Add a [[policy]] for it to the config."
         case refusals.NotAMember(standing, allowed):

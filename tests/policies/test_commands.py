@@ -72,6 +72,9 @@ def test_check_reports_policies_that_cannot_work():
     result = run("check --config other.toml")
     assert result.exit_code == 1
     assert result.stdout.splitlines() == [
+        'Note: other.toml: policy "rest": is stricter in approvals, windows, but "books" comes first and decides a Dag '
+        'such as "close" (subject "DE/x"). That one names only a part of this one\'s offers, so it counts as an '
+        "exception.",
         'other.toml: policy "late": can never match: everything that it names is taken first by "rest". Move it up.',
         'other.toml: policy "late": can never be met: it needs 2 approvals, and the people named can give 1.',
         "Checked 3 policies and no cases: 2 problems.",

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sectionbot.policies.findings import MatchesNothing, Shadowed, TooFewPeople, findings
+from sectionbot.policies.findings import MatchesNothing, TooFewPeople, findings
 from sectionbot.policies.policy import Target, deciding_policy
+from sectionbot.policies.shadowing import PartlyShadowed, Shadowed
+from sectionbot.policies.strictness import MEASURES
 from tests.policies.builders import policy
 
 
@@ -45,6 +47,69 @@ def test_a_policy_that_can_decide_is_never_called_shadowed(tables):
     names = ["".join(letters) for length in (1, 2) for letters in product("abc", repeat=length)]
     deciders = [deciding_policy(policies, Target("prod", d, "s", s)) for d in names for s in [None, *names]]
     assert not {decider.name for decider in deciders if decider} & {finding.policy for finding in found(*tables)}
+
+
+def test_a_laxer_policy_that_takes_a_part_of_a_stricter_one_is_reported_with_an_example():
+    lax, strict = {"dags": "*_prod"}, {"dags": "payments_*", "approvals": 2}
+    example = Target("", "payments_x_prod", "")
+    assert found(lax, strict) == [PartlyShadowed("1", "0", ("approvals",), example)]
+    assert found(strict, lax) == []
+    assert found({"dags": ["payments_prod", "payments_*_prod"], "approvals": 2}, lax, strict) == []
+    assert found({"dags": "payments_*_prod", "approvals": 2}, lax, strict)[0].example.dag_id == "payments_prod"
+    assert found(lax | {"actions": "trigger"}, strict) == []
+    assert found(lax | {"airflows": "*"}, strict | {"sections": "gate"})[0].example.section == "gate"
+    assert found({"dags": "payments_docs"}, strict)[0].is_exception
+
+
+BERLIN = {"timezone": "Europe/Berlin"}
+STEPS = {"approvals": 2, "including": [{"from": "@sec"}]}
+STRICTER = {
+    "approvals": ({}, {"approvals": 2}),
+    "approvers": ({"approvers": ["@rm", "@all"]}, {}),
+    "including": ({"approvers": ["@rm", "@sec"]}, {"including": [{"from": "@sec"}]}),
+    "in_order": (STEPS, STEPS | {"in_order": True}),
+    "delegates": ({"delegates": "@deputies"}, {}),
+    "self_approval": ({}, {"self_approval": False}),
+    "require_reason": ({}, {"require_reason": True}),
+    "reason_pattern": ({"require_reason": True}, {"reason_pattern": "CHG"}),
+    "confirmation": ({}, {"confirmation": "go"}),
+    "windows": (BERLIN | {"windows": ["sun 20:00-06:00"]}, BERLIN | {"windows": ["mon 01:00-05:00"]}),
+    "freezes": ({}, BERLIN | {"freezes": [{"from": "2026-12-24", "to": "2026-12-26"}]}),
+    "expires": ({"expires": "never"}, {}),
+    "supersede": ({"supersede": "on_release"}, {"supersede": "on_offer"}),
+    "exclusive": ({}, {"exclusive": True}),
+    "break_glass": ({"break_glass": "@on-call"}, {}),
+    "break_glass_from_host": ({"break_glass_from_host": True}, {}),
+}
+
+
+@pytest.mark.parametrize("key", MEASURES)
+def test_what_counts_as_stricter(key):
+    lax, strict = STRICTER[key]
+    assert [each.stricter_in for each in found(lax | {"dags": "a*"}, strict | {"dags": "*b"})] == [(key,)]
+    assert found(strict | {"dags": "a*"}, lax | {"dags": "*b"}) == []
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(
+    st.lists(
+        st.fixed_dictionaries({"dags": patterns, "subjects": st.none() | patterns, "approvals": st.integers(1, 2)}),
+        min_size=2,
+        max_size=4,
+    )
+)
+def test_each_partial_shadow_is_real_and_none_is_missed(tables):
+    policies = [policy(name=str(n), **keys) for n, keys in enumerate(tables)]
+    reported = found(*tables)
+    for each in (each for each in reported if isinstance(each, PartlyShadowed)):
+        assert deciding_policy(policies, each.example).name == each.by
+        assert policies[int(each.policy)].mismatch(each.example) is None
+    names = ["".join(letters) for length in (1, 2) for letters in product("abc", repeat=length)]
+    excepted = {each.by for each in reported if getattr(each, "is_exception", False)}
+    for target in (Target("prod", dag, "s", subject) for dag in names for subject in [None, *names]):
+        first, *later = [each for each in policies if each.mismatch(target) is None] or [None]
+        undercut = {each.name for each in later if each.approvals > first.approvals and first.name not in excepted}
+        assert undercut <= {each.policy for each in reported}
 
 
 def test_patterns_that_no_name_can_match():

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from sectionbot.bot.config.settings import ConfigError, Reloaded, SettingsFile, SlackSettings, load_settings
+from sectionbot.bot.config.reloading import Broken, Reloaded, SettingsFile
+from sectionbot.bot.config.settings import ConfigError, SlackSettings, load_settings
 from tests.policies.builders import policy
 
 AIRFLOW = '[airflow.eu-prod]\nurl = "http://127.0.0.1:1"\nusername = "bot"\n'
@@ -176,12 +177,11 @@ def test_the_audited_text_is_the_same_policy_again(file):
 
 def test_a_change_counts_once_it_has_settled(file):
     watched = SettingsFile(file)
-    first = watched.current
-    assert watched.reload() is None
+    assert watched.reload() == []
     file.write_text(AIRFLOW + POLICY + "approvals = 1")
-    assert watched.reload() is None
+    assert watched.reload() == []
     file.write_text(AIRFLOW + POLICY + "approvals = 12")
-    assert [watched.reload() for _ in range(3)] == [None, Reloaded(first, ()), None]
+    assert [watched.reload() for _ in range(3)] == [[], [Reloaded(file)], []]
     assert watched.current.policy[0].approvals == 12
 
 
@@ -190,18 +190,18 @@ def test_a_broken_file_leaves_the_last_good_policy_and_says_so_once(file, damage
     watched = SettingsFile(file)
     good = watched.current
     damage(file)
-    assert [type(watched.reload()) for _ in range(3)] == [type(None), ConfigError, type(None)]
+    assert [list(map(type, watched.reload())) for _ in range(3)] == [[], [Broken], []]
     assert watched.current is good
-    assert str(file) in str(watched.error)
+    assert str(file) in watched.broken[file].error
     file.write_text(AIRFLOW + POLICY)
-    assert [watched.reload(), watched.reload(), watched.error] == [None, Reloaded(good, ()), None]
+    assert [watched.reload(), watched.reload(), watched.broken] == [[], [Reloaded(file)], {}]
 
 
 def test_connections_change_only_with_a_restart(file):
     watched = SettingsFile(file)
     first = watched.current
     file.write_text('database = "sqlite:///other.db"\n' + AIRFLOW + POLICY)
-    assert [watched.reload(), watched.reload()] == [None, Reloaded(first, ("database",))]
+    assert [watched.reload(), watched.reload()] == [[], [Reloaded(file, ("database",))]]
     assert watched.current.database == first.database
 
 

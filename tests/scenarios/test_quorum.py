@@ -170,6 +170,6 @@ async def test_a_ticket_number_and_a_typed_confirmation(world, dag):
 async def test_a_broken_config_leaves_the_last_good_policy_in_force(world, dag):
     _, card = await offered(world, dag)
     world.write_config(policy("aprovals = 2"))
-    await world.slack.message(world.operators, "last good one stays", "aprovals")
+    await world.slack.message(world.operators, "last good version stays", "aprovals")
     await world.vote(world.ana, card)
     await world.slack.shows(card, "Succeeded")

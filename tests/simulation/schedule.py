@@ -70,7 +70,7 @@ class Schedule:
         self.witness = Witness(self.dag, self.approvers, required=random.choice((1, 1, 2)))
         self.wire = stage.wire = AirflowWire(self.airflow, self.chaos, self.witness)
         self.rules = {"name": "all", "exclusive": random.random() < 0.25}
-        self.config = SimpleNamespace(current=None, error=None)
+        self.config = SimpleNamespace(current=None, broken={})
         self.edit_policy()
         self._run_ids = (f"run_{number}" for number in count())
         self._backup = None

@@ -7,7 +7,8 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from sectionbot.audit.entry import Entry
-from sectionbot.bot.config.settings import SettingsFile, SlackSettings
+from sectionbot.bot.config.reloading import SettingsFile
+from sectionbot.bot.config.settings import SlackSettings
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.service import Bot
 from sectionbot.store.audit_table import AuditRow

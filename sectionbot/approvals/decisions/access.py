@@ -50,7 +50,7 @@ async def authorize(
     else:
         person = await context.directory.person(user_id, policy.groups if policy else frozenset(), max_age)
     if policy is None:
-        return await refuse(context, offer, person, NoPolicy())
+        return await refuse(context, offer, person, NoPolicy(context.broken_file_of(offer.dag_id)))
     if rule(offer, policy, person) is None:
         return Access(offer, policy, person)
     if delegations := await read_delegations(context, policy, max_age, user_id):

@@ -97,7 +97,8 @@ async def unfreeze(
             owners = each.owners(viewer.policies)
             own = [policy for policy in owners if policy.name in allowed]
             # If its Dags have gone to several teams, one of them must not lift it for the others.
-            if not own or (own != owners and each.person.id != person.id):
+            shared = own != owners or (each.scope is not None and each.scope.reaches_beyond(own))
+            if not own or (shared and each.person.id != person.id):
                 barred += _visible_among(viewer, {policy.name for policy in owners} - allowed.keys())
                 continue
             if rest := tuple(dag for dag in each.dags if dag not in covered):
@@ -128,7 +129,7 @@ async def current_freezes(context: Context, viewer: Viewer) -> list[IncidentFree
 
 def _narrowed(patterns: Sequence[str], policy: Policy) -> tuple[str, ...]:
     """A pattern such as `*` can name more than the policy has. The freeze then names the policy's own Dags."""
-    return policy.dags if all(matches_any(own, patterns) for own in policy.dags) else tuple(patterns)
+    return policy.named_dags if all(matches_any(own, patterns) for own in policy.named_dags) else tuple(patterns)
 
 
 def _described(freeze: IncidentFreeze, dags: Sequence[str]) -> str:
@@ -157,7 +158,7 @@ async def _dags_by_policy(context: Context, policies: Sequence[Policy]) -> dict[
                 known.update((airflow, dag.dag_id) for dag in await context.airflows[airflow].dags())
 
     await asyncio.gather(*map(ask, context.airflows))
-    dags = {policy.name: {pattern for pattern in policy.dags if pattern != "*"} for policy in policies}
+    dags = {policy.name: set(filter(policy.share.holds, policy.named_dags)) - {"*"} for policy in policies}
     for airflow, dag_id in known:
         for action in KindName:
             for policy in policies_of_dag(policies, airflow, dag_id, action):

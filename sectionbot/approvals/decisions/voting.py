@@ -161,7 +161,7 @@ async def approve_from_host(context: Context, operator: Person, approval: Approv
     async with begin(context) as tx:
         offer = await tx.offer(offer.id)
         if (policy := context.policy_of(offer)) is None:
-            return await record_refusal(tx, offer, operator, NoPolicy())
+            return await record_refusal(tx, offer, operator, NoPolicy(context.broken_file_of(offer.dag_id)))
         facts = await load_facts(tx.session, policy, offer, linked_authors(context, offer), tx.now)
         return await _cast(tx, offer, facts, operator, approval)
 
@@ -255,7 +255,8 @@ async def _check_and_cast(
                 facts = await load_facts(tx.session, policy, offer, voters.authors, tx.now)
                 result = await _cast(tx, offer, facts, person, approval, vote if is_kept else None)
             else:
-                result = await record_refusal(tx, offer, person, NeverConfirmed() if policy else NoPolicy())
+                why = NeverConfirmed() if policy else NoPolicy(context.broken_file_of(offer.dag_id))
+                result = await record_refusal(tx, offer, person, why)
             if is_kept and isinstance(result, Refusal):
                 await kept_votes.tell_not_counted(tx, offer, vote, context.words.refusal(result))
             return result

@@ -27,6 +27,9 @@ async def carry_out(work: Work) -> None:
         try:
             if work.intent.stage is not Stage.NEW:
                 await _resume(work)
+            elif work.intent.job in STARTS and work.context.broken_file_of(work.offer.dag_id):
+                async with work.step() as tx:
+                    await work.postpone(tx, Cause.POLICY_BROKEN)
             elif _needs_votes(work):
                 await start(work)
             else:

@@ -40,6 +40,8 @@ class Status:
     """Only this person will see the offer. A card has no viewer."""
     capacities: Sequence[Person] = ()
     """The viewer as themself, and as the delegate of other people."""
+    broken_file: str | None = None
+    """The offer has no policy because this included file is broken."""
 
     @property
     def asked(self) -> list[str]:
@@ -102,7 +104,7 @@ async def statuses_of(
             facts = facts if offer.state in OPEN else facts.with_votes(())
         verdict = judge(facts) if facts and offer.state in OPEN else None
         acting = capacities(viewer, delegations[policy.name]) if viewer and policy else ()
-        statuses.append(Status(offer, policy, verdict, facts, viewer, acting))
+        statuses.append(Status(offer, policy, verdict, facts, viewer, acting, context.broken_file_of(offer.dag_id)))
     return statuses
 
 

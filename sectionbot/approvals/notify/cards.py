@@ -47,7 +47,8 @@ async def announce(tx: Transaction, offer: Offer, *, even_if_quiet: bool = False
         return
     policy = tx.context.policy_of(offer)
     if policy is None:
-        await _report_no_policy(tx, offer)
+        if not tx.context.broken_file_of(offer.dag_id):
+            await _report_no_policy(tx, offer)
     elif not offer.quiet:
         if offer.batch is None and await _is_catching_up(tx, offer):
             offer.batch = bulk_batch(offer.airflow, offer.dag_id)

@@ -76,7 +76,7 @@ def policies_of_dag(
 ) -> Iterator[Policy]:
     """Yields the policies that can be the first match for some offer of this kind in the Dag."""
     for policy in policies:
-        if action in policy.actions and matches_any(dag_id, policy.dags) and matches_any(airflow, policy.airflows):
+        if action in policy.actions and policy.has_dag(dag_id) and matches_any(airflow, policy.airflows):
             yield policy
             if "*" in policy.sections and policy.subjects is None:
                 return

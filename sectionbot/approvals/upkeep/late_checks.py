@@ -20,13 +20,19 @@ async def finish_kept_votes(context: Context) -> None:
     """All voters share the same lookups. One person's votes are cast in the order in which they were given."""
     by_person = defaultdict(list)
     for vote in await due_votes(context):
-        by_person[vote.person_id, voting.approval_of(vote).breaks_glass].append(vote)
+        if not await _waits_for_its_policy(context, vote):
+            by_person[vote.person_id, voting.approval_of(vote).breaks_glass].append(vote)
     results = await asyncio.gather(
         *(_finish(context, votes, breaks_glass) for (_, breaks_glass), votes in by_person.items()),
         return_exceptions=True,
     )
     for error in filter(None, results):
         raise error
+
+
+async def _waits_for_its_policy(context: Context, vote: KeptVote) -> bool:
+    offer = any(each.content is None for each in context.config().included) and await context.offer(vote.offer_id)
+    return bool(offer and context.broken_file_of(offer.dag_id))
 
 
 async def _finish(context: Context, votes: Sequence[KeptVote], breaks_glass: bool) -> None:

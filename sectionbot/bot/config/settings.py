@@ -1,10 +1,9 @@
-"""Reads the config file, and reloads it when it changes."""
+"""Reads the config file and the files that it includes."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -21,16 +20,16 @@ from sectionbot.bot.config.environment import Overrides, SlackSettings, airflow_
 from sectionbot.bot.config.errors import ConfigError, Mistake, parse_toml, read_text, validate
 from sectionbot.policies.authors import is_pattern, normalise_link
 from sectionbot.policies.fields import Channel, Table
+from sectionbot.policies.includes import Include, Included, TeamFile, check_apart, policies_in_force
 from sectionbot.policies.people import lowered
-from sectionbot.policies.policy import Policy, as_toml
+from sectionbot.policies.policy import Policies, as_toml
 from sectionbot.store.urls import URL_FORMS, URL_START
 
-__all__ = ["ConfigError", "Reloaded", "Settings", "SettingsFile", "SlackSettings", "load_settings"]
+__all__ = ["ConfigError", "Settings", "SlackSettings", "load_settings"]
 
 _SQLITE = "sqlite:///"
 _DEFAULT_DATABASE = f"{_SQLITE}sectionbot.db"
 _OFFLINE = "offline"
-_READ_AT_START = ("database", "airflow", "health_address", "slack_address")
 
 
 def _host_and_port(address: str) -> str:
@@ -69,8 +68,11 @@ class Settings(Table):
     """One table for each Airflow."""
     airflow_users: dict[str, Annotated[str, AfterValidator(normalise_link)]] = Field(default_factory=dict)
     """Links an Airflow user name, or a pattern with * and ?, to a Slack email, a Slack id or "service"."""
-    policy: tuple[Policy, ...] = ()
+    include: Annotated[tuple[Include, ...], AfterValidator(check_apart)] = ()
+    """Hands Dags to the files of teams."""
+    policy: Policies = ()
     """The first match decides. Without a match nobody may release."""
+    _included: tuple[Included, ...] = ()
 
     @field_validator("database")
     @classmethod
@@ -92,11 +94,23 @@ class Settings(Table):
 
     @field_validator("policy")
     @classmethod
-    def _names_differ(cls, policies: tuple[Policy, ...]) -> tuple[Policy, ...]:
-        for name, count in Counter(policy.name for policy in policies).items():
-            if count > 1:
-                raise ValueError(f'{count} policies are named "{name}"; the audit log needs to tell them apart')
+    def _names_are_its_own(cls, policies: Policies, info: ValidationInfo) -> Policies:
+        endings = tuple(each.share.full_name("") for each in info.data.get("include", ()))
+        if name := next((policy.name for policy in policies if policy.name.endswith(endings)), None):
+            raise ValueError(f'"{name}" is named like those of an included file; rename it')
         return policies
+
+    def including(self, included: Sequence[Included]) -> Self:
+        """Returns the settings in force, whose `policy` holds the policies of all files."""
+        if not included:
+            return self
+        whole = self.model_copy(update={"policy": policies_in_force(self.policy, included)})
+        whole._included = tuple(included)
+        return whole
+
+    @property
+    def included(self) -> tuple[Included, ...]:
+        return self._included
 
     @property
     def policy_text(self) -> str:
@@ -105,15 +119,20 @@ class Settings(Table):
         names = sorted(self.airflow_users, key=lambda user: "" if is_pattern(user) else user)
         users = "".join(f"\n{as_toml(user)} = {as_toml(self.airflow_users[user])}" for user in names)
         tables = [f"[airflow_users]{users}"] if users else []
-        return "\n\n".join(tables + [f"[[policy]]\n{policy.text}" for policy in self.policy])
+        tables += [f"[[policy]]\n{policy.text}" for policy in self.policy if not policy.share.file]
+        return "\n\n".join(tables + [each.text for each in self.included])
 
 
 def load_settings(path: Path, *, offline: bool = False) -> Settings:
-    """With `offline`, the Airflows' secrets are not needed, and the result must not be used to connect to them."""
-    return _parse(path, read_text(path), offline=offline)
+    """With `offline`, the Airflows' secrets are not needed, and the result must not be used to connect to them.
+
+    A broken included file raises nothing, because it must stop no other team. Its error is in `included`.
+    """
+    settings = parse_settings(path, read_text(path), offline=offline)
+    return settings.including([_read_included(path, include) for include in settings.include])
 
 
-def _parse(path: Path, text: str, *, offline: bool) -> Settings:
+def parse_settings(path: Path, text: str, *, offline: bool) -> Settings:
     data: dict[str, Any] = parse_toml(path, text) | Overrides().given()
     database = data.get("database", _DEFAULT_DATABASE)
     # Started from another folder, the bot must not begin a second database and forget what it has released.
@@ -130,51 +149,20 @@ def _parse(path: Path, text: str, *, offline: bool) -> Settings:
     return settings
 
 
-@dataclass(frozen=True)
-class Reloaded:
-    previous: Settings
-    needs_restart: tuple[str, ...]
-    """These keys changed in the file, but the bot reads them only at its start."""
+def parse_team_file(path: Path, text: str) -> TeamFile:
+    data = parse_toml(path, text)
+    foreign = [key for key in data if key in Settings.model_fields and key not in TeamFile.model_fields]
+    if foreign:
+        cause = "belongs in the main config; an included file holds only [[policy]], [[case]] and [groups]"
+        raise ConfigError(path, *(Mistake(key, cause) for key in foreign))
+    if not data:
+        raise ConfigError(path, Mistake("", "is empty; to have no policy on purpose, write policy = []"))
+    return validate(path, TeamFile, data)
 
 
-class SettingsFile:
-    """Holds the last good settings of a file that may change."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        text = read_text(path)
-        self.current = _parse(path, text, offline=False)
-        self.error: ConfigError | None = None
-        self._seen = self._judged = text
-
-    def reload(self) -> Reloaded | ConfigError | None:
-        """Call this every second or so. It reports each change once, and None otherwise.
-
-        A change counts when two calls in a row have seen it: half of a file that is still being
-        written can be a valid policy, and a weaker one.
-        """
-        try:
-            text = read_text(self.path)
-        except ConfigError as error:
-            return self._keep_last_good(error) if self._has_settled_on(str(error)) else None
-        if not self._has_settled_on(text):
-            return None
-        try:
-            fresh = _parse(self.path, text, offline=False)
-        except ConfigError as error:
-            return self._keep_last_good(error)
-        previous, self.error = self.current, None
-        kept = {key: getattr(previous, key) for key in _READ_AT_START}
-        self.current = fresh.model_copy(update=kept)
-        return Reloaded(previous, tuple(key for key, value in kept.items() if getattr(fresh, key) != value))
-
-    def _has_settled_on(self, reading: str) -> bool:
-        settled = reading == self._seen and reading != self._judged
-        self._seen = reading
-        if settled:
-            self._judged = reading
-        return settled
-
-    def _keep_last_good(self, error: ConfigError) -> ConfigError:
-        self.error = error
-        return error
+def _read_included(config: Path, include: Include) -> Included:
+    path = config.parent / include.file
+    try:
+        return Included(include, parse_team_file(path, read_text(path)))
+    except ConfigError as error:
+        return Included(include, None, str(error))
