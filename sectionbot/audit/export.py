@@ -3,10 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 
-from sectionbot.audit.entry import Actor
+from sectionbot.audit.entry import Actor, Entry
+from sectionbot.audit.offered_tables import offered_tables
 from sectionbot.audit.reading import Filters, Logged, entry_batches
+from sectionbot.sections.tables import MAX_COLUMNS, Table
 from sectionbot.store.database import Database
 
 _COLUMNS = (
@@ -14,6 +16,9 @@ _COLUMNS = (
     "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash "
     "commit source_hash authors values"
 )
+_TABLE_COLUMNS = "offer_id dag_id run_id section subject table row"
+_BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads the file in the local code page.
+_NEGATIVE = re.compile(r"-[0-9][0-9.,]*")
 _LONGEST_CELL = 32_767  # Excel counts a cell's length in UTF-16 units.
 _CUT = " [cut; the JSON export has it all]"
 # Where the list separator is a semicolon, Excel also starts a cell after each semicolon and line break in a text.
@@ -32,9 +37,30 @@ async def export_json(database: Database, filters: Filters) -> AsyncIterator[str
     yield "\n]\n" if separator == ",\n" else "[]\n"
 
 
+async def export_tables(database: Database, filters: Filters) -> AsyncIterator[str]:
+    """Writes the tables of each offer that has a matching entry as CSV, with one line for each row."""
+    yield _BYTE_ORDER_MARK + _csv([[*_TABLE_COLUMNS.split(), *(f"column_{n + 1}" for n in range(MAX_COLUMNS))]])
+    written = set()
+    async for batch in entry_batches(database, filters):
+        for entry in (logged.entry for logged in batch if logged.entry.table_hashes):
+            if entry.offer_id not in written:
+                written.add(entry.offer_id)
+                tables = await offered_tables(database, entry.offer_id, entry.table_hashes)
+                yield _csv(line for name, table in tables.items() for line in _table_lines(entry, name, table))
+
+
+def _table_lines(entry: Entry, name: str, table: Table) -> Iterator[list[str]]:
+    origin = [
+        _cell(each or "") for each in (entry.offer_id, entry.dag_id, entry.run_id, entry.section, entry.subject, name)
+    ]
+    padding = [""] * (MAX_COLUMNS - len(table.columns))
+    for number, row in enumerate((table.columns, *table.rows)):
+        # A negative amount must stay a number, and digits alone are no formula.
+        yield [*origin, str(number), *(cell if _NEGATIVE.fullmatch(cell) else _cell(cell) for cell in row), *padding]
+
+
 async def export_csv(database: Database, filters: Filters) -> AsyncIterator[str]:
-    # Without the byte-order mark, Excel reads the file in the local code page.
-    yield "\ufeff" + _csv([_COLUMNS.split()])
+    yield _BYTE_ORDER_MARK + _csv([_COLUMNS.split()])
     async for batch in entry_batches(database, filters):
         yield _csv([_cell(value) if value else "" for value in _values(logged)] for logged in batch)
 
@@ -64,7 +90,7 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
         str(entry.map_index) if entry.map_index >= 0 else None,
         entry.label,
         entry.subject,
-        "\n".join(f"{name}: {value}" for name, value in entry.details.items()),
+        "\n".join(_detail(entry, name) for name in entry.details),
         "\n".join(entry.preview),
         entry.dag_version,
         entry.policy,
@@ -75,6 +101,11 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
         "\n".join(entry.authors),
         "\n".join(entry.value_rows),
     )
+
+
+def _detail(entry: Entry, name: str) -> str:
+    digest = entry.table_hashes.get(name)
+    return f"{name}: {entry.details[name]}" + (f", SHA-256 {digest}" if digest else "")
 
 
 def _qualification(actor: Actor) -> str:

@@ -6,9 +6,9 @@ from sectionbot.sections.tables import Table
 from sectionbot.store.database import Database
 
 
-async def offered_tables(database: Database, offer_id: str, hashes: dict[str, str]) -> dict[str, Table]:
+async def offered_tables(database: Database, offer_id: str | None, hashes: dict[str, str]) -> dict[str, Table]:
     """Raises DamagedEntry unless the log has the tables with these hashes."""
-    if not hashes:
+    if not (offer_id and hashes):
         return {}
     for logged in await entries_of_offers(database, [offer_id], [Event.OFFER]):
         if {name: table.sha256 for name, table in logged.entry.tables.items()} == hashes:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.ext.asyncio import AsyncResult
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.errors import SectionbotError
@@ -16,6 +17,8 @@ from sectionbot.store.database import Database
 from sectionbot.text import folded
 
 BATCH = 1000
+CHARACTERS_A_BATCH = 4_000_000
+_ROWS_A_FETCH = 100
 
 
 class DamagedEntry(SectionbotError):
@@ -59,7 +62,7 @@ def all_fit(*pairs: tuple[str | None, str | None]) -> bool:
 async def row_batches(
     database: Database, columns: Sequence[Any], *conditions: ColumnElement[bool]
 ) -> AsyncIterator[Sequence[Any]]:
-    """Yields rows of the number and `columns`, up to the entry that was last when the reading began."""
+    """Yields the number and `columns`, with the body among them, up to the entry that was last at the start."""
 
     def bound(aggregate: Any) -> Any:
         return select(aggregate(AuditRow.number)).where(*conditions)
@@ -69,11 +72,22 @@ async def row_batches(
     while first is not None and first <= last:
         batch = select(AuditRow.number, *columns).where(AuditRow.number.between(first, last), *conditions)
         async with database.read() as session:
-            rows = (await session.execute(batch.order_by(AuditRow.number).limit(BATCH))).all()
+            rows = await _while_they_fit(await session.stream(batch.order_by(AuditRow.number).limit(BATCH)))
         if not rows:
             return
         yield rows
         first = rows[-1][0] + 1
+
+
+async def _while_they_fit(result: AsyncResult[Any]) -> list[Any]:
+    """An entry that holds tables can be a thousand times the size of the others."""
+    rows: list[Any] = []
+    room = CHARACTERS_A_BATCH
+    while room > 0 and (more := await result.fetchmany(_ROWS_A_FETCH)):
+        rows += more
+        room -= sum(len(row.body) for row in more)
+    await result.close()
+    return rows
 
 
 async def entry_batches(

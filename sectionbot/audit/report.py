@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.history import History
 from sectionbot.audit.reading import Filters, Logged, entries_of_offers, entry_batches
+from sectionbot.audit.report_tables import ReportTables
 from sectionbot.audit.verify import verify
 from sectionbot.store.database import Database
 
@@ -25,7 +26,7 @@ _VOTES = (
 )
 _RULE_CHANGES = (Event.POLICY_CHANGE, Event.FREEZE, Event.UNFREEZE)
 _AFTER_THE_OFFER = tuple(event for event in Event if event is not Event.OFFER)
-_PIECES_PER_CHUNK = 300
+_CHARACTERS_A_CHUNK = 200_000
 
 
 async def render_report(database: Database, filters: Filters) -> AsyncIterator[str]:
@@ -33,8 +34,10 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
     # Every pass stops at the same entry, so that counts and tables agree while the bot goes on writing.
     through = verification.last_number
     counts: Counter[Event] = Counter()
+    tables = ReportTables()
     async for batch in entry_batches(database, filters, through=through):
         counts.update(logged.entry.event for logged in batch)
+        tables.note(batch)
 
     async def lines(
         events: Collection[Event], wanted: Callable[[Entry], bool] = bool
@@ -67,13 +70,15 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
         releases=lines([Event.RELEASE]),
         votes=lines(_VOTES, lambda entry: bool(entry.person or entry.approvers)),
         rule_changes=rule_changes(),
+        tables=tables.read(database),
     )
     chunk: list[str] = []
+    size = 0
     async for piece in pieces:
         chunk.append(piece)
-        if len(chunk) == _PIECES_PER_CHUNK:
+        if (size := size + len(piece)) >= _CHARACTERS_A_CHUNK:
             yield "".join(chunk)
-            chunk.clear()
+            chunk, size = [], 0
     yield "".join(chunk)
 
 

@@ -31,6 +31,7 @@ Person = Annotated[str | None, typer.Option(help="An email, a Slack id or a full
 class Format(StrEnum):
     CSV = "csv"
     JSON = "json"
+    TABLES = "tables"
 
 
 @app.command()
@@ -81,11 +82,12 @@ def export(
     person: Person = None,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Write the entries to standard output, oldest first."""
-    from sectionbot.audit.export import export_csv, export_json
+    """Write the entries to standard output, oldest first. The format `tables` writes their offers' tables as CSV."""
+    from sectionbot.audit.export import export_csv, export_json, export_tables
 
     filters = _filters(since, until, timezone, dag, section, subject, person)
-    asyncio.run(_write(export_csv if file_format is Format.CSV else export_json, config, filters))
+    writers = {Format.CSV: export_csv, Format.JSON: export_json, Format.TABLES: export_tables}
+    asyncio.run(_write(writers[file_format], config, filters))
 
 
 @app.command()

@@ -37,6 +37,7 @@ def offer_page(offer: OfferWithHistory) -> str:
     parts = (
         (printable(offer.label), table([(name, value) for name, value in facts.items() if value])),
         ("Details", table(list(offer.details.items()))),
+        *((printable(name), table([each.columns, *each.rows], each.numeric)) for name, each in offer.tables.items()),
         ("Values", table([(name, plain_text(value)) for name, value in offer.values.items()])),
         ("Preview", "\n".join(map(printable, offer.preview))),
         ("History", table([_event(entry) for entry in offer.history])),

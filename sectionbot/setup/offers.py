@@ -8,8 +8,10 @@ from pydantic import AwareDatetime, BaseModel, JsonValue
 from sqlalchemy import select
 
 from sectionbot.audit.entry import Actor, Entry
+from sectionbot.audit.offered_tables import offered_tables
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
+from sectionbot.sections.tables import Table
 from sectionbot.sections.wording import word_line
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
@@ -67,6 +69,7 @@ class OfferRecord(BaseModel):
 
 
 class OfferWithHistory(OfferRecord):
+    tables: dict[str, Table]
     history: list[Entry]
 
 
@@ -99,7 +102,9 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
     if len(offers) > 1:
         raise SectionbotError(f"Several offers' ids start with {prefix}. Give more of it.")
     history = [logged.entry for logged in await entries_of_offers(database, [offers[0].id])]
-    return OfferWithHistory(**dict(_record(offers[0])), history=history)
+    tables = await offered_tables(database, offers[0].id, offers[0].table_hashes)
+    history = [entry.model_copy(update={"tables": {}}) for entry in history]
+    return OfferWithHistory(**dict(_record(offers[0])), tables=tables, history=history)
 
 
 def _record(offer: Offer) -> OfferRecord:

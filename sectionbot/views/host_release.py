@@ -19,6 +19,7 @@ def offer_text(offer: Offer, choices: Choices) -> str:
         title(offer),
         f"{offer.airflow} · {offer.dag_id} · {offer.run_id}",
         *(f"{name}: {value}" for name, value in offer.details.items()),
+        *([f"`sectionbot show {offer.id}` prints the rows."] if offer.table_hashes else []),
         *(f"Failed in this run: {instance.label}" for instance in offer.preview.failed_tasks),
         *map(word_warning, offer.preview.warnings),
         *([f"Commit: {offer.preview.bundle_version}"] if offer.preview.bundle_version else []),

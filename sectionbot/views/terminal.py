@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from sectionbot.views.table_text import aligned
+
 _REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 
@@ -16,11 +18,9 @@ def printable(text: str) -> str:
     )
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]], to_the_right: Sequence[bool] = ()) -> str:
     """Aligns the columns. Each row is one line and nothing is cut, so that ids can be copied and searched for."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in cells
-    )
+    sides = to_the_right or [False] * len(widths)
+    return "\n".join("  ".join(map(aligned, row, widths, sides)).rstrip() for row in cells)

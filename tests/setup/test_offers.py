@@ -44,11 +44,24 @@ async def test_list(sectionbot, offers):
     assert "--all includes" in (await sectionbot("list", "--subject", "api")).stderr
 
 
+async def test_show_prints_a_whole_table(sectionbot, world):
+    rows = [["Name", "Sum"], ["Cash\x1b[2J", "1.50"], *([f"Bank {n}", "-1,000.00"] for n in range(30))]
+    world.airflow.add_dag("close", gate=Marker(details={"Balance": rows})).run("night")
+    await world.start()
+    await world.card("night")
+    (listed,) = json.loads((await sectionbot("list", "--json")).stdout)
+    assert listed["details"] == {"Balance": "Table of 31 rows"}
+    shown = json.loads((await sectionbot("show", listed["id"], "--json")).stdout)
+    assert shown["tables"] == {"Balance": {"columns": rows[0], "rows": rows[1:]}}
+    page = (await sectionbot("show", listed["id"])).stdout
+    assert "  Cash\\x1b[2J       1.50\n" in page and "  Bank 29      -1,000.00\n" in page
+
+
 async def test_show(sectionbot, offers):
     (listed,) = json.loads((await sectionbot("list", "--json", "--state", "succeeded")).stdout)
     shown = json.loads((await sectionbot("show", listed["id"], "--json")).stdout)
     assert [entry["event"] for entry in shown.pop("history")] == ["offer", "approval", "release", "outcome"]
-    assert shown == listed
+    assert shown == listed | {"tables": {}}
     assert (shown["preview"], shown["progress"]) == (["deploy", "smoke"], {"success": 2})
     assert [(each["person"]["email"], each["reason"]) for each in shown["approvals"]] == [("ana@example.com", "CHG-7")]
 

@@ -23,6 +23,7 @@ from sectionbot.provider.plugin.checks import Refusal, check_preview_rights
 from sectionbot.provider.plugin.login import AIRFLOW_APP, CallerDep
 from sectionbot.provider.plugin.overview import Overview, read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
+from sectionbot.provider.plugin.tables import ShownTable, read_shown_tables
 from sectionbot.sections.address import MarkerAddress
 
 RUN = "/dags/{dag_id}/dagRuns/{dag_run_id}"
@@ -96,6 +97,11 @@ async def sections(
     dag_id: Id, dag_run_id: Id, caller: CallerDep, task_id: str | None = None, map_index: int = -1
 ) -> Overview:
     return await read_overview(caller, dag_id, dag_run_id, task_id, map_index)
+
+
+@app.get(RUN + "/sections/{task_id}/tables", include_in_schema=False)
+async def tables(dag_id: Id, dag_run_id: Id, task_id: Id, caller: CallerDep, map_index: int = -1) -> list[ShownTable]:
+    return await read_shown_tables(caller.client, MarkerAddress(dag_id, dag_run_id, task_id, map_index))
 
 
 @app.exception_handler(SectionbotError)

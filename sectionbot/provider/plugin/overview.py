@@ -41,6 +41,7 @@ class Section(BaseModel):
     subject: str | None = None
     commit: str | None = None
     details: list[tuple[str, str]] = []
+    table_hashes: list[tuple[str, str]] = []
     rows: list[Row] = []
     warnings: list[str] = []
     card_url: str | None = None
@@ -98,6 +99,7 @@ def _section(
     if not (manifest := snapshot.offers.get(address)):
         return section
     section.label, section.subject, section.details = manifest.label, manifest.subject, list(manifest.details.items())
+    section.table_hashes = list(manifest.table_hashes.items())
     section.commit = snapshot.code.commit and short(snapshot.code.commit)
     if isinstance(card, str) and card.startswith(("https://", "http://")):
         section.card_url = card

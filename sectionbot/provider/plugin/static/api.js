@@ -23,6 +23,9 @@ export function readSections({ taskId, mapIndex, ...run }) {
   return request(`${runApi(run)}/sections?${query}`);
 }
 
+export const readTables = (run, { task_id, map_index }) =>
+  request(`${runApi(run)}/sections/${segment(task_id)}/tables?map_index=${map_index}`);
+
 export const runSection = (run, { task_id, map_index, fingerprint }, { note, protect }) =>
   request(`${runApi(run)}/taskInstances/${segment(task_id)}/runOnDemandSection`, {
     method: "POST",

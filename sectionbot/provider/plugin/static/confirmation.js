@@ -53,7 +53,7 @@ export function Form({ run, section }) {
       h(
         Stack,
         { gap: 4 },
-        h(Facts, { section }),
+        h(Facts, { run, section }),
         ...(refusal ? [h(Notice, { status: "info" }, refusal)] : inputs),
         error && h(Notice, { status: "error" }, error),
       ),

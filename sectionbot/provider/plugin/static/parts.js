@@ -1,3 +1,5 @@
+import { Tables } from "./tables.js";
+
 // Airflow lends plugins its React and its Chakra components, which bring its theme. React keeps every string as text.
 export const h = globalThis.React.createElement;
 const { Alert, Badge, HStack, Link, Stack, Table, Text } = globalThis.ChakraUI;
@@ -47,7 +49,7 @@ const TaskRow = ({ row }) =>
     h(Table.Cell, { width: "35%" }, h(States, { states: row.states })),
   );
 
-export function Facts({ section }) {
+export function Facts({ run, section }) {
   const optional = (name, value) => (value ? [[name, value]] : []);
   const details = [...optional("Subject", section.subject), ...section.details, ...optional("Commit", section.commit)];
   const heads = [section.fingerprint ? "Would run" : "Task", "State now"];
@@ -55,6 +57,7 @@ export function Facts({ section }) {
     Stack,
     { gap: 3, fontSize: "sm" },
     details.length > 0 && h(Stack, { as: "dl", gap: 1 }, ...details.map(([name, value]) => h(Detail, { name, value }))),
+    h(Tables, { run, section }),
     section.rows.length > 0 &&
       h(
         Table.Root,

@@ -47,7 +47,7 @@ const Section = ({ run, section, refresh }) =>
       h(Anchor, { href: markerPage(run, section), ms: "auto" }, section.marker),
       section.card_url && h(Anchor, { href: section.card_url, outside: true }, "Slack card"),
     ),
-    h(Facts, { section }),
+    h(Facts, { run, section }),
     section.refusal
       ? h(Notice, { status: "info" }, section.refusal)
       : h(HStack, null, h(RunButton, { run, section, onClose: refresh })),
