@@ -4,6 +4,7 @@ import logging
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import aclosing
 from decimal import Decimal
 from pathlib import Path
@@ -27,7 +28,7 @@ HOME = "Home opened, to Home shown"
 REPORT = "Report of the releases"
 
 
-def trial_balance(rows: int, night: int) -> list[list[object]]:
+def trial_balance(rows: int, night: int) -> list[Sequence[object]]:
     """One figure in ten changes each night."""
     accounts = ([1000 + n, f"Account {n}", Decimal(n * 731 + night * (n % 10 == 0)) / 100, None] for n in range(rows))
     return [["Account", "Name", "Debit", "Credit"], *accounts]

@@ -49,6 +49,7 @@ async def test_show_prints_a_whole_table(sectionbot, world):
     world.airflow.add_dag("close", gate=Marker(details={"Balance": rows})).run("night")
     await world.start()
     await world.card("night")
+    await world.stop()
     (listed,) = json.loads((await sectionbot("list", "--json")).stdout)
     assert listed["details"] == {"Balance": "Table of 31 rows"}
     shown = json.loads((await sectionbot("show", listed["id"], "--json")).stdout)
