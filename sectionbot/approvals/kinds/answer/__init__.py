@@ -1,0 +1,1 @@
+"""Answering the requests that Airflow's own operators make of a person."""
