@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from benchmarks import audit, history, latency, lists, load, memory, sizes, tables
+from benchmarks import actions, audit, history, latency, lists, load, memory, sizes, tables
 from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
 from tests.support.postgres import Postgres
 
-WITH_AIRFLOW = ("latency", "distance", "load", "sizes", "parsing", "start", "history")
+WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "parsing", "start", "history")
 WITHOUT_AIRFLOW = {"lists": lists.measure, "memory": memory.measure, "audit": audit.measure, "tables": tables.measure}
 PARTS = (*WITH_AIRFLOW, *WITHOUT_AIRFLOW)
 
@@ -42,6 +42,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
         "latency": on_loopback,
         "distance": at_a_distance,
         "load": lambda: load.busy_then_at_rest(rig),
+        "actions": lambda: actions.measure(rig, samples),
         "sizes": lambda: sizes.sections(rig, samples),
         "parsing": lambda: sizes.parsing(rig, samples),
         "start": lambda: load.start_up(rig, samples),

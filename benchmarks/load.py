@@ -47,11 +47,11 @@ async def busy_then_at_rest(rig: Rig) -> None:
         row(f"Click, to ack, {CLICKS} at once", f"{percentile(acks, 0.99) * 1000:.0f} ms at p99")
         row("The bot's memory after that", f"{megabytes(bot.pid):.0f} MB")
 
-        await _at_rest(rig, f"{BUSY_RUNS} or more waiting offers, 1 replica")
+        await at_rest(rig, f"{BUSY_RUNS} or more waiting offers, 1 replica")
         await _copy_an_offer(database, 10_000)
         for _ in range(2):
             await stack.enter_async_context(rig.bot(config))
-        await _at_rest(rig, "10,000 waiting offers, 3 replicas")
+        await at_rest(rig, "10,000 waiting offers, 3 replicas")
 
 
 async def start_up(rig: Rig, count: int) -> None:
@@ -69,8 +69,8 @@ async def start_up(rig: Rig, count: int) -> None:
     row("`sectionbot --help`", spread(helps))
 
 
-async def _at_rest(rig: Rig, setting: str) -> None:
-    await rig.wait_until_quiet()
+async def at_rest(rig: Rig, setting: str, polls_a_second: int = 1) -> None:
+    await rig.wait_until_quiet(polls_a_second)
     before = len(rig.relay.passed)
     await asyncio.sleep(AT_REST_SECONDS)
     rate = (len(rig.relay.passed) - before) / AT_REST_SECONDS

@@ -124,12 +124,12 @@ class Rig:
         finally:
             await asyncio.to_thread(bot.__exit__)
 
-    async def wait_until_quiet(self) -> None:
+    async def wait_until_quiet(self, polls_a_second: int = 1) -> None:
         """Waits until the bot has caught up with earlier runs and only polls."""
         while True:
             seen = len(self.relay.passed)
             await asyncio.sleep(3)
-            if len(self.relay.passed) - seen <= 4:
+            if len(self.relay.passed) - seen <= 3 * polls_a_second + 1:
                 return
 
 

@@ -11,6 +11,6 @@ def deploy(run_id: str | None = None) -> None:
     (Path(__file__).parent.parent / f"{run_id}.started").write_text(str(time.time()))
 
 
-with DAG("bench_approval"):
+with DAG("bench_approval", max_active_runs=1000):
     approval: Any = ApprovalOperator(task_id="approval", subject="Deploy?")
     chain(approval, deploy())

@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from sectionbot.airflow_client.errors import AirflowDenied, AirflowError, AirflowUnreachable, Conflict, NotFound
+from sectionbot.airflow_client.errors import AirflowDenied, AirflowError, AirflowUnreachable, Conflict, Invalid, NotFound
 
 DETAIL_LIMIT = 300
 
@@ -33,7 +33,8 @@ def read_answer(response: httpx.Response, doing: str) -> Any:
         raise NotFound(detail)
     if status == httpx.codes.CONFLICT:
         raise Conflict(detail)
-    raise AirflowError(f"Airflow answered {status} to {doing}: {detail}")
+    fault = Invalid if status == httpx.codes.UNPROCESSABLE_ENTITY else AirflowError
+    raise fault(f"Airflow answered {status} to {doing}: {detail}")
 
 
 def _detail(body: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -16,6 +17,7 @@ from sectionbot.airflow_client.errors import (
     AirflowError,
     AirflowTooOld,
     AirflowUnreachable,
+    Invalid,
     NotFound,
     Unaddressable,
 )
@@ -256,6 +258,11 @@ class AirflowClient:
                 # Raising would tell the caller that the clear failed.
                 log.warning("Cleared tasks of %s %s but could not leave the note: %s", dag_id, run_id, error)
         return cleared
+
+    async def try_create_run(self, dag_id: str) -> None:
+        """Raises AirflowDenied if the account may not create runs. Airflow checks that before it refuses the body."""
+        with suppress(Invalid):
+            await self._api.send("POST", path("dags", dag_id, "dagRuns"), body={"logical_date": "not a date"})
 
     async def with_downstream(self, dag_id: str, run_id: str, task_ids: Collection[str]) -> set[str]:
         """Returns these tasks, all that follow them, and the setups and teardowns of both. It changes nothing.

@@ -27,5 +27,9 @@ class Conflict(AirflowError):
     """The write clashes with Airflow's state, and changed nothing."""
 
 
+class Invalid(AirflowError):
+    """The request does not fit the API's schema, and changed nothing."""
+
+
 class AirflowTooOld(AirflowError):
     """The API lacks something that a safe release needs."""

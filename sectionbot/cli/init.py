@@ -17,12 +17,18 @@ def init(
     approver: Annotated[
         list[str] | None, typer.Option(help="A user group (@handle), an email or a Slack id. Repeatable.")
     ] = None,
+    action: Annotated[
+        list[str] | None, typer.Option(help="section, answer, trigger or retry. Repeatable. Default: section.")
+    ] = None,
+    dag: Annotated[
+        list[str] | None, typer.Option(help="A Dag id, with wildcards. Repeatable. Default: the Dags that init finds.")
+    ] = None,
     username: Annotated[str | None, typer.Option(help="The bot's account in Airflow. Default: sectionbot.")] = None,
     name: Annotated[str, typer.Option(help="What cards and policies call this Airflow.")] = "prod",
     offline: Annotated[bool, typer.Option("--offline", help="Do not log in to Airflow to find its markers.")] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Find an Airflow's markers and write a first config for them.
+    """Find an Airflow's markers and approval requests, and write a first config for them.
 
     The password comes from SECTIONBOT_AIRFLOW__<NAME>__PASSWORD or a prompt, and is never written. An existing file is
     never overwritten.
@@ -34,6 +40,7 @@ def init(
     from sectionbot.bot.config.errors import validate
     from sectionbot.bot.config.settings import Settings
     from sectionbot.policies.fields import normalise_channel
+    from sectionbot.policies.kind_names import KindName
     from sectionbot.setup import first_config
     from sectionbot.setup.markers import FoundMarker
     from sectionbot.views.blocks import counted
@@ -42,6 +49,10 @@ def init(
     first_config.refuse_to_overwrite(config)
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
         raise typer.BadParameter("Use letters, digits, _ and -.", param_hint="--name")
+    named = {word for each in action or [KindName.SECTION] for word in each.lower().replace(",", " ").split()}
+    if not named or not named <= set(KindName):
+        raise typer.BadParameter(f"Use {', '.join(KindName)}.", param_hint="--action")
+    actions = [each for each in KindName if each in named]
     asks = url is None
 
     def answer(given: str | None, option: str, question: str, read: Callable[[str], T]) -> T:
@@ -61,24 +72,34 @@ def init(
         username = typer.prompt("The bot's user in Airflow", default="sectionbot") if asks else "sectionbot"
     needs_password = bool(username) and "password" not in login
     markers: list[FoundMarker] = []
+    asking: list[FoundMarker] = []
     if not offline:
         if needs_password and asks:
             login["password"] = typer.prompt("Its password (not saved)", hide_input=True)
         tables = {"airflow": {name: {"username": username, **login, "url": url}}}
-        version, markers = asyncio.run(first_config.survey(validate("init", Settings, tables).airflow[name]))
+        version, markers, asking = asyncio.run(first_config.survey(validate("init", Settings, tables).airflow[name]))
         typer.echo(f"Airflow {version} has {counted(len(markers), 'marker')}.")
         if markers:
             typer.echo(table([("", marker.dag_id, marker.task_id) for marker in markers]))
+        if asking:
+            hint = "" if KindName.ANSWER in actions else ' The action "answer" brings their requests to Slack.'
+            typer.echo(f"It has {counted(len(asking), 'task')} asking for an answer.{hint}")
+            typer.echo(table([("", task.dag_id, task.task_id) for task in asking]))
+    found = [*(markers if KindName.SECTION in actions else []), *(asking if KindName.ANSWER in actions else [])]
+    dags = [word for each in dag or () for word in each.replace(",", " ").split()] or [each.dag_id for each in found]
     answers = first_config.Answers(
         name,
         url,
         username,
         answer(channel, "--channel", "The Slack channel for the cards", normalise_channel),
         answer(",".join(approver) if approver else None, "--approver", "Who may approve (@groups, emails)", _people),
+        actions,
+        dags,
     )
-    first_config.write_new(config, first_config.config_text(answers, markers))
+    first_config.write_new(config, first_config.config_text(answers))
     steps = [
-        *([] if markers else [f"In {config}, put the ids of your Dags with markers into `dags`."]),
+        *([] if dags else [f"In {config}, put the ids of your Dags into `dags`."]),
+        *([] if actions == [KindName.SECTION] else ["Give the bot's account the permissions that doctor asks for."]),
         *([f"Set {airflow_variable(name, 'password')}."] if needs_password else []),
         "Create the Slack app with `sectionbot manifest`, and set SLACK_BOT_TOKEN and SLACK_APP_TOKEN.",
         f"Invite the bot to {answers.channel}.",

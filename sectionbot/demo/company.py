@@ -121,6 +121,18 @@ EXAMPLES = (
         ),
         ("*/checkout",),
     ),
+    Example(
+        "refunds",
+        "Answer Airflow's own requests",
+        "refund_customer",
+        lambda number: {"order": f"A-{1041 + number}"},
+        (
+            ("Clara", "Press Voucher, and enter an amount. Airflow would take one answer, and the policy wants two."),
+            ("Mei", "Send the answer. The Dag then asks for a last approval, on a card of its own."),
+            ("Mei", "Reject it, which any one approver may. Or approve it with Clara, and the refund appears below."),
+        ),
+        ("refunds",),
+    ),
 )
 
 

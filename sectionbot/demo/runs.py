@@ -40,6 +40,11 @@ class Runs:
 
     async def _have_ended(self) -> bool:
         await asyncio.sleep(0.5)
-        active = {"state": ["queued", "running"]}
-        answer = await asyncio.to_thread(self._airflow.api, "GET", "/dags/~/dagRuns", params=active)
-        return answer.is_success and not answer.json()["dag_runs"]
+        runs = await self._total("/dags/~/dagRuns", state=["queued", "running"])
+        asking = await self._total("/dags/~/dagRuns/~/hitlDetails", state=["awaiting_input"], response_received=False)
+        # A run that waits for an answer has gone as far as it can.
+        return runs is not None and runs == asking
+
+    async def _total(self, path: str, **query: object) -> int | None:
+        answer = await asyncio.to_thread(self._airflow.api, "GET", path, params=query)
+        return answer.json()["total_entries"] if answer.is_success else None

@@ -1,6 +1,6 @@
 """Checks one Airflow for `sectionbot doctor`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from importlib.metadata import version
 
@@ -10,6 +10,9 @@ from sectionbot.airflow_client.settings import AirflowSettings
 from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import Policy, has_action, matches_any
+from sectionbot.setup.action_checks import check_actions
 from sectionbot.setup.checks import Check, failure, passed, warning
 from sectionbot.setup.markers import FoundMarker, find_markers
 from sectionbot.setup.permissions import check_audit_access, check_permissions, check_source_access, grant
@@ -18,11 +21,12 @@ INSTALL = "Install sectionbot into the environment of every Airflow component, a
 
 
 class AirflowExam:
-    def __init__(self, name: str, settings: AirflowSettings) -> None:
+    def __init__(self, name: str, settings: AirflowSettings, policies: Sequence[Policy]) -> None:
         self.name = name
         self.markers: list[FoundMarker] | None = None
         """This is None until the checks have found the markers."""
         self._settings = settings
+        self._policies = [policy for policy in policies if matches_any(name, policy.airflows)]
 
     async def checks(self) -> AsyncIterator[Check]:
         try:
@@ -53,15 +57,19 @@ class AirflowExam:
             yield failure(f"The account may not read Dags and their tasks. {error}", f"Check its secret. {fix}")
             return
         yield passed("The login works.")
-        yield await _check_provider(client)
+        # The other actions need neither the provider nor the right to write XComs.
+        has_sections = self.markers or not self._policies or has_action(self._policies, KindName.SECTION, self.name)
+        if has_sections:
+            yield await _check_provider(client)
         if not dags:
             yield warning("The account sees no Dag, so its permissions were not checked.", "Add a Dag with a marker.")
             return
         marked_ids = {marker.dag_id for marker in self.markers}
         marked = [dag for dag in dags if dag.dag_id in marked_ids] or dags[:1]
         for check in [
-            *await check_permissions(client, [dag.dag_id for dag in marked]),
-            *await check_source_access(client, marked),
+            *(await check_permissions(client, [dag.dag_id for dag in marked]) if has_sections else ()),
+            *(await check_source_access(client, marked) if has_sections else ()),
+            *await check_actions(client, self._policies, dags),
             *await check_audit_access(client),
         ]:
             yield check

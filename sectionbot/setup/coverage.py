@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sectionbot.policies.policy import Policy, Target
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import Policy, Target, has_action
 from sectionbot.setup.checks import Check, failure, passed, warning
 from sectionbot.setup.markers import FoundMarker
 
@@ -14,7 +15,7 @@ def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundM
     for airflow, found in markers.items():
         if found is None:
             yield warning(f"The markers of {airflow} were not checked.", "Fix that Airflow's failures above.")
-        elif not found:
+        elif not found and (not policies or has_action(policies, KindName.SECTION, airflow)):
             fix = "Add an OnDemandSectionOperator to a Dag. If there is one, look at Airflow's import errors."
             yield warning(f"{airflow} has no marker.", fix)
         for marker in found or ():
@@ -27,7 +28,7 @@ def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundM
                 yield warning(f"{title}: the Dag is paused, so a release would wait.", "Unpause it in Airflow.")
     if None not in markers.values():
         for policy in policies:
-            if policy.name not in used:
+            if KindName.SECTION in policy.actions and policy.name not in used:
                 yield warning(f'The policy "{policy.name}" matches no marker.', "Check its `dags` and `sections`.")
 
 

@@ -25,7 +25,7 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
         yield check
     # A missing Airflow password is no reason to leave Slack and the database unchecked.
     try:
-        exams = [AirflowExam(name, table) for name, table in load_settings(config).airflow.items()]
+        exams = [AirflowExam(name, table, settings.policy) for name, table in load_settings(config).airflow.items()]
     except ConfigError as error:
         exams = []
         yield failure(str(error), "Supply that. Airflow and the markers are checked after it.")

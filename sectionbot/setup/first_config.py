@@ -9,10 +9,13 @@ from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.settings import AirflowSettings
 from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import as_toml
-from sectionbot.setup.markers import FoundMarker, find_markers
+from sectionbot.sections.manifest import MARKER_OPERATOR
+from sectionbot.setup.markers import FoundMarker, find_tasks
 
 NO_DAG_YET = "replace_with_a_dag_id"
+ASKING_OPERATORS = ("ApprovalOperator", "HITLOperator", "HITLEntryOperator", "HITLBranchOperator")
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,24 @@ class Answers:
     """This is None when the environment holds another kind of login."""
     channel: str
     approvers: Sequence[str]
+    actions: Sequence[KindName]
+    dags: Sequence[str]
 
 
-async def survey(settings: AirflowSettings) -> tuple[str, list[FoundMarker]]:
-    """Returns Airflow's version and its markers."""
+async def survey(settings: AirflowSettings) -> tuple[str, list[FoundMarker], list[FoundMarker]]:
+    """Returns Airflow's version, its markers, and its tasks that ask for an answer."""
     async with aclosing(connect(settings)) as client:
-        return await client.check_version(), await find_markers(client, await client.dags())
+        version = await client.check_version()
+        found = await find_tasks(client, await client.dags(), (MARKER_OPERATOR, *ASKING_OPERATORS))
+        return version, found[MARKER_OPERATOR], sorted(each for name in ASKING_OPERATORS for each in found[name])
 
 
-def config_text(answers: Answers, markers: Sequence[FoundMarker]) -> str:
+def config_text(answers: Answers) -> str:
     if answers.username:
         login = f"username = {as_toml(answers.username)}  # password from {airflow_variable(answers.name, 'password')}"
     else:
         login = f"# The login comes from the variables {airflow_variable(answers.name, '*')}."
-    dag_ids = dict.fromkeys(marker.dag_id for marker in markers) or [NO_DAG_YET]
+    dag_ids = dict.fromkeys(answers.dags) or [NO_DAG_YET]
     dags = "".join(f"    {as_toml(dag_id)},\n" for dag_id in dag_ids)
     return f"""\
 # sectionbot's config. It holds no secret, so it can go into version control.
@@ -53,12 +60,15 @@ url = {as_toml(answers.url)}
 {login}
 # public_url = "https://airflow.example.com"  # for links, if people reach Airflow by another name
 
-# The first policy that matches a section decides. Without a match, nobody may release it.
+# The first policy that matches an offer decides. Without a match, nobody may do anything.
 [[policy]]
 name = "default"
 # Dag ids. * and ? are wildcards.
 dags = [
 {dags}]
+# "section" releases a marked part of a Dag. "answer" answers Airflow's own approval requests, "trigger" starts a run
+# and "retry" retries a failed one; these three need no change to any Dag.
+actions = {as_toml([action.value for action in answers.actions])}
 channel = {as_toml(answers.channel)}
 # User groups ("@handle"), emails and Slack ids.
 approvers = {as_toml(list(answers.approvers))}

@@ -34,11 +34,11 @@ async def check_permissions(client: AirflowClient, dag_ids: Sequence[str]) -> li
         ("delete XComs", "can_delete on XComs"): lambda: client.delete_xcom(dag_id, run_id, NOTHING, NOTHING),
         ("clear tasks", "can_edit on DAGs, DAG Runs and Task Instances"): lambda: clear(dag_id),
     }
-    allowed = await overlap(_is_allowed, probes.values())
-    if denied := [need for need, is_allowed in zip(probes, allowed, strict=True) if not is_allowed]:
+    allowed = await overlap(is_allowed, probes.values())
+    if denied := [need for need, works in zip(probes, allowed, strict=True) if not works]:
         return [failure(f"The account may not {action}.", grant(permission)) for action, permission in denied]
-    allowed = await overlap(_is_allowed, (partial(clear, other) for other in dag_ids[1:]))
-    if closed := [other for other, is_allowed in zip(dag_ids[1:], allowed, strict=True) if not is_allowed]:
+    allowed = await overlap(is_allowed, (partial(clear, other) for other in dag_ids[1:]))
+    if closed := [other for other, works in zip(dag_ids[1:], allowed, strict=True) if not works]:
         return [failure(f"The account may not clear tasks of {listed(closed)}.", grant("can_edit on these Dags"))]
     return [passed("The account may read runs, write XComs and clear tasks.")]
 
@@ -47,7 +47,7 @@ async def check_source_access(client: AirflowClient, dags: Sequence[Dag]) -> lis
     """A vote is bound to the Dag's source wherever a run has no commit of its own."""
 
     async def lacks_source(dag: Dag) -> bool:
-        if await _is_allowed(lambda: client.dag_source(dag.dag_id)):
+        if await is_allowed(lambda: client.dag_source(dag.dag_id)):
             return False
         # With `disable_bundle_versioning`, a Dag has a commit but its runs have none.
         return not dag.bundle_version or not all(run.bundle_version for run in await client.runs(dag.dag_id, limit=1))
@@ -55,12 +55,12 @@ async def check_source_access(client: AirflowClient, dags: Sequence[Dag]) -> lis
     lacking = await overlap(lacks_source, dags)
     if not (hidden := [dag.dag_id for dag, lacks in zip(dags, lacking, strict=True) if lacks]):
         return []
-    text = f"The account may not read the source of {listed(hidden)}, so no section of these can be offered or run."
+    text = f"The account may not read the source of {listed(hidden)}, so no vote can be bound to their code."
     return [failure(text, grant("can_read on DAG Code, and on every Dag in the same file"))]
 
 
 async def check_audit_access(client: AirflowClient) -> list[Check]:
-    if await _is_allowed(lambda: client.event_logs(after=datetime.now(UTC))):
+    if await is_allowed(lambda: client.event_logs(after=datetime.now(UTC))):
         return []
     text = "The account may not read Airflow's audit log, so the bot is slow to notice changes made by hand."
     return [warning(text, grant("can_read on Audit Logs"))]
@@ -70,7 +70,7 @@ def grant(permission: str) -> str:
     return f"Under FAB, grant it {permission}. Under the simple auth manager, give it the role `user`."
 
 
-async def _is_allowed(probe: Probe) -> bool:
+async def is_allowed(probe: Probe) -> bool:
     try:
         await probe()
     except AirflowDenied:

@@ -181,7 +181,10 @@ def runs(call):
 @route("POST", DAG + "/dagRuns")
 def create_run(call):
     dag, body = call.dag, call.body
-    date = body["logical_date"] and datetime.fromisoformat(body["logical_date"])
+    try:
+        date = body["logical_date"] and datetime.fromisoformat(body["logical_date"])
+    except ValueError:
+        raise Refused(422, [{"loc": ["body", "logical_date"], "msg": "Input should be a valid datetime"}]) from None
     if body["dag_run_id"] in dag.runs or (date and any(run.logical_date == date for run in dag.runs.values())):
         raise Refused(409, {"reason": "Unique constraint violation"})
     options = {"conf": body["conf"], "logical_date": date, "triggering_user": call.airflow.username}
