@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.simulation.kinds import SCHEDULES
 from tests.simulation.stage import open_stage
 
 
@@ -18,8 +19,9 @@ async def main(count, first=0):
         async with open_stage(Path(folder)) as stage:
             gc.freeze()
             while played < count and not stop.is_set():
+                seed = first + played
                 try:
-                    await stage.play(first + played)
+                    await stage.play(seed, kind=list(SCHEDULES)[seed % len(SCHEDULES)])
                 except Exception as error:
                     failed += 1
                     print(repr(error), *error.__notes__, flush=True)

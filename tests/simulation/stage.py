@@ -14,6 +14,7 @@ import structlog
 from freezegun import freeze_time
 from sqlalchemy import event
 
+from tests.simulation.kinds import SCHEDULES
 from tests.simulation.schedule import Schedule
 from tests.simulation.wires import FaultyDatabase
 
@@ -29,18 +30,18 @@ class Stage:
         self.endings = Counter()
         self._empty = database.snapshot()
 
-    async def play(self, seed, script=Schedule.play, **chaos):
+    async def play(self, seed, script=Schedule.play, kind="section", **chaos):
         self.database.restore(self._empty)
         self.clock.move_to(START)
         self.ids.seed(seed)
-        schedule = Schedule(self, seed, **chaos)
+        schedule = SCHEDULES[kind](self, seed, **chaos)
         try:
             await script(schedule)
         except Exception as error:
-            error.add_note(f"Seed {seed}. Struck: {dict(schedule.chaos.struck)}")
+            error.add_note(f"Seed {seed} of {kind}. Struck: {dict(schedule.chaos.struck)}")
             raise
         self.struck += schedule.chaos.struck
-        self.endings.update(str(offer.state) for offer in await schedule.offers())
+        self.endings.update(f"{offer.kind} {offer.state}" for offer in await schedule.offers())
         return schedule
 
 

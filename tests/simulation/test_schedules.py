@@ -7,7 +7,7 @@ async def test_random_schedules_keep_the_guarantees(tmp_path):
     async with open_stage(tmp_path) as stage:
         for seed in range(40):
             await stage.play(seed)
-    assert stage.endings["succeeded"] >= 10
+    assert stage.endings["section succeeded"] >= 10
     assert stage.struck["restore"] and stage.struck["Airflow write: lost answer"]
 
 

@@ -1,0 +1,1 @@
+from tests.scenarios.conftest import clock, world  # noqa: F401

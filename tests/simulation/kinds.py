@@ -1,0 +1,9 @@
+"""The schedule of each kind of offer."""
+
+from tests.simulation.answers import AnswerSchedule
+from tests.simulation.schedule import Schedule
+
+SCHEDULES = {
+    "section": Schedule,
+    "answer": AnswerSchedule,
+}
