@@ -25,7 +25,9 @@ async def measure(rig: Rig, count: int) -> None:
             await asyncio.sleep(pause)
             runs.append(run_id := await rig.trigger("bench_approval"))
             await rig.card(run_id)
-            request = await rig.api("GET", f"/dags/bench_approval/dagRuns/{run_id}/taskInstances/approval/-1/hitlDetails")
+            request = await rig.api(
+                "GET", f"/dags/bench_approval/dagRuns/{run_id}/taskInstances/approval/-1/hitlDetails"
+            )
             asked = datetime.fromisoformat(request["created_at"]).timestamp()
             samples.append(rig.slack_call_time("chat.postMessage", run_id) - asked)
         # The first sample only warms up.

@@ -4,7 +4,14 @@ from typing import Any
 
 import httpx
 
-from sectionbot.airflow_client.errors import AirflowDenied, AirflowError, AirflowUnreachable, Conflict, Invalid, NotFound
+from sectionbot.airflow_client.errors import (
+    AirflowDenied,
+    AirflowError,
+    AirflowUnreachable,
+    Conflict,
+    Invalid,
+    NotFound,
+)
 
 DETAIL_LIMIT = 300
 

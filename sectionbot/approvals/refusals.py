@@ -26,6 +26,11 @@ class WrongState(Refusal):
 
 
 @dataclass(frozen=True)
+class OnlyInAirflow(Refusal):
+    """The bot could not carry the offer out, so it takes no vote on it."""
+
+
+@dataclass(frozen=True)
 class NotForThisKind(Refusal):
     """Offers of this kind have no such button."""
 
@@ -36,6 +41,7 @@ class Obstacle(Refusal):
 
     cause: Cause
     detail: str | None = None
+    kind: KindName = KindName.SECTION
 
 
 @dataclass(frozen=True)

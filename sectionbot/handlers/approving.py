@@ -1,12 +1,13 @@
 """Handles Run section, Approve, Break glass and Withdraw."""
 
 import re
+from dataclasses import replace
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import ballots, voting
 from sectionbot.approvals.decisions.waiting import verdict_on
-from sectionbot.approvals.refusals import StaleDialog
+from sectionbot.approvals.refusals import StaleDialog, UnknownOffer
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.forms.choices import Choices
 from sectionbot.handlers.choices import chosen_in
@@ -18,6 +19,7 @@ from sectionbot.views.ballot_dialog import ballot_dialog
 from sectionbot.views.blocks import Block
 from sectionbot.views.choices import NOTHING_CHANGED
 from sectionbot.views.dialogs import RECEIVED, REPEATED, WITHDRAWN
+from sectionbot.views.kinds.registry import view_of
 
 VERDICT_WITHIN = 10
 
@@ -35,6 +37,18 @@ def register(app: AsyncApp, responder: Responder) -> None:
         await ack()
         breaks_glass = action["action_id"] == ids.BREAK_GLASS
         await responder.open_dialog(body, ballot(responder, *clicked(body), breaks_glass=breaks_glass))
+
+    @app.action(re.compile(rf"^{ids.APPROVE}:\d{{1,3}}$"))
+    async def open_option(ack: AsyncAck, body: Payload, action: Payload) -> None:
+        await ack()
+        await responder.open_dialog(body, with_option(*clicked(body), int(action["action_id"].partition(":")[2])))
+
+    async def with_option(offer_id: str, user_id: str, number: int) -> Block | Refusal:
+        if (offer := await context.offer(offer_id)) is None:
+            return UnknownOffer()
+        preset, values = view_of(offer.kind).preset(offer, number), offer.proposal.choices.values
+        opened = await ballots.open_ballot(context, offer_id, user_id, chooses=values != values | preset)
+        return opened if isinstance(opened, Refusal) else ballot_dialog(replace(opened, preset=preset), responder.links)
 
     @app.action(re.compile(f"^({ids.PREVIOUS_PAGE}|{ids.NEXT_PAGE})$"))
     async def turn_page(ack: AsyncAck, body: Payload) -> None:

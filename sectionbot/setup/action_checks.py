@@ -9,7 +9,7 @@ from sectionbot.airflow_client.hitl import Address
 from sectionbot.airflow_client.models import Dag
 from sectionbot.approvals.kinds.answer.offering import account_of
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, matches_any
+from sectionbot.policies.policy import Policy
 from sectionbot.sections.overlap import overlap
 from sectionbot.setup.checks import Check, failure, passed, warning
 from sectionbot.setup.permissions import NOTHING, Probe, check_source_access, grant, is_allowed
@@ -22,7 +22,7 @@ async def check_actions(client: AirflowClient, policies: Sequence[Policy], dags:
     checks = []
     for policy in policies:
         actions = [action for action in policy.actions if action in _VERBS]
-        dag = next((dag for dag in dags if matches_any(dag.dag_id, policy.dags)), None)
+        dag = next((dag for dag in dags if policy.has_dag(dag.dag_id)), None)
         if actions and dag is None:
             text = f'The policy "{policy.name}" matches no Dag that the account can see.'
             checks.append(warning(text, "Check its `dags`, and that the account may read those Dags."))
@@ -69,6 +69,8 @@ def _probes(client: AirflowClient, action: KindName, dag_id: str) -> dict[tuple[
 
 async def _check_account(client: AirflowClient) -> Check:
     if account := await account_of(client):
-        return passed(f'To keep a request to the bot, give it assigned_users={{"id": "{account.id}", "name": "Slack"}}.')
+        return passed(
+            f'To keep a request to the bot, give it assigned_users={{"id": "{account.id}", "name": "Slack"}}.'
+        )
     text = "Airflow does not tell the bot its own id, so a request for other users shows as such only after its votes."
     return warning(text, "Let GET /ui/auth/me through any proxy in front of Airflow.")

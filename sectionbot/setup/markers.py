@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import Dag, Task
-from sectionbot.sections.overlap import overlap
 from sectionbot.sections.manifest import MARKER_OPERATOR
+from sectionbot.sections.overlap import overlap
 
 
 @dataclass(frozen=True, order=True)

@@ -126,7 +126,9 @@ def _already_approved(ballot: Ballot) -> list[Block]:
 
 def _cautions(ballot: Ballot) -> list[str]:
     preview = ballot.offer.preview
-    cautions = [*preview_cautions(preview), *(escape(line, 700) for line in word_precedents(ballot.precedents))]
+    view = view_of(ballot.offer.kind)
+    precedents = word_precedents(ballot.precedents, view.noun, view.started.lower())
+    cautions = [*preview_cautions(preview), *(escape(line, 700) for line in precedents)]
     if preview.active:
         names = listed(preview.active, lambda instance: code(instance.label, 100))
         cautions.append(f"*Still running:* {names}. The release waits for that, unless you turn off the protection.")

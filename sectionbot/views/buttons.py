@@ -34,12 +34,13 @@ def offer_buttons(status: Status) -> list[Block]:
 
 
 def has_button(status: Status, action_id: str) -> bool:
-    return any(each["action_id"] == action_id for each in offer_buttons(status))
+    return any(each["action_id"].partition(":")[0] == action_id for each in offer_buttons(status))
 
 
 def _may_vote(status: Status, *, breaks_glass: bool = False) -> bool:
     facts, viewer = status.facts, status.viewer
-    return not (facts and viewer and gate.check_voter(facts, viewer, breaks_glass=breaks_glass))
+    is_barred = facts and viewer and gate.check_voter(facts, viewer, breaks_glass=breaks_glass)
+    return not is_barred and kind_of(status.offer).takes_votes(status.offer)
 
 
 def _has_nothing_to_add(status: Status) -> bool:

@@ -141,6 +141,8 @@ def _approval_rows(status: Status, extras: CardExtras) -> list[str]:
     offer, policy, verdict = status.offer, status.policy, status.verdict
     if policy is None or verdict is None:
         return [escape(word_refusal(NoPolicy(status.broken_file)))]
+    if rows := view_of(offer.kind).rows_without_votes(offer, extras.links):
+        return rows
     rows = [f"Approved by {people([vote.person for vote in verdict.votes])}."] if verdict.votes else []
     rows = step_rows(verdict.quorum, extras.name) if has_steps(verdict) else rows
     if offer.state is State.APPROVED:

@@ -24,7 +24,7 @@ def choices_in_dialog(ballot: Ballot) -> list[Block]:
     if not ballot.chooses:
         change = [button("Change values", ids.CHANGE_CHOICES, offer.id)] if ballot.may_choose else []
         return [*value_blocks(offer.form, values), *actions(change)]
-    return [*_warning(ballot), *form_inputs(offer.form, values)]
+    return [*_warning(ballot), *form_inputs(offer.form, {**values, **ballot.preset})]
 
 
 def choices_for_many(offer: Offer) -> list[Block]:

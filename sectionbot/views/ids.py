@@ -3,6 +3,7 @@
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 APPROVE = "approve"
+"""A colon and a number follow in the id of a button that stands for one option."""
 BREAK_GLASS = "break_glass"
 WITHDRAW = "withdraw"
 RETRY = "retry"

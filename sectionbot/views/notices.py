@@ -25,6 +25,7 @@ _TEXTS = {
     Topic.VOTE_NOT_COUNTED: ":warning: Your approval had to wait for Slack, and does not count{where}. {why}",
     Topic.IRREGULARITY: ":warning: {cause}",
     Topic.TURN: ":bell: It is your turn{where}: the next step is *{step}*.",
+    Topic.REQUEST_ELSEWHERE: ":bell: The task {task} is waiting for an answer. Its card is in another channel.",
     Topic.REMINDER: ":bell: {waiting} for your approval since {waiting_since}.",
     Topic.ESCALATION: ":bell: {waiting} for approval since {waiting_since}, and nobody has decided.",
     Topic.FREEZE: ":snowflake: {name} froze releases of {dags} until {until}: “{reason}”. Running sections go on.",

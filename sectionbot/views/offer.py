@@ -53,7 +53,7 @@ def heading(offer: Offer, links: AirflowLinks) -> str:
 def detail_blocks(details: Mapping[str, str], *, value_limit: int, most: int = MOST_DETAILS) -> list[Block]:
     fields, room = [], ROOM_FOR_DETAILS
     for name, value in list(details.items())[:most]:
-        text = f"*{escape(name, 100) or '–'}*\n{_value(value, value_limit)}"
+        text = f"*{escape(name, 100) or '–'}*\n{text_or_link(value, value_limit)}"
         if (room := room - len(text)) < 0:
             break
         fields.append(mrkdwn(text))
@@ -65,7 +65,7 @@ def detail_blocks(details: Mapping[str, str], *, value_limit: int, most: int = M
     return [*blocks, context(f"and {counted(rest, 'more detail')}")] if rest else blocks
 
 
-def _value(value: str, limit: int) -> str:
+def text_or_link(value: str, limit: int) -> str:
     if not _URL.fullmatch(url := value.strip()):
         return escape(value, limit) or "–"
     # A password in an address is a secret, and a user name can pass for the host.

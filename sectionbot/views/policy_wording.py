@@ -159,12 +159,12 @@ def word_overridden(facts: Facts, verdict: Verdict) -> str:
     return f"Overrode {' and '.join(rules)}." if rules else "Overrode nothing: the policy was already satisfied."
 
 
-def word_precedents(precedents: Precedents) -> list[str]:
+def word_precedents(precedents: Precedents, noun: str = "section", started: str = "released") -> list[str]:
     if newer := precedents.newer:
         subject = f" for {newer.subject}" if newer.subject else ""
         return [
-            f"This replaces a newer release: the section was already released{subject} in the newer run {newer.run_id}."
+            f"This replaces a newer release: the {noun} was already {started}{subject} in the newer run {newer.run_id}."
         ]
     if earlier := precedents.repeated:
-        return [f"This section was already released for {earlier.subject} in run {earlier.run_id}."]
+        return [f"This {noun} was already {started} for {earlier.subject} in run {earlier.run_id}."]
     return []

@@ -43,6 +43,7 @@ _FIXED: dict[type[Refusal], str] = {
     ),
     refusals.CheckEnded: "Slack was slow to answer. The card and its thread show what became of your approval.",
     refusals.NeverConfirmed: "Slack did not confirm within an hour that you may approve. Please approve again.",
+    refusals.OnlyInAirflow: "This can be done only in Airflow. Its card says why, and has the link.",
     refusals.NotForThisKind: "That cannot be done with this offer. Its card shows what can.",
     refusals.NoVote: "You have no approval on this offer to withdraw.",
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
@@ -57,8 +58,8 @@ _FIXED: dict[type[Refusal], str] = {
 
 def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
     match refusal:
-        case refusals.Obstacle(cause, detail):
-            return word_cause(cause, detail)
+        case refusals.Obstacle(cause, detail, kind):
+            return word_cause(cause, detail, kind)
         case refusals.WrongState(state, by, cause, detail, kind):
             view = view_of(kind)
             if text := view.moved_on.get(state) or _MOVED_ON.get(state):

@@ -169,7 +169,7 @@ async def test_what_the_bot_cannot_answer_links_to_airflow(world):
     assert card.buttons == other.buttons == [] and "Who may approve" not in card and "hunter2" not in other
     assert "Approve" in (await world.card("Only ours?")).buttons
     await world.ana.command("/section run nightly")
-    assert (await world.ana.sees_dialog("Airflow")).submit_label is None
+    assert (await world.ana.sees_dialog("nly in Airflow")).submit_label is None
     hitl.answer(run, "ask", "Reject", by="ada")
     await world.slack.shows(card, "ada answered “Reject”")
 

@@ -19,7 +19,9 @@ def test_styles_lists_and_links_carry_over(markdown, rows):
     assert markdown_rows(markdown) == rows
 
 
-@pytest.mark.parametrize("text", ["<!here> <@U123> @channel", "[x](slack://open)", "<b>&amp;</b>", "& " * 9000, "x" * 9000])
+@pytest.mark.parametrize(
+    "text", ["<!here> <@U123> @channel", "[x](slack://open)", "<b>&amp;</b>", "& " * 9000, "x" * 9000]
+)
 def test_all_else_stays_text_and_fits(text):
     texts = packed(markdown_rows(text))
     assert texts and all(len(each) <= SECTION_LIMIT for each in texts)

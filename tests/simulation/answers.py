@@ -47,7 +47,9 @@ class AnswerWitness(ActionWitness):
 
     def judge_offers(self, offers):
         current = [offer for offer in offers if not offer.has_successor]
-        assert waiting(self.dag).keys() <= {Question.of(offer).instance_id for offer in current}, "A request was missed."
+        assert waiting(self.dag).keys() <= {Question.of(offer).instance_id for offer in current}, (
+            "A request was missed."
+        )
         for offer in current:
             question = Question.of(offer)
             taken, told = self.taken.get(question.instance_id), f"{offer.state} ({offer.cause}), {question}"

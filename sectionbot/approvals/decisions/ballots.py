@@ -1,7 +1,7 @@
 """Gathers what a person is shown before they vote."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from sectionbot.approvals.context import Context
@@ -13,8 +13,9 @@ from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.proposals import changed_source
-from sectionbot.approvals.refusals import unless_in
+from sectionbot.approvals.refusals import OnlyInAirflow, unless_in
 from sectionbot.approvals.search.background import Background, background_of
+from sectionbot.forms.form import Values
 from sectionbot.policies import gate
 from sectionbot.policies.delegations import Delegation, delegation_behind
 from sectionbot.policies.ordering import Precedents
@@ -51,6 +52,8 @@ class Ballot:
     """The dialog has inputs for the proposal's choices."""
     at_stake: Sequence[Vote] = ()
     """The person is changing the choices, which voids these votes. `verdict` does not count them."""
+    preset: Values = field(default_factory=dict)
+    """The inputs start with these values, which the person chose by their click."""
 
 
 async def open_ballot(
@@ -63,7 +66,7 @@ async def open_ballot(
     if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule, urgent), Refusal):
         return access
     offer = await fresh(context, access.offer)
-    return unless_in(offer, votable(breaks_glass)) or await ballot_for(
+    return check_votable(offer, breaks_glass=breaks_glass) or await ballot_for(
         context, replace(access, offer=offer), offer.proposal, breaks_glass=breaks_glass, chooses=chooses
     )
 
@@ -118,5 +121,6 @@ async def fresh(context: Context, offer: Offer) -> Offer:
     )
 
 
-def votable(breaks_glass: bool) -> tuple[State, ...]:
-    return OPEN if breaks_glass else (State.WAITING,)
+def check_votable(offer: Offer, *, breaks_glass: bool) -> Refusal | None:
+    refusal = unless_in(offer, OPEN if breaks_glass else (State.WAITING,))
+    return refusal or (None if kind_of(offer).takes_votes(offer) else OnlyInAirflow())

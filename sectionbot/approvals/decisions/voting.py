@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import kept_votes
 from sectionbot.approvals.decisions.access import record_refusal, refuse
-from sectionbot.approvals.decisions.ballots import fresh, votable
+from sectionbot.approvals.decisions.ballots import check_votable, fresh
 from sectionbot.approvals.decisions.choosing import change_choices, check_shown
 from sectionbot.approvals.directory import RECENT, SlackError
 from sectionbot.approvals.judging.consequences import enforce, recount, void_stale_votes
@@ -288,7 +288,7 @@ async def _cast(
         facts = facts.with_votes(())
     if refusal := (
         gate.check_vote(facts if offer.state is State.WAITING else facts.unordered, as_gate_vote(vote))
-        or unless_in(offer, votable(vote.breaks_glass))
+        or check_votable(offer, breaks_glass=vote.breaks_glass)
         or check_not_overtaken(facts, approval)
         or (StaleDialog() if kept and kept.proposal_id != offer.proposal.id else unseen)
         or gate.check_role(facts, as_gate_vote(vote), approval.role)

@@ -1,5 +1,6 @@
 """The kinds of offer that this version knows."""
 
+from sectionbot.approvals.kinds.answer.kind import AnswerKind
 from sectionbot.approvals.kinds.interface import Kind
 from sectionbot.approvals.kinds.section.kind import SectionKind
 from sectionbot.policies.kind_names import KindName
@@ -7,6 +8,7 @@ from sectionbot.store.tables import Offer
 
 KINDS: dict[KindName, Kind] = {
     KindName.SECTION: SectionKind(),
+    KindName.ANSWER: AnswerKind(),
 }
 
 

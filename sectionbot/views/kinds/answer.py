@@ -7,6 +7,7 @@ from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.kinds.answer.facts import Question, Rejection, address_of
 from sectionbot.approvals.kinds.answer.forms import OPTIONS, answer_of
 from sectionbot.audit.entry import Event
+from sectionbot.forms.form import Values
 from sectionbot.store.chunks import chunks
 from sectionbot.store.states import Cause, Job, State
 from sectionbot.store.tables import Offer
@@ -42,7 +43,7 @@ _ALREADY = "{} already gave the last approval for an answer. Its card shows how 
 
 class AnswerView(KindView):
     start = "Send answer"
-    noun = "answer"
+    noun = "request"
     happens = "the answer is sent"
     started = "Answered"
 
@@ -68,7 +69,8 @@ class AnswerView(KindView):
         Cause.REJECTION_REFUSED: "Airflow kept refusing, so the bot gave up. Fix this: {}",
         Cause.GAVE_UP: "Airflow kept refusing, so the bot gave up. The request still waits. Fix this: {}",
         Cause.QUORUM_LOST: "Nothing was sent: the approvals no longer satisfy the policy now in force.",
-        Cause.CLEAR_UNANSWERED: "Airflow did not confirm the answer. The bot looks whether it arrived, then tries again.",
+        Cause.CLEAR_UNANSWERED: "Airflow did not confirm the answer. The bot looks for it, then tries again.",
+        Cause.CHOICES_CHANGED: "{} changed the answer, so the earlier approvals are void. Check it and approve again.",
         Cause.RUN_DELETED: "The run was deleted in Airflow.",
         Cause.NEWER_RELEASE: (
             "The same request of the newer run {} was answered while this waited, so the approvals are void."
@@ -112,13 +114,16 @@ class AnswerView(KindView):
     def card_blocks(self, offer: Offer, links: AirflowLinks) -> list[Block]:
         question = Question.of(offer)
         body = listed(markdown_rows(question.body), most=ROWS_ON_A_CARD, room=ROOM_ON_A_CARD, joint="\n")
-        fields = [each.label for each in offer.preview.form.visible if each.name != OPTIONS]
-        rows = [] if question.is_approval or len(question.options) == 1 else [_options(question)]
-        rows += [f"*Asks for:* {listed(fields, _short, most=10)}"] if fields and not offer.votes else []
-        if question.only_in_airflow:
-            rows.append(f":link: *{_link(offer, links, 'Answer it in Airflow')}.* {escape(question.only_in_airflow, 700)}")
-        texts = [_MAY_BE_STALE if question.may_be_stale else "", body, "\n".join(rows)]
-        return [section(text) for text in texts if text]
+        options = "" if question.is_approval or len(question.options) == 1 else _options(question)
+        return [section(text) for text in (_MAY_BE_STALE if question.may_be_stale else "", body, options) if text]
+
+    def rows_without_votes(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        why = Question.of(offer).only_in_airflow
+        return [f"*{_link(offer, links, 'Answer it in Airflow')}*. {escape(why, 700)}"] if why else []
+
+    def preset(self, offer: Offer, number: int) -> Values:
+        options = Question.of(offer).options
+        return {OPTIONS: options[number]} if number < len(options) else {}
 
     def dialog_pages(self, offer: Offer, links: AirflowLinks) -> list[list[Block]]:
         question = Question.of(offer)

@@ -7,6 +7,7 @@ from typing import ClassVar
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
 from sectionbot.audit.entry import Event
+from sectionbot.forms.form import Values
 from sectionbot.store.states import Cause, Job, State, Topic
 from sectionbot.store.tables import Offer
 from sectionbot.views import ids
@@ -56,6 +57,14 @@ class KindView(ABC):
     def closed_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
         """Adds mrkdwn to the one line of an offer that was closed without an attempt."""
         return []
+
+    def rows_without_votes(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        """Says in mrkdwn where to act on an open offer that takes no votes."""
+        return []
+
+    def preset(self, offer: Offer, number: int) -> Values:
+        """Returns the values that a numbered one of `vote_buttons` stands for."""
+        return {}
 
     def state_name(self, offer: Offer) -> str | None:
         return self.states.get(offer.shown_state)

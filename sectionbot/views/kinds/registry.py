@@ -2,11 +2,13 @@
 
 from sectionbot.policies.kind_names import KindName
 from sectionbot.store.tables import Offer
+from sectionbot.views.kinds.answer import AnswerView
 from sectionbot.views.kinds.interface import KindView
 from sectionbot.views.kinds.section import SectionView
 
 _VIEWS: dict[KindName, KindView] = {
     KindName.SECTION: SectionView(),
+    KindName.ANSWER: AnswerView(),
 }
 
 

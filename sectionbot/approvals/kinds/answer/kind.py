@@ -33,8 +33,11 @@ class AnswerKind(Kind):
     def allows(self, offer: Offer, job: Job) -> bool:
         question = Question.of(offer)
         may_still_wait = offer.state in (State.EXPIRED, State.SUPERSEDED) or question.rejection is Rejection.REFUSED
-        allowed = {Job.RELEASE: True, Job.REJECT: question.is_approval, Job.AGAIN: may_still_wait}
-        return question.only_in_airflow is None and allowed.get(job, False)
+        allowed = {Job.REJECT: question.is_approval, Job.AGAIN: may_still_wait}
+        return self.takes_votes(offer) and allowed.get(job, False)
+
+    def takes_votes(self, offer: Offer) -> bool:
+        return Question.of(offer).only_in_airflow is None
 
     async def rejected(self, tx: Transaction, offer: Offer) -> None:
         note(offer, rejection=Rejection.PENDING)

@@ -122,7 +122,7 @@ def first_offer_id(airflow: str, request: Request) -> str:
 async def _section_around(tx: Transaction, key: RunKey, request: Request) -> Offer | None:
     """Finds the released section that holds the task. Of nested ones, that is the smallest."""
     task, released = request.task_instance, Offer.released_at.is_not(None) | Offer.state.in_(UNDER_WAY)
-    sections = await offers_where(tx.session, *key.offers, Offer.has_marker, released, ~Offer.has_successor)
+    sections = await offers_where(tx.session, *key.offers, released & Offer.has_marker, ~Offer.has_successor)
     around = [
         each for each in sections if task.task_id in each.preview.admitted and each.map_index in (-1, task.map_index)
     ]

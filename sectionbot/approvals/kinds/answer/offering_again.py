@@ -16,7 +16,7 @@ async def plan_again(context: Context, offer: Offer) -> Obstacle | None:
     # Without an answer the dialog still opens, and the job checks again.
     with suppress(AirflowError):
         if ending := (await read(context.airflow(offer.airflow), offer)).ending:
-            return Obstacle(*ending)
+            return Obstacle(*ending, offer.kind)
     return None
 
 
