@@ -85,6 +85,9 @@ class Api:
             self.clock_offset = parsedate_to_datetime(response.headers["Date"]) - datetime.now(UTC)
         return read_answer(response, doing)
 
+    async def aclose(self) -> None:
+        await self.http.aclose()
+
     async def _exchange(self, request: httpx.Request) -> httpx.Response:
         started, status = time.perf_counter(), None
         try:

@@ -11,7 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from sectionbot.airflow_client.api import ANY, BURST, Api, RequestObserver, path, run_path
-from sectionbot.airflow_client.connection import login_for, open_http
+from sectionbot.airflow_client.connection import ConfiguredApi
 from sectionbot.airflow_client.errors import (
     AirflowDenied,
     AirflowError,
@@ -23,7 +23,6 @@ from sectionbot.airflow_client.errors import (
 )
 from sectionbot.airflow_client.hitl import Requests
 from sectionbot.airflow_client.links import Links
-from sectionbot.airflow_client.logins import BearerAuth
 from sectionbot.airflow_client.models import (
     Backfill,
     ClearedInstance,
@@ -73,7 +72,7 @@ class AirflowClient:
         return timedelta(seconds=self._api.timeout)
 
     async def aclose(self) -> None:
-        await self._api.http.aclose()
+        await self._api.aclose()
 
     async def check_version(self) -> str:
         """Returns Airflow's version, and raises AirflowTooOld if sectionbot cannot work with it."""
@@ -331,12 +330,15 @@ def connect(
     requests_per_second: float | None = None,
     burst: int = BURST,
     on_request: RequestObserver | None = None,
+    current: Callable[[], AirflowSettings] | None = None,
 ) -> AirflowClient:
-    """Returns a client that logs in with its first request. If the settings also limit the rate, the lower wins."""
-    http = open_http(settings)
+    """Returns a client that logs in with its first request. If the settings also limit the rate, the lower wins.
+
+    `current` gives the same settings with their latest secrets.
+    """
     cap = min(filter(None, (requests_per_second, settings.requests_per_second)), default=None)
     burst = BURST if settings.requests_per_second else burst
-    api = Api(http, BearerAuth(login_for(settings, http)), settings.timeout, cap, on_request, burst)
+    api = ConfiguredApi(current or (lambda: settings), cap, on_request, burst)
     return AirflowClient(api, Links(settings.public_url or settings.url))
 
 

@@ -1,14 +1,43 @@
 """Builds an HTTP connection and a login from the settings."""
 
 import ssl
+from collections.abc import Callable
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
 
 import httpx
 
+from sectionbot.airflow_client.api import Api, RequestObserver
 from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.airflow_client.keycloak import client_credentials_login, keycloak_login
-from sectionbot.airflow_client.logins import Login, password_login, ready_token
+from sectionbot.airflow_client.logins import BearerAuth, Login, password_login, ready_token
 from sectionbot.airflow_client.settings import AirflowSettings
+
+
+class ConfiguredApi(Api):
+    """Follows the settings, so that a changed secret is used from the next request on."""
+
+    def __init__(
+        self, current: Callable[[], AirflowSettings], rate: float | None, on_request: RequestObserver | None, burst: int
+    ) -> None:
+        self._current = current
+        self._settings = settings = current()
+        http = open_http(settings)
+        self._opened = [http]
+        super().__init__(http, BearerAuth(login_for(settings, http)), settings.timeout, rate, on_request, burst)
+
+    async def send(self, *request: Any, **options: Any) -> Any:
+        if (settings := self._current()) is not self._settings:
+            if settings.proxy != self._settings.proxy:
+                # A write may still be on its way through the old client, so that is closed only at the end.
+                self.http = open_http(settings)
+                self._opened.append(self.http)
+            self._settings, self.auth = settings, BearerAuth(login_for(settings, self.http))
+        return await super().send(*request, **options)
+
+    async def aclose(self) -> None:
+        for http in self._opened:
+            await http.aclose()
 
 
 def open_http(settings: AirflowSettings) -> httpx.AsyncClient:

@@ -9,10 +9,14 @@ import httpx
 from pydantic import SecretStr
 
 from sectionbot.airflow_client.answers import read_answer
-from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable
+from sectionbot.airflow_client.errors import AirflowDenied, AirflowUnreachable, TooManyLogins
 from sectionbot.airflow_client.tokens import keycloak_lifetime
 
 Login = Callable[[], Awaitable[str]]
+
+# After 5 failed logins in 40 seconds, FAB answers 429 to every login from that address, the right ones too.
+REFUSALS_BEFORE_A_PAUSE = 2
+PAUSE_SECONDS = 45
 
 
 class BearerAuth(httpx.Auth):
@@ -22,6 +26,9 @@ class BearerAuth(httpx.Auth):
         self._login = login
         self._attempt: asyncio.Future[str] | None = None
         self._renew_at = math.inf
+        self._refusals = 0
+        self._last_refusal = ""
+        self._paused_until = -math.inf
 
     async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
         attempt = self._current()
@@ -43,7 +50,20 @@ class BearerAuth(httpx.Auth):
         return attempt
 
     async def _log_in(self) -> str:
-        token = await self._login()
+        if time.monotonic() < self._paused_until:
+            raise AirflowDenied(self._last_refusal)
+        try:
+            token = await self._login()
+        except AirflowDenied as refusal:
+            self._refusals, self._last_refusal = self._refusals + 1, str(refusal)
+            if self._refusals >= REFUSALS_BEFORE_A_PAUSE:
+                self._paused_until = time.monotonic() + PAUSE_SECONDS
+            raise
+        except TooManyLogins:
+            if self._refusals:
+                raise AirflowDenied(self._last_refusal) from None
+            raise
+        self._refusals = 0
         # If Keycloak's token expires during a request, Airflow answers with an empty list instead of refusing.
         self._renew_at = time.monotonic() + keycloak_lifetime(token) / 2
         return token
@@ -73,6 +93,11 @@ def access_token(response: httpx.Response, doing: str) -> str:
     # The body of a refused login can echo the secret, so it is never quoted.
     if response.status_code in (httpx.codes.BAD_REQUEST, httpx.codes.UNPROCESSABLE_ENTITY):
         raise AirflowDenied(f"Airflow refused {doing} ({response.status_code}). Check the name and the secret.")
+    if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+        raise TooManyLogins(
+            f"Airflow put off {doing} (429). It does that for a while after failed logins from this address, "
+            "so check the secret of everything that logs in from here."
+        )
     if response.status_code in (httpx.codes.NOT_FOUND, httpx.codes.METHOD_NOT_ALLOWED):
         raise AirflowUnreachable(
             f"Nothing at {response.url} takes {doing} ({response.status_code}). "

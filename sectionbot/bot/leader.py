@@ -9,7 +9,6 @@ from functools import partial
 
 import structlog
 
-from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.upkeep.late_checks import finish_kept_votes
 from sectionbot.bot.alerts import Alerts
 from sectionbot.bot.config.reloading import SettingsFile
@@ -21,7 +20,7 @@ from sectionbot.bot.messages.outbox import Outbox
 from sectionbot.bot.messages.posting import Poster
 from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import DATABASE, Health
-from sectionbot.bot.monitoring.metrics import LEADER, count_airflow_request
+from sectionbot.bot.monitoring.metrics import LEADER
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.name_checks import NameChecks
 from sectionbot.bot.timers import Timers
@@ -30,7 +29,7 @@ from sectionbot.bot.watching.manual_changes import ManualChanges
 from sectionbot.bot.watching.poller import Poller
 from sectionbot.bot.watching.reader import Reader
 from sectionbot.bot.watching.watchlist import Watchlist
-from sectionbot.bot.wiring import Parts
+from sectionbot.bot.wiring import Parts, connect_to
 from sectionbot.store.claim import Claim, ClaimLost
 from sectionbot.store.database import DatabaseUnavailable
 
@@ -116,14 +115,9 @@ class Leader:
             Loop("telling of trouble", Alerts(context, health, pace).step),
             Loop("timers", Timers(context, self.config, pace).step),
         ]
-        for name, table in self.config.current.airflow.items():
+        for name in self.config.current.airflow:
             # Watching has a client of its own, so that it keeps to its budget and never delays a click.
-            client = connect(
-                table,
-                requests_per_second=pace.watch_requests_per_second,
-                burst=pace.watch_burst,
-                on_request=partial(count_airflow_request, name),
-            )
+            client = connect_to(name, lambda: self.config.current, pace.watch_requests_per_second, pace.watch_burst)
             stack.push_async_callback(client.aclose)
             watchlist = Watchlist(pace.poll)
             kinds = KindWatchers(name, client, context, pace)

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import structlog
+from slack_sdk.signature import SignatureVerifier
 
 from sectionbot.airflow_client.errors import AirflowError, AirflowTooOld
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.alerts import DatabaseWatch
+from sectionbot.bot.config.environment import CurrentKey
 from sectionbot.bot.config.reloading import Broken, Reloaded, SettingsFile
 from sectionbot.bot.config.settings import SlackSettings
 from sectionbot.bot.http_server import serve
@@ -22,6 +24,7 @@ from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.logs import configure_logs
 from sectionbot.bot.monitoring.probes import DEFAULT_ADDRESSES, probes
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.rotation import Rotation
 from sectionbot.bot.slack.app import RequestsInHand, build_app
 from sectionbot.bot.slack.http_mode import PATH, slack_endpoint
 from sectionbot.bot.slack.socket_mode import Socket
@@ -56,7 +59,9 @@ class Bot:
         """Runs until `stop` is set and the current steps have finished."""
         _log_config(self.config.broken.values())
         async with AsyncExitStack() as stack:
-            parts = await stack.enter_async_context(open_parts(lambda: self.config.current, self._slack, self._pace))
+            key = CurrentKey()
+            opening = open_parts(lambda: self.config.current, self._slack, key, self._pace)
+            parts = await stack.enter_async_context(opening)
             database = parts.context.database
             claim = claim_on(database, self._pace.lease)
             stack.push_async_callback(_give_up, claim)
@@ -66,23 +71,28 @@ class Bot:
                     "SQLite serves one process: stop the other, or use PostgreSQL to run several."
                 )
             await database.migrate()
-            secret = self._slack.signing_secret
             responder = Responder(parts.context, parts.slack, parts.links)
-            app = build_app(responder, parts.workspace, secret)
-            requests = RequestsInHand(app)
+            requests = RequestsInHand(build_app(responder, parts.workspace))
             loops = [
                 Loop("reading accounts ahead", lambda: parts.workspace.read_ahead(self.config.current.policy)),
                 Loop("updating Home", partial(follow_offers, responder, self._pace.between_home_updates)),
                 Loop("the config", self._reload_config),
                 Loop("checking the database", DatabaseWatch(parts, self.health, self._pace).step),
             ]
+            entrance: Socket | SignatureVerifier
             if self._slack.app_token:
-                self._socket = Socket(requests, parts.slack, self._slack.app_token.get_secret_value(), self._pace)
+                entrance = self._socket = Socket(
+                    requests, parts.slack, self._slack.app_token.get_secret_value(), self._pace
+                )
                 stack.push_async_callback(self._socket.aclose)
                 loops.append(Loop("Slack's socket", self._socket.keep_open))
+            else:
+                assert self._slack.signing_secret
+                entrance = SignatureVerifier(self._slack.signing_secret.get_secret_value())
+            loops.append(Loop("the secrets", Rotation(parts, self.config, key, entrance, self.health, self._pace).step))
             await _check_start(parts, self._socket)
             await stack.enter_async_context(requests)
-            await self._listen(stack, parts, requests)
+            await self._listen(stack, parts, requests, entrance)
             await stack.enter_async_context(LoopRunner(loops, self.health, self._pace.retry))
             stack.callback(asyncio.create_task(self._hear_other_replicas(parts)).cancel)
             log.info(
@@ -93,10 +103,12 @@ class Bot:
             )
             await Leader(parts, self.config, claim, self.health, self._pace).run(self.stop)
 
-    async def _listen(self, stack: AsyncExitStack, parts: Parts, requests: RequestsInHand) -> None:
+    async def _listen(
+        self, stack: AsyncExitStack, parts: Parts, requests: RequestsInHand, entrance: Socket | SignatureVerifier
+    ) -> None:
         settings = self.config.current
-        if self._socket is None and self._slack.signing_secret:
-            endpoint = slack_endpoint(requests, parts.context, self._slack.signing_secret)
+        if isinstance(entrance, SignatureVerifier):
+            endpoint = slack_endpoint(requests, parts.context, entrance)
             url = await stack.enter_async_context(serve(endpoint, "slack_address", settings.slack_address))
             self.request_url = url + PATH
         addresses = [settings.health_address] if settings.health_address else DEFAULT_ADDRESSES

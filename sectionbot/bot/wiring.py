@@ -8,10 +8,11 @@ from typing import NoReturn, cast
 
 import aiohttp
 
-from sectionbot.airflow_client.client import connect
+from sectionbot.airflow_client.api import BURST
+from sectionbot.airflow_client.client import AirflowClient, connect
 from sectionbot.approvals.context import Context, Wording
 from sectionbot.approvals.directory import Directory, SlackError
-from sectionbot.bot.config.environment import read_signing_key
+from sectionbot.bot.config.environment import CurrentKey
 from sectionbot.bot.config.settings import Settings, SlackSettings
 from sectionbot.bot.monitoring.metrics import count_airflow_request
 from sectionbot.bot.pace import Pace
@@ -45,29 +46,40 @@ class Parts:
     links: AirflowLinks
 
 
+def connect_to(
+    name: str, settings: Callable[[], Settings], requests_per_second: float | None = None, burst: int = BURST
+) -> AirflowClient:
+    return connect(
+        settings().airflow[name],
+        requests_per_second=requests_per_second,
+        burst=burst,
+        on_request=partial(count_airflow_request, name),
+        current=lambda: settings().airflow[name],
+    )
+
+
 @asynccontextmanager
-async def open_context(settings: Callable[[], Settings], directory: Directory) -> AsyncIterator[Context]:
+async def open_context(
+    settings: Callable[[], Settings], directory: Directory, key: CurrentKey | None = None
+) -> AsyncIterator[Context]:
     """Nothing is connected to until it is first used."""
-    key = read_signing_key()
+    key = key or CurrentKey()
     async with AsyncExitStack() as stack:
         database = Database(settings().database)
         stack.push_async_callback(database.aclose)
-        airflows = {
-            name: connect(table, on_request=partial(count_airflow_request, name))
-            for name, table in settings().airflow.items()
-        }
+        airflows = {name: connect_to(name, settings) for name in settings().airflow}
         for client in airflows.values():
             stack.push_async_callback(client.aclose)
-        yield Context(database, directory, airflows, settings, WORDING, lambda: key)
+        yield Context(database, directory, airflows, settings, WORDING, key)
 
 
 @asynccontextmanager
 async def open_parts(
-    settings: Callable[[], Settings], slack_settings: SlackSettings, pace: Pace
+    settings: Callable[[], Settings], slack_settings: SlackSettings, key: CurrentKey, pace: Pace
 ) -> AsyncIterator[Parts]:
     async with aiohttp.ClientSession() as session:
         slack = SlackClient(slack_settings, session)
-        async with open_context(settings, WITHOUT_SLACK) as without_slack:
+        async with open_context(settings, WITHOUT_SLACK, key) as without_slack:
             workspace = Workspace(slack, pace, Names(without_slack.database))
             context = replace(without_slack, directory=workspace)
             yield Parts(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sectionbot.bot.config.settings import ConfigError, Settings, load_settings
 from sectionbot.setup.airflow_checks import AirflowExam
+from sectionbot.setup.bot_checks import check_bot
 from sectionbot.setup.checks import Check, failure, passed
 from sectionbot.setup.config_findings import remarks_on_policies
 from sectionbot.setup.coverage import check_coverage
@@ -41,6 +42,10 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
     if exams:
         yield "Markers"
         for check in check_coverage(settings.policy, {exam.name: exam.markers for exam in exams}):
+            yield check
+    if troubles := await check_bot(settings.database):
+        yield "The bot"
+        for check in troubles:
             yield check
 
 

@@ -41,6 +41,7 @@ class Database:
         if not re.match(URL_START, url):
             raise DatabaseUnavailable(f"The database's URL {URL_FORMS}.")
         self._faults: tuple[type[Exception], ...] = (DBAPIError, PoolTimeout, OSError)
+        self._first_url = url
         self._server: Server | None = None
         self.is_sqlite = url.startswith("sqlite")
         if self.is_sqlite:
@@ -71,7 +72,9 @@ class Database:
 
     def log_in_with(self, url: str) -> bool:
         """Takes a changed user, password or certificate from the URL. Returns False if it names another database."""
-        return self._server is not None and not url.startswith("sqlite") and self._server.log_in_with(url)
+        if self._server is None or url.startswith("sqlite"):
+            return url == self._first_url
+        return self._server.log_in_with(url)
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncSession]:

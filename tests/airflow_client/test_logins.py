@@ -5,15 +5,18 @@ import json
 import os
 import ssl
 import traceback
+from contextlib import aclosing
 
 import aiohttp
 import pytest
 import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from freezegun import freeze_time
 from google.auth import jwt
 from pydantic import ValidationError
 
+from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.errors import AirflowDenied, AirflowError, AirflowUnreachable
 from sectionbot.airflow_client.settings import AirflowSettings
 from tests.support.fake_airflow import FakeAirflow
@@ -212,3 +215,35 @@ async def test_mwaa(client_with, monkeypatch):
         assert await client_of("prod").dags() == []
         with pytest.raises(AirflowDenied, match="AccessDeniedException"):
             await client_of("other").dags()
+
+
+async def test_a_429_does_not_hide_that_the_password_was_refused(fake, client_with):
+    client = client_with(password=SECRET)
+    with pytest.raises(AirflowDenied):
+        await client.dag("release")
+    fake.fail(429, "/auth/token")
+    with pytest.raises(AirflowDenied, match="refused the login"):
+        await client.dag("release")
+    with pytest.raises(AirflowUnreachable, match="after failed logins"):
+        await client_with().dag("release")
+
+
+async def test_a_refused_password_is_tried_again_after_a_pause(fake, client_with):
+    client = client_with(password=SECRET)
+    with freeze_time(tick=True, real_asyncio=True) as clock:
+        for _ in range(5):
+            with pytest.raises(AirflowDenied, match="refused the login"):
+                await client.dag("release")
+        assert len(fake.received("/auth/token")) == 2
+        fake.password = SECRET
+        clock.tick(46)
+        assert (await client.dag("release")).dag_id == "release"
+
+
+async def test_a_changed_token_and_proxy_are_used_by_the_next_request(fake):
+    settings = [AirflowSettings(url=fake.url, token=SECRET, proxy="http://127.0.0.1:1")]
+    async with aclosing(connect(settings[0], current=lambda: settings[-1])) as client:
+        with pytest.raises(AirflowUnreachable):
+            await client.dag("release")
+        settings.append(AirflowSettings(url=fake.url, token=fake.issue_token()))
+        assert (await client.dag("release")).dag_id == "release"

@@ -70,7 +70,7 @@ async def open_stage(folder):
         # Without the driver's thread, the seed alone decides what overtakes what.
         stack.enter_context(patch.object(aiosqlite.Connection, "_execute", _execute_at_once))
         stack.enter_context(patch.multiple(aiosqlite.core, Thread=_NoWorker, SimpleQueue=_NoWorker))
-        stack.enter_context(patch("sectionbot.airflow_client.client.open_http", open_http))
+        stack.enter_context(patch("sectionbot.airflow_client.connection.open_http", open_http))
         stack.callback(structlog.configure, **structlog.get_config())
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
         # A kill leaves tasks behind that nobody awaits.

@@ -1,5 +1,6 @@
 """Reads the settings that come from environment variables and mounted secret files."""
 
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,6 +65,22 @@ def read_signing_key() -> SigningKey | None:
         raise ConfigError("the environment", Mistake(SIGNING_KEY_VARIABLE, str(error))) from None
 
 
+class CurrentKey:
+    """Gives the signing key, which can be replaced while the bot runs."""
+
+    def __init__(self) -> None:
+        self.key = read_signing_key()
+
+    def __call__(self) -> SigningKey | None:
+        return self.key
+
+
+def mounted_file(variable: str) -> Path | None:
+    """Returns the file that VARIABLE_FILE names. As for any setting, letter case does not count."""
+    named = (value for name, value in os.environ.items() if name.upper() == f"{variable}_FILE" and value)
+    return next(map(Path, named), None)
+
+
 class SlackSettings(_Variables, env_prefix="SLACK_"):
     bot_token: SecretStr = SecretStr("")
     signing_secret: SecretStr | None = None
@@ -77,14 +94,14 @@ class SlackSettings(_Variables, env_prefix="SLACK_"):
 
     @field_validator("bot_token")
     @classmethod
-    def _is_a_bot_token(cls, token: SecretStr) -> SecretStr:
+    def checked_bot_token(cls, token: SecretStr) -> SecretStr:
         if not token.get_secret_value().startswith(("xoxb-", "xoxe.xoxb-")):
             raise ValueError("set it to the app's Bot User OAuth Token, which starts with xoxb-")
         return token
 
     @field_validator("app_token")
     @classmethod
-    def _is_an_app_token(cls, token: SecretStr | None) -> SecretStr | None:
+    def checked_app_token(cls, token: SecretStr | None) -> SecretStr | None:
         if token and not token.get_secret_value().startswith("xapp-"):
             raise ValueError("must be an app-level token, which starts with xapp-")
         return token

@@ -32,7 +32,7 @@ class Broken:
     """These Dags have no policy, because the bot has never read a good version of their file."""
 
 
-class _Watched(Generic[Content]):
+class Watched(Generic[Content]):
     """Holds the last good content of one file. It opens the path anew each time, and so follows a swapped link."""
 
     def __init__(self, path: Path, parse: Callable[[Path, str], Content]) -> None:
@@ -72,11 +72,11 @@ class SettingsFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._main = _Watched(path, partial(parse_settings, offline=False))
+        self._main = Watched(path, partial(parse_settings, offline=False))
         self._main.look(at_start=True)
         if self._main.error:
             raise self._main.error
-        self._teams: dict[str, _Watched[TeamFile]] = {}
+        self._teams: dict[str, Watched[TeamFile]] = {}
         self._look_at_teams(at_start=True)
         self._waited = 0
         self.current = self._written.including(self._included())
@@ -86,7 +86,7 @@ class SettingsFile:
         """Call this every second or so. It reports each change of a file once."""
         self._main.look()
         self._look_at_teams()
-        files: list[_Watched[Any]] = [self._main, *self._teams.values()]
+        files: list[Watched[Any]] = [self._main, *self._teams.values()]
         if not any(each.has_news for each in files):
             return []
         if any(each.is_changing for each in files) and self._waited < _MOST_CALLS_WAITED:
@@ -103,6 +103,10 @@ class SettingsFile:
         self._waited = 0
         return news
 
+    def replace(self, **keys: object) -> None:
+        """Puts a changed secret into the settings in force."""
+        self.current = self.current.model_copy(update=keys)
+
     @property
     def _written(self) -> Settings:
         assert self._main.good
@@ -114,7 +118,7 @@ class SettingsFile:
 
     def _look_at_teams(self, *, at_start: bool = False) -> None:
         self._teams = {
-            each.file: self._teams.get(each.file) or _Watched(self.path.parent / each.file, parse_team_file)
+            each.file: self._teams.get(each.file) or Watched(self.path.parent / each.file, parse_team_file)
             for each in self._includes
         }
         for team in self._teams.values():

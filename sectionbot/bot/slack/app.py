@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import secrets
 from contextlib import suppress
 from typing import Any
 
-from pydantic import SecretStr
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
@@ -21,7 +19,7 @@ LAST_REQUESTS_SECONDS = 5
 ACKS_LEAVE = 0.005
 
 
-def build_app(responder: Responder, workspace: Workspace, signing_secret: SecretStr | None) -> AsyncApp:
+def build_app(responder: Responder, workspace: Workspace) -> AsyncApp:
     async def authorize() -> AuthorizeResult:
         me = await workspace.identity()
         return AuthorizeResult(
@@ -31,9 +29,8 @@ def build_app(responder: Responder, workspace: Workspace, signing_secret: Secret
     # Bolt warns that it ignores the token in the environment, and its debug log holds whole payloads.
     quiet = logging.getLogger("slack_bolt")
     quiet.setLevel(logging.ERROR)
-    # Socket Mode has no signatures, and an empty secret must never verify one.
-    secret = signing_secret.get_secret_value() if signing_secret else secrets.token_hex()
-    app = AsyncApp(client=responder.slack, authorize=authorize, signing_secret=secret, logger=quiet)
+    # Socket Mode has no signatures, and `http_mode` checks each one with the secret that is then current.
+    app = AsyncApp(client=responder.slack, authorize=authorize, request_verification_enabled=False, logger=quiet)
     register_all(app, responder)
     return app
 

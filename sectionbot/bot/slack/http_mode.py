@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 
 from aiohttp import web
-from pydantic import SecretStr
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_sdk.signature import SignatureVerifier
 
@@ -18,11 +17,9 @@ LARGEST_REQUEST = 1024 * 1024
 RECEIPT_SECONDS = 0.5
 
 
-def slack_endpoint(requests: RequestsInHand, context: Context, signing_secret: SecretStr) -> web.Application:
-    verifier = SignatureVerifier(signing_secret.get_secret_value())
-
+def slack_endpoint(requests: RequestsInHand, context: Context, verifier: SignatureVerifier) -> web.Application:
     async def receive(request: web.Request) -> web.Response:
-        # Bolt would check the signature too, but only after it has parsed the body.
+        # Nothing else checks the signature. Bolt would do it only after it has parsed the body.
         if not _is_signed(verifier, await request.read(), request):
             raise web.HTTPUnauthorized
         if await _is_replay(context, request.headers["X-Slack-Signature"]):

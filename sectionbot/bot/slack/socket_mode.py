@@ -42,14 +42,16 @@ class Socket:
     def __init__(self, requests: RequestsInHand, slack: SlackClient, app_token: str, pace: Pace) -> None:
         self._requests = requests
         self._slack = slack
-        self._app_token = app_token
+        self.app_token = app_token
         self._pace = pace
         self._clock = asyncio.get_running_loop().time
         self._handler: AsyncSocketModeHandler | None = None
         self._heard_at = 0.0
+        self._opened_with = app_token
 
     async def keep_open(self) -> float:
-        if not await self.is_open() or self._clock() - self._heard_at >= self._pace.silent_socket:
+        is_silent = self._clock() - self._heard_at >= self._pace.silent_socket
+        if not await self.is_open() or is_silent or self._opened_with != self.app_token:
             await self._replace()
         return self._pace.timers
 
@@ -61,8 +63,8 @@ class Socket:
 
     async def _replace(self) -> None:
         """The new connection opens before the old one closes, so that no click falls between them."""
-        url = await self.new_address()
-        fresh = _Handler(self._requests, self._app_token, self._slack)
+        token, url = self.app_token, await self.new_address()
+        fresh = _Handler(self._requests, token, self._slack)
         # The SDK's own reconnecting would hide a refused token, and retries for ever.
         fresh.client.wss_uri, fresh.client.default_auto_reconnect_enabled = url, False
         fresh.client.socket_mode_request_listeners.insert(0, self._heard)
@@ -74,11 +76,11 @@ class Socket:
             if isinstance(error, TimeoutError):
                 raise SlackError("Socket Mode connection", "not connected", uncertain=True) from None
             raise
-        old, self._handler = self._handler, fresh
+        old, self._handler, self._opened_with = self._handler, fresh, token
         try:
             # is_connected() would not do here, because it also turns false when the wall clock jumps ahead.
             if old and old.client.current_session and not old.client.current_session.closed:
-                log.info("Replaced a silent socket")
+                log.info("Replaced a socket that was silent or had an old token")
                 # A request that has just come is acknowledged on the connection that brought it.
                 await asyncio.sleep(max(0, self._heard_at + LAST_ACKS_SECONDS - self._clock()))
         finally:
@@ -86,7 +88,7 @@ class Socket:
             await _close(old)
 
     async def new_address(self) -> str:
-        return str((await self._slack.apps_connections_open(app_token=self._app_token))["url"])
+        return str((await self._slack.apps_connections_open(app_token=self.app_token))["url"])
 
     async def _heard(self, *_: Any) -> None:
         self._heard_at = self._clock()

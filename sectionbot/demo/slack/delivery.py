@@ -29,6 +29,7 @@ class Delivery:
     def __init__(self, workspace: Workspace, faults: Faults) -> None:
         self.sockets: list[web.WebSocketResponse] = []
         self.request_url: str | None = None
+        self.signing_secret = SIGNING_SECRET
         self._workspace = workspace
         self._faults = faults
         self._turn = itertools.count()
@@ -75,7 +76,7 @@ class Delivery:
 
     async def _send(self, kind: EnvelopeType, payload: Json, attempt: int) -> Json:
         if self.request_url:
-            return await _post(self.request_url, kind, payload)
+            return await _post(self.request_url, self.signing_secret, kind, payload)
         if not self.sockets:
             raise ConnectionResetError("the socket has closed")
         envelope_id = str(uuid.uuid4())
@@ -96,7 +97,7 @@ class Delivery:
             del self._awaited[envelope_id]
 
 
-async def _post(url: str, kind: EnvelopeType, payload: Json) -> Json:
+async def _post(url: str, secret: str, kind: EnvelopeType, payload: Json) -> Json:
     if kind == "events_api":
         body, content_type = json.dumps(payload), "application/json"
     else:
@@ -106,7 +107,7 @@ async def _post(url: str, kind: EnvelopeType, payload: Json) -> Json:
     headers = {
         "Content-Type": content_type,
         "X-Slack-Request-Timestamp": timestamp,
-        "X-Slack-Signature": SignatureVerifier(SIGNING_SECRET).generate_signature(timestamp=timestamp, body=body) or "",
+        "X-Slack-Signature": SignatureVerifier(secret).generate_signature(timestamp=timestamp, body=body) or "",
     }
     async with aiohttp.request("POST", url, data=body, headers=headers, raise_for_status=True) as response:
         text = await response.text()

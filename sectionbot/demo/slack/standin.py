@@ -138,6 +138,12 @@ class SlackStandIn:
         """Close every socket; with a reason such as `refresh_requested`, say so first."""
         await self._delivery.drop_sockets(reason)
 
+    def replace_secrets(self, ending: str) -> None:
+        """Revokes both tokens and the signing secret. The new ones have this ending."""
+        self.bot_token = self._api.bot_token = BOT_TOKEN + ending
+        self.app_token = self._api.app_token = APP_TOKEN + ending
+        self.signing_secret = self._delivery.signing_secret = SIGNING_SECRET + ending
+
     def deliver_over_http(self, request_url: str) -> None:
         """Switch to HTTP mode, signing requests with `signing_secret`."""
         self._delivery.request_url = request_url

@@ -33,6 +33,7 @@ class Call:
 class WebApi:
     def __init__(self, workspace: Workspace, scopes: set[str], faults: Faults, limits: RateLimits | None) -> None:
         self.calls: list[Call] = []
+        self.bot_token, self.app_token = BOT_TOKEN, APP_TOKEN
         self._workspace = workspace
         self._methods = Methods(workspace, scopes)
         self._faults = faults
@@ -91,9 +92,9 @@ class WebApi:
     def _call_method(self, call: Call, token: str) -> Json:
         if call.method not in METHODS:
             raise Misuse("unknown_method")
-        if token not in (BOT_TOKEN, APP_TOKEN):
+        if token not in (self.bot_token, self.app_token):
             raise ApiError("invalid_auth" if token else "not_authed")
-        if (token == APP_TOKEN) != (call.method == "apps.connections.open"):
+        if (token == self.app_token) != (call.method == "apps.connections.open"):
             raise ApiError("not_allowed_token_type")
         scopes = METHODS[call.method].scopes
         if scopes and self._methods.scopes.isdisjoint(scopes):
