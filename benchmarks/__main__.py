@@ -8,14 +8,20 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from benchmarks import actions, audit, history, latency, lists, load, memory, sizes, tables
+from benchmarks import actions, audit, history, latency, lists, load, memory, policies, sizes, tables
 from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
 from tests.support.postgres import Postgres
 
 WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "parsing", "start", "history")
-WITHOUT_AIRFLOW = {"lists": lists.measure, "memory": memory.measure, "audit": audit.measure, "tables": tables.measure}
+WITHOUT_AIRFLOW = {
+    "lists": lists.measure,
+    "memory": memory.measure,
+    "audit": audit.measure,
+    "check": policies.measure,
+    "tables": tables.measure,
+}
 PARTS = (*WITH_AIRFLOW, *WITHOUT_AIRFLOW)
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 from sectionbot.text import normalised
@@ -104,6 +104,7 @@ class PatternIndex:
         for position, patterns in enumerate(lists):
             for pattern in patterns:
                 users[pattern] |= 1 << position
+        self._users = users
         ends = [_ends(pattern) for pattern in users]
         by_head, by_tail = (_agreeing([each[side] for each in ends], list(users.values())) for side in (0, 1))
         self._near = {pattern: by_head[head] & by_tail[tail] for pattern, (head, tail) in zip(users, ends, strict=True)}
@@ -114,6 +115,22 @@ class PatternIndex:
         for pattern in patterns:
             found |= self._near[pattern]
         return found
+
+    def may_cover(self, patterns: Sequence[str]) -> int:
+        """Returns the lists whose longest plain text stands in one of `patterns`, as it must to cover that one."""
+        found = 0
+        for text, (length, users) in product(map(normalised, patterns), self._by_longest_text.items()):
+            for start in range(len(text) - length + 1):
+                found |= users.get(text[start : start + length], 0)
+        return found
+
+    @cached_property
+    def _by_longest_text(self) -> dict[int, dict[str, int]]:
+        by_length: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        for pattern, bits in self._users.items():
+            text = max(re.split(rf"{_CHARACTER_SET.pattern}|[*?]", normalised(pattern)), key=len)
+            by_length[len(text)][text] |= bits
+        return by_length
 
 
 def positions(bits: int) -> Iterator[int]:

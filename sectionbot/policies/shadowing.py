@@ -38,8 +38,9 @@ class Shadows:
         self._policies = policies
         self._airflows = airflows
         self._selectors = [policy.selector._replace(dags=policy.named_dags) for policy in policies]
-        lists = [[getattr(selector, key) or _ANY for selector in self._selectors] for key in _KEYS]
-        near = [map(PatternIndex(each).near, each) for each in lists]
+        lists = {key: [getattr(selector, key) or _ANY for selector in self._selectors] for key in _KEYS}
+        self._indexes = {key: PatternIndex(each) for key, each in lists.items()}
+        near = [map(self._indexes[key].near, each) for key, each in lists.items()]
         self._earlier = [reduce(and_, bits, (1 << at) - 1) for at, bits in enumerate(zip(*near, strict=True))]
         self._strictness = Strictness(policies)
         self._exceptions = 0
@@ -54,12 +55,14 @@ class Shadows:
 
     def _coverers(self, position: int) -> list[int]:
         """A policy is shadowed if each combination of its patterns is covered by some earlier policy."""
-        coverers = {frozenset(positions(self._earlier[position]))}
+        own = self._selectors[position]
+        likely = (self._indexes[key].may_cover(getattr(own, key) or _ANY) for key in ("dags", "subjects", "sections"))
+        coverers = {frozenset(positions(reduce(and_, likely, self._earlier[position])))}
         for key in ("dags", "subjects", "sections", "airflows", "actions"):
             coverers = {
                 frozenset(each for each in candidates if _covered(pattern, getattr(self._selectors[each], key)))
                 for candidates in coverers
-                for pattern in getattr(self._selectors[position], key) or [None]
+                for pattern in getattr(own, key) or [None]
             }
             if not all(coverers):
                 return []
