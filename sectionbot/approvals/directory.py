@@ -1,7 +1,7 @@
 """What approvals needs to know from Slack."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import Protocol
 
 from sectionbot.errors import SectionbotError
@@ -50,8 +50,14 @@ class Directory(Protocol):
     async def can_read(self, user_id: str, channel: str) -> bool:
         """Whether the person can open this channel, given by "#name" or id."""
 
-    async def utc_offset(self, user_id: str) -> timedelta:
-        """Returns how far the person's own clock is ahead of UTC."""
+    async def zone(self, user_id: str) -> tzinfo:
+        """Returns the time zone of the person's profile."""
+
+    async def names_of(self, user_id: str, max_age: timedelta) -> tuple[str, ...]:
+        """Returns the person's user name, display name and full name."""
+
+    async def slack_id(self, principal: str, max_age: timedelta) -> str | None:
+        """Returns the id of the person or group."""
 
     async def members(self, group: str, max_age: timedelta) -> frozenset[str]:
         """Returns the ids of the group's members."""

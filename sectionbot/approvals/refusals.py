@@ -99,6 +99,24 @@ class AlreadyOfferedAgain(Refusal):
     pass
 
 
+@dataclass(frozen=True)
+class NothingToDelegate(Refusal):
+    is_approver: bool
+
+
+@dataclass(frozen=True)
+class OwnDelegate(Refusal):
+    pass
+
+
+@dataclass(frozen=True)
+class BadEnd(Refusal):
+    """A delegation would end in the past, or else too late."""
+
+    is_past: bool
+    most_days: int
+
+
 def unless_in(offer: Offer, states: Collection[State]) -> WrongState | None:
     if offer.state in states:
         return None

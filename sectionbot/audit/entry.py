@@ -30,6 +30,8 @@ class Event(StrEnum):
     REVIEW = "review"
     FREEZE = "freeze"
     UNFREEZE = "unfreeze"
+    DELEGATION = "delegation"
+    DELEGATION_ENDED = "delegation_ended"
     IRREGULARITY = "irregularity"
     POLICY_CHANGE = "policy_change"
 
@@ -69,6 +71,8 @@ class Entry(_Record):
     outcome: str | None = None
     approvers: tuple[Actor, ...] = ()
     """On a release: those whose approvals counted."""
+    delegate: Actor | None = None
+    """When a delegation begins or ends: the delegate, with the approver in `on_behalf_of`."""
 
     offer_id: str | None = None
     action: str | None = None

@@ -49,7 +49,7 @@ class Filters:
             return False
         if self.person is None:
             return True
-        named = filter(None, (entry.person, *entry.approvers))
+        named = filter(None, (entry.person, entry.delegate, *entry.approvers))
         actors = (each for actor in named for each in (actor, actor.on_behalf_of) if each)
         return folded(self.person) in {folded(name) for a in actors for name in (a.id, a.name, a.email) if name}
 

@@ -24,7 +24,7 @@ _VOTES = (
     Event.REFUSAL,
     Event.REVIEW,
 )
-_RULE_CHANGES = (Event.POLICY_CHANGE, Event.FREEZE, Event.UNFREEZE)
+_RULE_CHANGES = (Event.POLICY_CHANGE, Event.FREEZE, Event.UNFREEZE, Event.DELEGATION, Event.DELEGATION_ENDED)
 _AFTER_THE_OFFER = tuple(event for event in Event if event is not Event.OFFER)
 _CHARACTERS_A_CHUNK = 200_000
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions import delegating
 from sectionbot.approvals.notify import reminders
 from sectionbot.approvals.transaction import begin
 from sectionbot.approvals.upkeep import expiry, policy_changes, receipts, redrawing
@@ -33,6 +34,7 @@ class Timers:
         await self._adopt_config()
         await expiry.expire_and_announce(self._context)
         await self._holds.step()
+        await delegating.end_lapsed(self._context)
         await self._remind()
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
             self._redrawn_at = datetime.now(UTC)

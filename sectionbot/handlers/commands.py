@@ -8,7 +8,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
-from sectionbot.handlers import freezes
+from sectionbot.handlers import delegations, freezes
 from sectionbot.handlers.command_text import BadCommand, parse
 from sectionbot.handlers.interaction import Payload, Responder
 from sectionbot.handlers.searching import Search
@@ -26,6 +26,8 @@ async def answer(responder: Responder, user_id: str, request: ids.Request, deliv
     context, command = responder.context, parse(request.text)
     if command.verb is Verb.HELP:
         return help_dialog()
+    if command.verb in delegations.VERBS:
+        return await delegations.answer(context, user_id, command, request.picked, delivery_id)
     viewer = await viewer_of(context, user_id)
     if command.verb not in (Verb.FREEZE, Verb.UNFREEZE):
         return await Search(responder, viewer, command, request).answer()

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from sectionbot.approvals.decisions.delegating import delegations_of
 from sectionbot.approvals.decisions.freezes import current_freezes
 from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.search.listing import overview, revisions_of
@@ -16,6 +17,8 @@ from sectionbot.handlers.interaction import Payload, Responder
 from sectionbot.handlers.visits import Visit
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, shorten
+from sectionbot.views.delegations import delegation_rows
+from sectionbot.views.freezes import freeze_rows
 from sectionbot.views.home import LONGEST_FILTER, home_fault_view, home_view
 from sectionbot.views.refusals import fault_text
 
@@ -27,11 +30,14 @@ async def home(responder: Responder, user_id: str, visit: Visit) -> Block:
     visit.revisions = {}
     try:
         viewer = await viewer_of(context, user_id)
-        found, freezes = await asyncio.gather(overview(context, viewer, search), current_freezes(context, viewer))
+        found, freezes, delegations = await asyncio.gather(
+            overview(context, viewer, search), current_freezes(context, viewer), delegations_of(context, user_id)
+        )
     except SectionbotError as error:
         return home_fault_view(fault_text(error), search)
     visit.revisions = found.revisions
-    return home_view(found, freezes, search, responder.links, datetime.now(UTC))
+    notices = [*freeze_rows(freezes, most=5), *delegation_rows(delegations, user_id, most=5)]
+    return home_view(found, notices, search, responder.links, datetime.now(UTC))
 
 
 async def follow_offers(responder: Responder, pause: float) -> float:

@@ -44,7 +44,7 @@ def parse_window(typed: object) -> Window:
     days = _parse_days(match["days"] or "daily")
     if match[2] is None:
         return Window(days, timedelta(0), _DAY, text)
-    start, end = _parse_time(*match.group(2, 3, 4)), _parse_time(*match.group(5, 6, 7))
+    start, end = parse_time(*match.group(2, 3, 4)), parse_time(*match.group(5, 6, 7))
     if start in (end, _DAY):
         raise ValueError(f"{typed!r} has no length or starts at 24:00; for whole days, give the days alone")
     # "9-5" and "9:00-5:00" would be open all night, which is hardly what their author meant.
@@ -56,7 +56,7 @@ def parse_window(typed: object) -> Window:
     return Window(days, start, (end - start) % _DAY or _DAY, text)
 
 
-def _parse_time(hours: str, minutes: str | None, half: str | None) -> timedelta:
+def parse_time(hours: str, minutes: str | None, half: str | None) -> timedelta:
     hour, minute = int(hours), int(minutes or 0)
     if minute > 59 or (hour, minute) > (24, 0) or (half and not 1 <= hour <= 12):
         raise ValueError(f"{hours}:{minute:02}{half or ''} is not a time of day")
@@ -69,12 +69,12 @@ def _parse_days(text: str) -> frozenset[int]:
     days: set[int] = set()
     for part in re.split(r"[, ]+", text):
         first, dash, last = _DAY_SETS.get(part, part).partition("-")
-        start, end = _parse_day(first), _parse_day(last if dash else first)
+        start, end = parse_day(first), parse_day(last if dash else first)
         days.update((start + step) % 7 for step in range((end - start) % 7 + 1))
     return frozenset(days)
 
 
-def _parse_day(text: str) -> int:
+def parse_day(text: str) -> int:
     for number, name in enumerate(_DAYS):
         if len(text) >= 2 and f"{name}s".startswith(text):
             return number

@@ -145,6 +145,8 @@ class Topic(StrEnum):
     ESCALATION = "escalation"
     FREEZE = "freeze"
     UNFREEZE = "unfreeze"
+    DELEGATION = "delegation"
+    DELEGATION_ENDED = "delegation_ended"
     NO_POLICY = "no_policy"
     UNREADABLE_MANIFEST = "unreadable_manifest"
     UNADDRESSABLE_RUN = "unaddressable_run"

@@ -22,6 +22,8 @@ class Verb(StrEnum):
     AGAIN = "again"
     FREEZE = "freeze"
     UNFREEZE = "unfreeze"
+    DELEGATE = "delegate"
+    UNDELEGATE = "undelegate"
     HELP = "help"
 
 
@@ -43,11 +45,15 @@ _HELP = (
     "*In an incident* (at once, and announced)\n"
     "`/section freeze [dags] [how long] [reason]` – start no releases\n"
     "`/section unfreeze [dags]` – lift that; alone, it lists the freezes",
+    "*While you are away* (at once, and announced)\n"
+    "`/section delegate @person until [date]` – hand over your place; alone, it lists your delegations\n"
+    "`/section undelegate` – take it back",
     "*Examples*\n"
     "`/section run release_service latest`\n"
     "`/section run publish_payments repair yesterday`\n"
     "`/section status DE/2026-09`\n"
     "`/section history close_period latest`\n"
+    "`/section delegate @dana until 15 March`\n"
     "`/section freeze release_* 2h database failover`",
 )
 

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sectionbot.approvals.search.listing import Overview, Page
-from sectionbot.store.tables import IncidentFreeze
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button, context, counted, escape, field, header, moment, plain, section
 from sectionbot.views.commands import Verb, command_button
-from sectionbot.views.freezes import freeze_rows
 from sectionbot.views.lists import offer_rows
 from sectionbot.views.offer import AirflowLinks
 
@@ -24,10 +22,8 @@ _FIRST_STEP = (
 )
 
 
-def home_view(
-    found: Overview, freezes: Sequence[IncidentFreeze], search: str, links: AirflowLinks, now: datetime
-) -> Block:
-    top = [_refresh(f"As of {moment(now)}"), *freeze_rows(freezes, most=5)]
+def home_view(found: Overview, notices: Sequence[Block], search: str, links: AirflowLinks, now: datetime) -> Block:
+    top = [_refresh(f"As of {moment(now)}"), *notices]
     if not (
         found.mine.total or found.approved.total or found.running.total or found.decided.total or found.others_waiting
     ):

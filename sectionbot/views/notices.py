@@ -30,6 +30,8 @@ _TEXTS = {
     Topic.ESCALATION: ":bell: {waiting} for approval since {waiting_since}, and nobody has decided.",
     Topic.FREEZE: ":snowflake: {name} froze releases of {dags} until {until}: “{reason}”. Running sections go on.",
     Topic.UNFREEZE: ":white_check_mark: {name} lifted the incident freeze on {dags}{because}.",
+    Topic.DELEGATION: ":handshake: You stand in for {name} until {until}. `/section` lists what waits for you.",
+    Topic.DELEGATION_ENDED: ":handshake: You no longer stand in for {name}, who has taken their place back.",
     Topic.NO_POLICY: (
         ":warning: No policy matches the section {section} of the Dag {dag} on {airflow}, so it gets no card and "
         "nobody may release it. Add a [[policy]] for it."

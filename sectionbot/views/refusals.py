@@ -51,6 +51,7 @@ _FIXED: dict[type[Refusal], str] = {
         "The Dag's code has changed since this dialog opened, so nothing was done. Open Retry again to have the new "
         "code approved, or use Offer again to run the whole section afresh."
     ),
+    refusals.OwnDelegate: "You cannot be your own delegate. To get your place back, use /section undelegate.",
     refusals.NothingToReview: "There is no override here for you to review.",
     refusals.AlreadyOfferedAgain: "This section has already been offered again. Use the newer card.",
 }
@@ -58,6 +59,13 @@ _FIXED: dict[type[Refusal], str] = {
 
 def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
     match refusal:
+        case refusals.NothingToDelegate(is_approver=True):
+            return "None of your policies names delegates, so you cannot hand on your place. Ask the bot's operator."
+        case refusals.NothingToDelegate():
+            return "No policy makes you an approver. A delegate cannot hand a place on."
+        case refusals.BadEnd(is_past, most_days):
+            why = "That time has passed" if is_past else f"A delegation lasts {most_days} days at most"
+            return f"{why}, so nothing was done. A date without a year means the next such day."
         case refusals.Obstacle(cause, detail, kind):
             return word_cause(cause, detail, kind)
         case refusals.WrongState(state, by, cause, detail, kind):

@@ -18,8 +18,11 @@ _SPELT = [
 _YEARS = range(1970, 9000)
 
 
-def readings(typed: str, today: date) -> list[date]:
-    """Returns every day that the text can mean. "03/04" gives two, and text that is not a date gives none."""
+def readings(typed: str, today: date, *, ahead: bool = False) -> list[date]:
+    """Returns every day that the text can mean. "03/04" gives two, and text that is not a date gives none.
+
+    A date without a year means the last such day, or with `ahead` the next one.
+    """
     text = typed.lower()
     if text in _DAYS_AGO:
         return [today - timedelta(days=_DAYS_AGO[text])]
@@ -32,7 +35,7 @@ def readings(typed: str, today: date) -> list[date]:
     elif match := _SPELT[0].fullmatch(text) or _SPELT[1].fullmatch(text):
         months = [number for number, name in enumerate(_MONTHS, 1) if name.startswith(match["month"])]
         candidates = [(match["year"], month, int(match["day"])) for month in months]
-    return sorted({day for candidate in candidates if (day := _day(*candidate, today))})
+    return sorted({day for candidate in candidates if (day := (_next_day if ahead else _day)(*candidate, today))})
 
 
 def span_of(day: date) -> tuple[datetime, datetime]:
@@ -64,10 +67,17 @@ def _written(year: str, mm: str, dd: str, month: str, day: str, name: str) -> st
 
 
 def _day(year: str | None, month: int, day: int, today: date) -> date | None:
-    """A date without a year means the last such day. Tomorrow counts, because it may have begun in UTC."""
+    """Tomorrow counts as past, because it may have begun in UTC."""
     years = [int(year) + (2000 if len(year) == 2 else 0)] if year else range(today.year + 1, today.year - 8, -1)
     for each in years:
         with suppress(ValueError):
             if each in _YEARS and ((found := date(each, month, day)) <= today + timedelta(days=1) or year):
                 return found
     return None
+
+
+def _next_day(year: str | None, month: int, day: int, today: date) -> date | None:
+    if year:
+        return _day(year, month, day, today)
+    found = (_day(str(each), month, day, today) for each in range(today.year, today.year + 9))
+    return next((each for each in found if each and each >= today), None)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from itertools import combinations
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -79,7 +79,7 @@ async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> S
     selection = Selection()
     if not words:
         return selection
-    today = (datetime.now(UTC) + await context.directory.utc_offset(viewer.person.id)).date()
+    today = datetime.now(await context.directory.zone(viewer.person.id)).date()
     names = await _stored_names(context, viewer, words)
     start = 0
     while start < len(words):

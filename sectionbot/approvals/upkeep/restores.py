@@ -4,8 +4,10 @@ from sqlalchemy import or_, select, update
 
 from sectionbot.approvals.closing import record_voided, reopen, void_votes
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.decisions.delegating import end
 from sectionbot.approvals.decisions.kept_votes import tell_not_counted
 from sectionbot.approvals.transaction import begin
+from sectionbot.store.queries.delegations import delegations_where
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import LIVE, OPEN, STARTS, Cause, State
 from sectionbot.store.tables import Card, Intent, KeptVote, Offer
@@ -31,4 +33,7 @@ async def void_what_was_pending(context: Context) -> int:
                 await record_voided(tx, offer, offer.votes, Cause.RESTORED)
                 for vote in offer.votes:
                     vote.restored = True
+        # A delegation may since have been taken back.
+        for delegation in await delegations_where(tx.session):
+            await end(tx, delegation, "The bot's database was restored from a backup.")
         return len(voted)

@@ -4,8 +4,9 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta, timezone, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.slack.client import SlackClient
@@ -23,7 +24,9 @@ class Account:
     person: Person
     browses_channels: bool = False
     """Full members of the bot's own workspace can read its public channels without joining them."""
-    utc_offset: timedelta = timedelta(0)
+    zone: tzinfo = UTC
+    names: tuple[str, ...] = ()
+    """People may type any of these after an "@"."""
 
 
 class Accounts:
@@ -93,7 +96,16 @@ class Accounts:
         identity = await self._installation.identity()
         person = Person(user["id"], name, profile.get("email"), _standing(user, identity))
         browses = person.standing is Standing.MEMBER and user.get("team_id") == identity["team_id"]
-        return Account(person, browses, timedelta(seconds=user.get("tz_offset") or 0))
+        names = tuple(filter(None, (user.get("name"), profile.get("display_name"), name)))
+        return Account(person, browses, _zone(user), names)
+
+
+def _zone(user: dict[str, Any]) -> tzinfo:
+    """Slack gives some accounts no zone's name, and may know a newer one than this host does."""
+    try:
+        return ZoneInfo(user.get("tz") or "")
+    except (ValueError, ZoneInfoNotFoundError):
+        return timezone(timedelta(seconds=user.get("tz_offset") or 0))
 
 
 def _standing(user: dict[str, Any], identity: dict[str, Any]) -> Standing:

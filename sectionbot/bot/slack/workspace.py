@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import Any
 
 from sectionbot.approvals.directory import RECENT, SlackError
@@ -88,8 +88,11 @@ class Workspace:
         slack_id = known.id if known else self.names.last_known.get(channel, channel)
         return any(each.id == slack_id for each in (await self._channels.get(user_id, RECENT)).values())
 
-    async def utc_offset(self, user_id: str) -> timedelta:
-        return (await self._accounts.by_id(user_id, NAMES_CHANGE_SLOWLY)).utc_offset
+    async def zone(self, user_id: str) -> tzinfo:
+        return (await self._accounts.by_id(user_id, NAMES_CHANGE_SLOWLY)).zone
+
+    async def names_of(self, user_id: str, max_age: timedelta) -> tuple[str, ...]:
+        return (await self._accounts.by_id(user_id, max_age)).names
 
     async def has_account(self, principal: str) -> bool:
         if is_email(principal):

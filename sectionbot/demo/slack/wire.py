@@ -1,5 +1,8 @@
 """Writes the workspace's objects as Slack's API does."""
 
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 from sectionbot.demo.slack.surfaces import Json, Message, View
 from sectionbot.demo.slack.workspace import APP_ID, BOT_ID, BOT_USER_ID, TEAM_ID, Account, Channel, Group
 
@@ -19,8 +22,8 @@ def user(account: Account, enterprise_id: str | None, *, with_email: bool) -> Js
         "is_bot": account.kind == "bot",
         "is_restricted": account.kind == "guest",
         "is_ultra_restricted": False,
-        "tz": "UTC",
-        "tz_offset": 0,
+        "tz": account.zone,
+        "tz_offset": int((datetime.now(ZoneInfo(account.zone)).utcoffset() or timedelta()).total_seconds()),
         **({"enterprise_user": {"id": account.id, "enterprise_id": enterprise_id}} if on_grid else {}),
     }
 

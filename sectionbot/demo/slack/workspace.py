@@ -26,6 +26,7 @@ class Account:
     kind: Kind
     last_dialog: View | None = field(default=None, repr=False)
     home: View | None = field(default=None, repr=False)
+    zone: str = "UTC"
 
     @property
     def dialog(self) -> View | None:

@@ -1,0 +1,136 @@
+"""An approver hands their place to a delegate, and gets it back."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import select
+
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import FRESH
+from sectionbot.approvals.judging.consequences import stored_verdict, void_stale_votes
+from sectionbot.approvals.refusals import BadEnd, NothingToDelegate, OwnDelegate
+from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.audit.entry import Actor, Entry, Event
+from sectionbot.policies.people import Person
+from sectionbot.policies.policy import Policy
+from sectionbot.policies.refusals import Refusal
+from sectionbot.policies.rules import may_decide, may_stand_in, qualification
+from sectionbot.store.queries.delegations import delegations_where
+from sectionbot.store.queries.offers import has_pending_vote, offers_where
+from sectionbot.store.states import OPEN, Topic
+from sectionbot.store.tables import Delegation, Offer, Vote
+
+LONGEST = timedelta(days=90)
+TAKEN_BACK = "It was taken back."
+
+
+@dataclass(frozen=True)
+class Delegated:
+    delegations: list[Delegation]
+    left_out: list[str]
+    """These policies of the approver do not accept this delegate."""
+
+
+def delegable(context: Context, approver: Person) -> list[Policy] | NothingToDelegate:
+    """Lists the policies under which this person has a place that can be handed on."""
+    own = [policy for policy in context.config().policy if may_decide(policy, approver) is None]
+    return [policy for policy in own if policy.delegates] or NothingToDelegate(is_approver=bool(own))
+
+
+def check_end(until: datetime, now: datetime) -> BadEnd | None:
+    # A date includes its whole day.
+    return None if now < until <= now + LONGEST + timedelta(days=1) else BadEnd(until <= now, LONGEST.days)
+
+
+async def delegate(context: Context, user_id: str, delegate_id: str, until: datetime) -> Delegated | Refusal:
+    """Delegates under each policy that allows it. There it replaces the approver's earlier delegation."""
+    if mistake := OwnDelegate() if delegate_id == user_id else check_end(until, datetime.now(UTC)):
+        return mistake
+    groups = frozenset(group for policy in context.config().policy for group in policy.groups)
+    approver, person = await asyncio.gather(
+        *(context.directory.person(each, groups, FRESH) for each in (user_id, delegate_id))
+    )
+    if isinstance(policies := delegable(context, approver), Refusal):
+        return policies
+    refusals = {policy.name: may_stand_in(policy, person) for policy in policies}
+    async with begin(context) as tx:
+        if all(refusals.values()) and (refusal := refusals[policies[0].name]):
+            note = f"No delegation to {person.name}. {context.words.refusal(refusal)}"
+            await tx.append(Entry(event=Event.REFUSAL, at=tx.now, person=Actor.of(approver), note=note))
+            return refusal
+        made = [await _hand_over(tx, each, approver, person, until) for each in policies if not refusals[each.name]]
+    own = [policy.name for policy in context.config().policy if may_decide(policy, approver) is None]
+    return Delegated(made, [name for name in own if all(each.policy != name for each in made)])
+
+
+async def take_back(context: Context, user_id: str, delegate_id: str | None = None) -> list[Delegation]:
+    """Ends the person's delegations, or those to one delegate. This takes rights away, so Slack is not asked."""
+    only = [Delegation.delegate_id == delegate_id] if delegate_id else []
+    async with begin(context) as tx:
+        ended = await delegations_where(tx.session, Delegation.approver_id == user_id, *only)
+        for each in ended:
+            await end(tx, each, TAKEN_BACK, by_approver=True)
+        return ended
+
+
+async def delegations_of(context: Context, user_id: str) -> list[Delegation]:
+    """Lists the delegations by this person and to them."""
+    theirs = (Delegation.approver_id == user_id) | (Delegation.delegate_id == user_id)
+    async with context.database.read() as session:
+        return await delegations_where(session, theirs, Delegation.ends_at > datetime.now(UTC))
+
+
+async def end_lapsed(context: Context) -> None:
+    """Ends the delegations whose time is up, and those whose policy has no delegates any more."""
+    allowing = [policy.name for policy in context.config().policy if policy.delegates]
+    lapsed = (Delegation.ends_at <= datetime.now(UTC)) | Delegation.policy.not_in(allowing)
+    async with context.database.query() as session:
+        if not await session.scalar(select(select(Delegation.policy).where(lapsed).exists())):
+            return
+    async with begin(context) as tx:
+        for each in await delegations_where(tx.session, lapsed):
+            no_policy = "No policy of that name has delegates any more."
+            await end(tx, each, "Its time was up." if each.ends_at <= tx.now else no_policy)
+
+
+async def end(tx: Transaction, delegation: Delegation, why: str, *, by_approver: bool = False) -> None:
+    """The approvals that were given under the delegation, and have started nothing yet, end with it."""
+    await tx.session.delete(delegation)
+    await tx.session.flush()
+    await _publish(tx, Event.DELEGATION_ENDED, delegation, why, by_approver=by_approver)
+    voted = has_pending_vote(Vote.person_id == delegation.delegate_id)
+    for offer in await offers_where(tx.session, Offer.state.in_(OPEN), voted):
+        if policy := tx.context.policy_of(offer):
+            await void_stale_votes(tx, offer, await stored_verdict(tx, policy, offer))
+
+
+async def _hand_over(tx: Transaction, policy: Policy, approver: Person, person: Person, until: datetime) -> Delegation:
+    earlier = await tx.session.get(Delegation, (policy.name, approver.id))
+    if earlier and (earlier.delegate_id != person.id or earlier.ends_at <= tx.now):
+        await end(tx, earlier, "A new one replaced it.")
+    people = {"approver_id": approver.id, "approver": approver, "delegate_id": person.id, "delegate": person}
+    delegation = await tx.session.merge(Delegation(policy=policy.name, ends_at=until, **people))
+    await _publish(tx, Event.DELEGATION, delegation, by_approver=True)
+    return delegation
+
+
+async def _publish(tx: Transaction, event: Event, delegation: Delegation, why: str = "", *, by_approver: bool) -> None:
+    approver, person, until = delegation.approver, delegation.delegate, delegation.ends_at.astimezone(UTC)
+    policy = next((each for each in tx.context.config().policy if each.name == delegation.policy), None)
+    actor = Actor.of(approver, qualification(policy, approver) if policy else "")
+    what = f"{person.name} for {approver.name} under “{delegation.policy}”, until {until:%Y-%m-%d %H:%M} UTC."
+    entry = Entry(
+        event=event,
+        at=tx.now,
+        person=actor if by_approver else None,
+        delegate=Actor.of(person).model_copy(update={"on_behalf_of": actor}),
+        note=f"{what} {why}".strip(),
+        policy=delegation.policy,
+        policy_text=policy and policy.text,
+    )
+    await tx.append(entry)
+    if policy and by_approver:
+        facts = {"name": approver.name, "person": approver.id, "until": until.isoformat()}
+        key = tx.now, approver.id, person.id
+        await tx.notify(Topic(event), key, offer=None, channel=policy.channel, mentions=[person.id], **facts)
