@@ -31,6 +31,8 @@ from sectionbot.airflow_client.models import (
     DagRun,
     DagSource,
     EventLog,
+    Health,
+    ImportFailure,
     InstanceRef,
     Provider,
     Region,
@@ -84,6 +86,12 @@ class AirflowClient:
             raise AirflowTooOld(f"This Airflow is {text}, and sectionbot needs 3.2 or newer.")
         self._version = version
         return text
+
+    async def health(self) -> Health:
+        return parse(Health, await self._api.send("GET", "/monitor/health"))
+
+    async def import_errors(self) -> list[ImportFailure]:
+        return await self._list(ImportFailure, "/importErrors", "import_errors", {"order_by": "id"})
 
     async def providers(self) -> list[Provider]:
         return await self._list(Provider, "/providers", "providers")

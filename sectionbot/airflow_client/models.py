@@ -23,13 +23,15 @@ class Dag(Resource):
     dag_id: str
     is_paused: bool = False
     is_stale: bool = False
+    has_import_errors: bool = False
+    relative_fileloc: str | None = None
+    bundle_name: str | None = None
     max_active_runs: int | None = None
     bundle_version: str | None = None
 
 
 class DagDetails(Dag):
     description: str | None = None
-    has_import_errors: bool = False
     allowed_run_types: tuple[str, ...] | None = None
     params: dict[str, Any] | None = None
     """Each parameter's `value`, `schema` and `description`, by its name."""
@@ -169,6 +171,29 @@ class EventLog(Resource):
     map_index: int | None = None
     owner: str | None = None
     extra: str | None = None
+
+
+class ImportFailure(Resource):
+    filename: str
+    bundle_name: str | None = None
+    stack_trace: str = ""
+
+
+class ComponentHealth(Resource):
+    status: str | None = None
+    """Airflow 3.2 gives none for a component that has never run."""
+    detailed_status: str | None = None
+    """From Airflow 3.4 this is "degraded" if only a part of the component's work is done."""
+
+    @property
+    def is_down(self) -> bool:
+        return self.status != "healthy"
+
+
+class Health(Resource):
+    metadatabase: ComponentHealth
+    scheduler: ComponentHealth
+    dag_processor: ComponentHealth = ComponentHealth()
 
 
 class Provider(Resource):

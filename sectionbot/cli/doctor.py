@@ -19,14 +19,14 @@ def doctor(config: Config = DEFAULT_CONFIG) -> None:
     from sectionbot.setup.doctor import examine
     from sectionbot.views.blocks import counted
 
-    colours = {Verdict.OK: None, Verdict.WARNING: typer.colors.YELLOW, Verdict.FAILURE: typer.colors.RED}
+    colours = {Verdict.WARNING: typer.colors.YELLOW, Verdict.FAILURE: typer.colors.RED}
     verdicts: Counter[Verdict] = Counter()
 
     async def run() -> None:
         async for result in examine(config):
             if isinstance(result, Check):
                 verdicts[result.verdict] += 1
-                typer.secho(str(result), fg=colours[result.verdict])
+                typer.secho(str(result), fg=colours.get(result.verdict))
             else:
                 typer.secho(f"\n{result}" if verdicts else result, bold=True)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from sectionbot.cli import audit, database, demo, doctor, init, keygen, manifest, offers, policy, release, serve
+from sectionbot.cli import audit, database, demo, doctor, init, keygen, manifest, offers, policy, release, serve, why
 from sectionbot.errors import SectionbotError
 
 
@@ -44,6 +44,7 @@ app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command("list")(offers.list_offers)
 app.command()(offers.show)
+app.command()(why.why)
 app.command()(demo.demo)
 app.command()(manifest.manifest)
 app.command()(release.release)

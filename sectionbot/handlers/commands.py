@@ -12,6 +12,7 @@ from sectionbot.handlers import delegations, freezes
 from sectionbot.handlers.command_text import BadCommand, parse
 from sectionbot.handlers.interaction import Payload, Responder
 from sectionbot.handlers.searching import Search
+from sectionbot.handlers.why import why
 from sectionbot.policies.refusals import Refusal
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block
@@ -29,6 +30,8 @@ async def answer(responder: Responder, user_id: str, request: ids.Request, deliv
     if command.verb in delegations.VERBS:
         return await delegations.answer(context, user_id, command, request.picked, delivery_id)
     viewer = await viewer_of(context, user_id)
+    if command.verb is Verb.WHY:
+        return await why(responder, viewer, command.words)
     if command.verb not in (Verb.FREEZE, Verb.UNFREEZE):
         return await Search(responder, viewer, command, request).answer()
     if not await is_first_delivery(context, delivery_id):

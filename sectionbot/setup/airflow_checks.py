@@ -5,7 +5,7 @@ from contextlib import aclosing
 from importlib.metadata import version
 
 from sectionbot.airflow_client.client import AirflowClient, connect
-from sectionbot.airflow_client.errors import AirflowDenied, AirflowTooOld
+from sectionbot.airflow_client.errors import AirflowDenied, AirflowError, AirflowTooOld
 from sectionbot.airflow_client.settings import AirflowSettings
 from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.bot.config.environment import airflow_variable
@@ -57,6 +57,8 @@ class AirflowExam:
             yield failure(f"The account may not read Dags and their tasks. {error}", f"Check its secret. {fix}")
             return
         yield passed("The login works.")
+        for check in await _check_health(client):
+            yield check
         # The other actions need neither the provider nor the right to write XComs.
         has_sections = self.markers or not self._policies or has_action(self._policies, KindName.SECTION, self.name)
         if has_sections:
@@ -73,6 +75,29 @@ class AirflowExam:
             *await check_audit_access(client),
         ]:
             yield check
+
+
+async def _check_health(client: AirflowClient) -> list[Check]:
+    try:
+        health = await client.health()
+    except AirflowError as error:
+        text = f"The scheduler and the Dag processor were not checked. {error}"
+        return [warning(text, "Let /api/v2/monitor/health through to Airflow.")]
+    # Without its database, Airflow calls every component unhealthy.
+    if health.metadatabase.is_down:
+        return [failure("Airflow cannot reach its own database.", "Read the log of its API server.")]
+    components = (
+        (health.scheduler, "scheduler", "no marker and no released task starts"),
+        (health.dag_processor, "Dag processor", "Airflow sees no new or changed Dag"),
+    )
+    checks = [
+        failure(f"Airflow's {name} is not running, so {effect}.", f"Start the {name}, or read its log.")
+        for component, name, effect in components
+        if component.is_down
+    ]
+    if health.dag_processor.detailed_status == "degraded":
+        checks.append(failure("No Dag processor runs for some of Airflow's Dag bundles.", "Start one for each bundle."))
+    return checks or [passed("The scheduler and the Dag processor are running.")]
 
 
 async def _check_provider(client: AirflowClient) -> Check:

@@ -1,4 +1,4 @@
-"""A check is one result of `sectionbot doctor`."""
+"""A check is one result of `sectionbot doctor` or `sectionbot why`."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,6 +11,7 @@ MARGIN = 6
 
 class Verdict(StrEnum):
     OK = "ok"
+    WAITING = "wait"
     WARNING = "warn"
     FAILURE = "FAIL"
 

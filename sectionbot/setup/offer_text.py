@@ -30,6 +30,7 @@ def offer_page(offer: OfferWithHistory) -> str:
         "Subject": offer.subject,
         "Commit": offer.commit,
         "Policy": offer.policy or "none, so nobody may release it",
+        "Card": offer.card.delivery if offer.card else "none",
         "Expires": _time(offer.expires_at) if offer.expires_at and not offer.released_at else None,
         "Approved by": ", ".join(approval.person.name for approval in offer.approvals),
         "Progress": ", ".join(f"{count} {state}" for state, count in (offer.progress or {}).items()),

@@ -7,6 +7,7 @@ from itertools import islice
 from pydantic import AwareDatetime, BaseModel, JsonValue
 from sqlalchemy import select
 
+from sectionbot.approvals.search.why.delivery import card_finding
 from sectionbot.audit.entry import Actor, Entry
 from sectionbot.audit.offered_tables import offered_tables
 from sectionbot.audit.reading import all_fit, entries_of_offers
@@ -17,8 +18,9 @@ from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN, State, shown
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Card, Offer
 from sectionbot.views.causes import word_cause
+from sectionbot.views.why import line_of
 
 SHORTEST_PREFIX = 4
 
@@ -68,7 +70,17 @@ class OfferRecord(BaseModel):
     """Task instances by Airflow's state."""
 
 
+class CardRecord(BaseModel):
+    channel: str
+    posted: bool
+    fault: str | None
+    """Slack's error code, if the last try to post or edit the card failed."""
+    delivery: str
+    """The same in words."""
+
+
 class OfferWithHistory(OfferRecord):
+    card: CardRecord | None
     tables: dict[str, Table]
     history: list[Entry]
 
@@ -97,6 +109,7 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
         )
     async with database.read() as session:
         offers = await offers_where(session, Offer.id.startswith(prefix.lower()), limit=2)
+        card = await session.get(Card, offers[0].card_id) if offers and offers[0].card_id else None
     if not offers:
         raise SectionbotError(f"No offer's id starts with {prefix}. `sectionbot list --all` shows the ids.")
     if len(offers) > 1:
@@ -104,7 +117,15 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
     history = [logged.entry for logged in await entries_of_offers(database, [offers[0].id])]
     tables = await offered_tables(database, offers[0].id, offers[0].table_hashes)
     history = [entry.model_copy(update={"tables": {}}) for entry in history]
-    return OfferWithHistory(**dict(_record(offers[0])), tables=tables, history=history)
+    return OfferWithHistory(
+        **dict(_record(offers[0])), card=_card_record(card) if card else None, tables=tables, history=history
+    )
+
+
+def _card_record(card: Card) -> CardRecord:
+    line = line_of(card_finding(card))
+    words = f"{line.text} {line.fix}".format_map(line.facts).strip()
+    return CardRecord(channel=card.channel, posted=card.ts is not None, fault=card.fault, delivery=words)
 
 
 def _record(offer: Offer) -> OfferRecord:

@@ -362,6 +362,8 @@ class Card(Post):
     urgent: Mapped[bool] = mapped_column(default=True)
     digest: Mapped[str | None]
     """A hash of what Slack shows, so that an edit that changes nothing is skipped."""
+    fault: Mapped[str | None]
+    """Slack's error code, if the last try to post or edit the card failed."""
 
 
 class Notice(Post):

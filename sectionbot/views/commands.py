@@ -16,6 +16,7 @@ class Verb(StrEnum):
     STATUS = "status"
     HISTORY = "history"
     WHO = "who"
+    WHY = "why"
     REJECT = "reject"
     RETRY = "retry"
     STOP = "stop"
@@ -35,7 +36,8 @@ _HELP = (
     "`/section preview …` – what would run\n"
     "`/section status …` – where it stands\n"
     "`/section history …` – who decided what\n"
-    "`/section who …` – who can approve, and whether you can",
+    "`/section who …` – who can approve, and whether you can\n"
+    "`/section why [dag] [run]` – why there is no card",
     "*Act* (you confirm in a dialog first)\n"
     "`/section run [dag] [section] [run]` – approve and run; `approve` does the same\n"
     "`/section reject …` – close an offer, so that nothing runs\n"

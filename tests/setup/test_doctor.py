@@ -51,6 +51,11 @@ async def test_a_sound_set_up_passes_and_nothing_changes(world, doctor, tmp_path
     assert list(tmp_path.iterdir()) == [world.config]
 
 
+async def test_a_dead_scheduler_or_dag_processor(world, doctor):
+    world.airflow.down = {"scheduler", "dag_processor"}
+    assert_told(await doctor(), "FAIL  Airflow's scheduler is not running", "FAIL  Airflow's Dag processor is not")
+
+
 async def test_a_broken_or_missing_config(world, doctor):
     assert_told(await doctor(policy("aprovals = 2")), "did you mean approvals?")
     world.config.unlink()

@@ -62,6 +62,7 @@ async def test_show(sectionbot, offers):
     (listed,) = json.loads((await sectionbot("list", "--json", "--state", "succeeded")).stdout)
     shown = json.loads((await sectionbot("show", listed["id"], "--json")).stdout)
     assert [entry["event"] for entry in shown.pop("history")] == ["offer", "approval", "release", "outcome"]
+    assert shown.pop("card")["delivery"] == "The card is in #deploys."
     assert shown == listed | {"tables": {}}
     assert (shown["preview"], shown["progress"]) == (["deploy", "smoke"], {"success": 2})
     assert [(each["person"]["email"], each["reason"]) for each in shown["approvals"]] == [("ana@example.com", "CHG-7")]

@@ -11,6 +11,7 @@ from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.approvals.attempts.late_clears import Landing
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.inquiry import Finding, Inquiry
 from sectionbot.approvals.refusals import NotForThisKind
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.policies.refusals import Refusal
@@ -94,6 +95,13 @@ class Kind(ABC):
         With `quiet`, new ones get no card.
         """
         return False
+
+    async def trace(self, inquiry: Inquiry) -> Sequence[Finding | Offer]:
+        """Gives the offer for each thing in the run that could have a card, or else the reason why it has none.
+
+        It stores nothing. NOT_READ_YET stands for an offer that Airflow's state calls for and the bot lacks.
+        """
+        return inquiry.offers
 
     async def plan_retry(self, context: Context, offer: Offer, choice: RetryChoice) -> RetryOption | Refusal:
         return NotForThisKind()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from sqlalchemy import func, or_, select, tuple_
@@ -28,6 +28,14 @@ _PAGE = re.compile(r"/dags/([^/]+)(?:/runs/([^/]+))?(?:/tasks/([^/]+)(?:/mapped/
 
 Names = Mapping[str, Mapping[Any, set[str]]]
 """This maps a folded name to the columns that hold it, and to its spellings in each."""
+
+
+class LinkedPage(NamedTuple):
+    airflow: str
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: str
 
 
 @dataclass(frozen=True)
@@ -158,20 +166,26 @@ def _with_columns(rows: Iterable[Sequence[Any]], columns: Sequence[Any]) -> Iter
     return ((name, column) for row in rows for name, column in zip(row, columns, strict=True) if name)
 
 
-async def _take_link(context: Context, viewer: Viewer, selection: Selection, url: str) -> None:
+def linked_page(context: Context, url: str) -> LinkedPage | None:
+    """Reads a link to a Dag, a run or a task in an Airflow that the bot watches."""
     address, _, query = url.partition("://")[2].partition("#")[0].partition("?")
     for airflow in context.airflows:
         base = urlsplit(context.airflows[airflow].links.base_url)
         home = base.netloc + base.path.rstrip("/")
         if address.lower().startswith(home.lower()) and (page := _PAGE.match(address, len(home))):
-            break
-    else:
+            dag_id, run_id, task_id, map_index = (unquote(part or "") for part in page.groups())
+            return LinkedPage(airflow, dag_id, run_id or parse_qs(query).get("dag_run_id", [""])[0], task_id, map_index)
+    return None
+
+
+async def _take_link(context: Context, viewer: Viewer, selection: Selection, url: str) -> None:
+    if (page := linked_page(context, url)) is None:
         selection.problems.append(ForeignLink())
         return
-    dag_id, run_id, task_id, map_index = (unquote(part or "") for part in page.groups())
+    airflow, dag_id, run_id, task_id, map_index = page
     selection.linked_dag = airflow, dag_id
     selection.names += [Offer.airflow == airflow, Offer.dag_id == dag_id]
-    if run_id := run_id or parse_qs(query).get("dag_run_id", [""])[0]:
+    if run_id:
         selection.linked_run = RunKey(airflow, dag_id, run_id)
         selection.runs.append(Offer.run_id == run_id)
     # The page of any other task stands for its run.

@@ -150,10 +150,10 @@ class Poster:
     async def try_later(self, post: Card | Notice, error: SlackError) -> None:
         # A post whose answer was lost may need a moment to show in the channel's history.
         pause = error.retry_after or self._pace.retry * (2 if error.uncertain else REFUSED_PAUSE_FACTOR)
-        await self.put_off(post, pause)
+        await self.put_off(post, pause, **({"fault": error.code} if isinstance(post, Card) else {}))
 
-    async def put_off(self, post: Card | Notice, seconds: float) -> None:
-        await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=seconds))
+    async def put_off(self, post: Card | Notice, seconds: float, **values: object) -> None:
+        await self.store(post, not_before=datetime.now(UTC) + timedelta(seconds=seconds), **values)
 
     async def _channel_id(self, channel: str) -> str:
         if (channel_id := await self._workspace.channel_id(channel)) is None:

@@ -95,7 +95,7 @@ async def mark_shown(database: Database, card: Card, digest: str) -> None:
     # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
     row = update(Card).where(Card.id == card.id)
     async with database.transaction() as session:
-        await session.execute(row.values(digest=digest, due_at=datetime.now(UTC), not_before=None))
+        await session.execute(row.values(digest=digest, due_at=datetime.now(UTC), not_before=None, fault=None))
         await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
 
 

@@ -77,6 +77,9 @@ def _dag(dag):
         "dag_id": dag.dag_id,
         "dag_display_name": dag.dag_id,
         "is_paused": dag.paused,
+        "is_stale": f"{dag.dag_id}.py" in dag.airflow.import_errors,
+        "has_import_errors": f"{dag.dag_id}.py" in dag.airflow.import_errors,
+        "relative_fileloc": f"{dag.dag_id}.py",
         "max_active_runs": dag.max_active_runs,
         "bundle_version": dag.commit,
     }
@@ -113,6 +116,18 @@ def instance_row(run, instance):
 @route("GET", "/version")
 def version(call):
     return {"version": call.airflow.version}
+
+
+@route("GET", "/monitor/health")
+def health(call):
+    components = ("metadatabase", "scheduler", "dag_processor")
+    return {name: {"status": "unhealthy" if name in call.airflow.down else "healthy"} for name in components}
+
+
+@route("GET", "/importErrors")
+def import_errors(call):
+    errors = enumerate(call.airflow.import_errors.items())
+    return call.page("import_errors", [{"id": n, "filename": file, "stack_trace": text} for n, (file, text) in errors])
 
 
 @route("GET", "/providers")

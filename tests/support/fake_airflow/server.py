@@ -30,6 +30,8 @@ class FakeAirflow:
         self.providers = [{"package_name": "sectionbot", "version": metadata.version("sectionbot")}]
         self.clock = Clock()
         self.dags = {}
+        self.import_errors = {}  # "<dag id>.py" -> the traceback
+        self.down = set()  # the components that the health check calls unhealthy
         self.events = []
         self.requests = []
         self.tokens = {}  # token -> whether it is still valid

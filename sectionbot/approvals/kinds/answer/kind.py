@@ -7,6 +7,7 @@ from sectionbot.approvals.kinds.answer import answering
 from sectionbot.approvals.kinds.answer.facts import Question, Rejection, note
 from sectionbot.approvals.kinds.answer.offering_again import offer_again, plan_again
 from sectionbot.approvals.kinds.answer.refreshing import refresh
+from sectionbot.approvals.kinds.answer.tracing import trace
 from sectionbot.approvals.kinds.answer.watching import RequestWatcher
 from sectionbot.approvals.kinds.interface import Kind, Watcher
 from sectionbot.approvals.transaction import Transaction
@@ -20,6 +21,7 @@ class AnswerKind(Kind):
     check_landing = staticmethod(answering.check_landing)
     resumed = staticmethod(answering.answered)
     plan_again = staticmethod(plan_again)
+    trace = staticmethod(trace)
 
     def watcher(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> Watcher:
         return RequestWatcher(context, airflow, client, interval)

@@ -8,6 +8,7 @@ from sectionbot.approvals.kinds.section.releasing import check_landing, lock_lef
 from sectionbot.approvals.kinds.section.rerunning import rerun
 from sectionbot.approvals.kinds.section.retrying import plan_retry
 from sectionbot.approvals.kinds.section.stopping import fail_run, failure_tasks, stop
+from sectionbot.approvals.kinds.section.tracing import trace
 from sectionbot.store.states import Job
 from sectionbot.store.tables import Offer
 
@@ -24,6 +25,7 @@ class SectionKind(Kind):
     """It needs no watcher of its own, because the loops of `bot.watching` read the runs for it."""
 
     find = staticmethod(find)
+    trace = staticmethod(trace)
     refresh = staticmethod(refresh)
     start = staticmethod(start)
     check_landing = staticmethod(check_landing)
