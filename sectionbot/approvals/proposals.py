@@ -1,12 +1,11 @@
 """Keeping an offer's proposal in line with what would run now."""
 
-from dataclasses import replace
-
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.closing import reopen, void_votes
 from sectionbot.approvals.transaction import Transaction
+from sectionbot.forms.choices import Choices
 from sectionbot.sections.code import Code, hash_of, short
 from sectionbot.sections.preview import Preview
 from sectionbot.store.states import Cause
@@ -29,7 +28,7 @@ async def revise(tx: Transaction, offer: Offer, preview: Preview, source: str | 
         await void_votes(tx, offer, list(old.votes), *cause)
         await reopen(tx, offer, *cause)
     earlier = None if preview.code.is_still(seen) else seen
-    choices = old.choices if preview.form == old.preview.form else replace(old.choices, values={})
+    choices = old.choices if preview.form == old.preview.form else Choices()
     offer.proposals[-1] = Proposal(
         preview=preview, choices=choices, earlier_code=earlier, created_at=old.created_at, votes=[]
     )

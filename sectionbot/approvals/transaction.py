@@ -110,6 +110,7 @@ class Transaction:
             details=offer.details,
             table_hashes=offer.table_hashes,
             values=offer.proposal.choices.values,
+            not_before=offer.proposal.choices.not_before,
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
             commit=offer.preview.bundle_version,
             source_hash=offer.preview.source_hash,

@@ -91,6 +91,8 @@ class Entry(_Record):
     """Only an offer's first entry holds the tables themselves."""
     values: dict[str, JsonValue] = Field(default_factory=dict)
     """The values of the proposal's form, by name."""
+    not_before: AwareDatetime | None = None
+    """The approvers chose this time for the start."""
     preview: tuple[str, ...] = ()
     dag_version: str | None = None
     commit: str | None = None
@@ -104,7 +106,8 @@ class Entry(_Record):
 
     @property
     def value_rows(self) -> list[str]:
-        return [f"{name} = {plain_text(value)}" for name, value in self.values.items()]
+        chosen = [f"Not before {self.not_before.astimezone(UTC):%Y-%m-%d %H:%M} UTC"] if self.not_before else []
+        return [*(f"{name} = {plain_text(value)}" for name, value in self.values.items()), *chosen]
 
     previous: str | None = Field(default=None, exclude=True)
     signature: str | None = Field(default=None, exclude=True)

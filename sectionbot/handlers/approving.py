@@ -56,10 +56,10 @@ def register(app: AsyncApp, responder: Responder) -> None:
         page, user_id = clicked(body)
         await responder.redraw_dialog(body, turned(Submission.of(body).key, user_id, int(page)))
 
-    @app.action(re.compile(f"^({ids.CHANGE_CHOICES}|{ids.KEEP_CHOICES})$"))
+    @app.action(re.compile(f"^({ids.CHANGE_CHOICES}|{ids.CHANGE_TIME}|{ids.KEEP_CHOICES})$"))
     async def change_choices(ack: AsyncAck, body: Payload, action: Payload) -> None:
         await ack()
-        key = Submission.of(body).key.model_copy(update={"chooses": action["action_id"] == ids.CHANGE_CHOICES})
+        key = Submission.of(body).key.model_copy(update={"chooses": action["action_id"] != ids.KEEP_CHOICES})
         await responder.redraw_dialog(body, turned(key, body["user"]["id"], 0))
 
     async def turned(key: ids.DialogKey, user_id: str, page: int) -> Block | Refusal:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
@@ -66,6 +67,8 @@ _INPUTS: dict[type[Refusal], str] = {
     refusals.ReasonMismatch: ids.REASON,
     refusals.ReasonTooLong: ids.REASON,
     refusals.ConfirmationMismatch: ids.CONFIRMATION,
+    refusals.TimePassed: ids.NOT_BEFORE,
+    refusals.TimeTooLate: ids.NOT_BEFORE,
 }
 _ABOUT_THE_STATE = (
     WrongState | Obstacle | AlreadyOfferedAgain | StaleDialog | OtherChoices | NewerRelease | NoVote | NothingToReview
@@ -91,6 +94,10 @@ class Submission:
 
     def chosen(self, name: str) -> list[str]:
         return [option["value"] for option in self._input(name).get("selected_options") or ()]
+
+    def time(self, name: str) -> datetime | None:
+        seconds = self._input(name).get("selected_date_time")
+        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
     def has(self, name: str) -> bool:
         return any(block.get("block_id") == name for block in self.view["blocks"])

@@ -1,17 +1,18 @@
 """Example cases: one person approves one section, and the rules are asked without Slack or Airflow."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from functools import reduce
 from itertools import takewhile
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from sectionbot.policies import gate, rules
 from sectionbot.policies.authors import link_authors
+from sectionbot.policies.chosen_time import check_chosen_time
 from sectionbot.policies.delegations import Delegation, allowed_capacities
 from sectionbot.policies.fields import OneOrMany, Table, Text
 from sectionbot.policies.kind_names import KindName, TypedKind
@@ -63,6 +64,8 @@ class Question(Table):
     """Without it, the first Airflow in the config."""
     at: Moment | None = None
     """In the policy's time zone unless it has an offset. Without it, windows and freezes are not checked."""
+    not_before: Moment | None = None
+    """The time that was chosen for the start, written like `at`."""
     approved_by: Individuals = ()
     """Who has approved before, in this order."""
     delegated: dict[Individual, Individual] = Field(default_factory=dict)
@@ -82,6 +85,12 @@ class Case(Question):
     """The result. "allowed" stands for both "counted" and "released", whichever the quorum gives."""
     policy: Text | None = None
     """The name of the policy that should decide."""
+
+    @model_validator(mode="after")
+    def _has_a_present(self) -> Self:
+        if self.not_before and not self.at:
+            raise ValueError("not_before needs at, or the result would change as time passes")
+        return self
 
 
 class Cases(Table):
@@ -151,14 +160,19 @@ class Workspace:
             verdicts["reason"] = rules.check_reason(policy, question.reason)
         if policy.confirmation and question.confirmation is not None:
             verdicts["confirmation"] = rules.check_confirmation(policy, target, question.confirmation)
+        if question.not_before:
+            not_before = first_instant(question.not_before, policy.zone)
+            key = role.key if isinstance(role, Role) else ""
+            verdicts["not_before"] = check_chosen_time(facts, not_before, person.id, key)
+            facts = facts if verdicts["not_before"] else replace(facts, not_before=not_before)
         verdict = gate.judge(facts if any(verdicts.values()) else _with_vote(facts, person))
-        if facts.policy.windows or facts.policy.freezes:
+        if facts.policy.windows or facts.policy.freezes or facts.not_before:
             verdicts["time"] = verdict.timed_hold
         return Explanation(passed_over, policy, person, verdicts, verdict.quorum, verdict.step)
 
     def _facts(self, question: Question, policy: Policy, target: Target, at: datetime | date | None) -> gate.Facts:
         now = first_instant(at, policy.zone) if at else datetime.now(UTC)
-        tomorrow = now + timedelta(days=1)
+        for_ever = datetime.max.replace(tzinfo=UTC)
         facts = gate.Facts(
             # A question without a time leaves out windows and freezes.
             policy.model_copy(update={} if at else {"windows": (), "freezes": ()}),
@@ -167,7 +181,7 @@ class Workspace:
             now,
             now,
             authors=link_authors(question.triggered_by, question.requested_by, self.airflow_users),
-            delegations=[Delegation(self._person(away), to, tomorrow) for away, to in question.delegated.items()],
+            delegations=[Delegation(self._person(away), to, for_ever) for away, to in question.delegated.items()],
         )
         return reduce(_with_vote, map(self._person, question.approved_by), facts)
 

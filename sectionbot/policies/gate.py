@@ -23,7 +23,7 @@ from sectionbot.policies.refusals import (
     TasksActive,
 )
 from sectionbot.policies.roles import Role, choose_role
-from sectionbot.policies.timing import Hold, expires_at, hold
+from sectionbot.policies.timing import Hold, expires_at, hold_with_chosen_time
 
 OVERRIDE_LASTS = timedelta(hours=1)
 
@@ -84,6 +84,8 @@ class Facts:
     active_tasks: tuple[str, ...] = ()
     delegations: Sequence[Delegation] = ()
     """The delegations under this policy."""
+    not_before: datetime | None = None
+    """The proposal is to start no earlier."""
 
     @property
     def delegations_in_force(self) -> list[Delegation]:
@@ -111,7 +113,7 @@ class Verdict:
     closure: Closure | None = None
     hold: AnyHold | None = None
     timed_hold: Hold | None = None
-    """The closed window or the freeze, even if an override goes through it."""
+    """The closed window, the freeze or the chosen time, even if an override goes through it."""
     lapsed: tuple[Vote, ...] = ()
     """Overrides that found no attempt within their hour."""
     overtaken: tuple[Vote, ...] = ()
@@ -143,7 +145,7 @@ def judge(facts: Facts) -> Verdict:
     counted, alone = _count(facts, given), one_is_enough(facts)
     approvals = tuple(vote for vote in given if alone or vote.person in counted.counted)
     deciding = override or (approvals[-1] if approvals and (alone or counted.met) else None)
-    timed = hold(policy, facts.now, facts.freezes)
+    timed = hold_with_chosen_time(policy, facts.now, facts.freezes, facts.not_before)
     ending, held = _closure(facts), (None if override else timed) or _other_hold(facts, deciding)
     return Verdict(
         Step.CLOSE if ending else Step.MORE_VOTES if deciding is None else Step.HOLD if held else Step.START,

@@ -1,6 +1,7 @@
 """A refusal says why a rule says no, and holds the facts that its message needs."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from sectionbot.policies.people import Standing
@@ -103,6 +104,22 @@ class ReasonTooLong(Refusal):
 @dataclass(frozen=True)
 class ConfirmationMismatch(Refusal):
     phrase: str
+
+
+@dataclass(frozen=True)
+class TimePassed(Refusal):
+    pass
+
+
+@dataclass(frozen=True)
+class TimeTooLate(Refusal):
+    """The offer or the voter's delegation ends before the work could start at the chosen time."""
+
+    ending: Literal["offer", "delegation"]
+    ends_at: datetime
+    timezone: str
+    is_held: bool
+    """The time itself is early enough, but the next opening after it is not."""
 
 
 @dataclass(frozen=True)

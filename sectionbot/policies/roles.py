@@ -22,6 +22,11 @@ class Role:
         return f"{approver.id if approver else ''}/{self.step or ''}" if approver or self.step else ""
 
 
+def approver_in(key: str) -> str:
+    """Returns the id of the approver whom a role's key acts for, or else nothing."""
+    return key.partition("/")[0]
+
+
 def choose_role(policy: Policy, capacities: Sequence[Person], so_far: Quorum, authors: Authors) -> Role | Refusal:
     """`capacities` are the ways in which one person may approve, their own first."""
     others = [voter for voter in so_far.counted if voter.id != capacities[0].id]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from sectionbot.policies.freezes import Freeze
@@ -18,6 +18,8 @@ class Hold(Refusal):
     timezone: str
     freeze: Freeze | None
     windows: tuple[str, ...]
+    not_before: datetime | None = None
+    """The approvers chose this time. A later `opens_at` is due to the freeze or the windows at that time."""
 
 
 def hold(policy: Policy, now: datetime, extra_freezes: Iterable[Freeze] = ()) -> Hold | None:
@@ -31,6 +33,15 @@ def hold(policy: Policy, now: datetime, extra_freezes: Iterable[Freeze] = ()) ->
         return None
     current = next((freeze for freeze in freezes if freeze.start <= now < freeze.end), None)
     return Hold(opens_at, policy.zone.key, current, tuple(window.text for window in policy.windows))
+
+
+def hold_with_chosen_time(
+    policy: Policy, now: datetime, freezes: Iterable[Freeze], not_before: datetime | None
+) -> Hold | None:
+    if not_before is None or not_before <= now:
+        return hold(policy, now, freezes)
+    then = hold(policy, not_before, freezes) or Hold(not_before.astimezone(UTC), policy.zone.key, None, ())
+    return replace(then, not_before=not_before)
 
 
 def is_outside_windows(policy: Policy, now: datetime) -> bool:

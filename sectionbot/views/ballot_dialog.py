@@ -80,7 +80,9 @@ def consequence(ballot: Ballot) -> str:
             "It is announced in the channel, and stays open until another approver reviews it."
         ]
     elif verdict.deciding:
-        rows = ["Yours is the deciding approval." if hold else f"*{view.happens.capitalize()} as soon as you confirm.*"]
+        unless = " If a time is set above, it waits until then." if ballot.chooses and ballot.takes_time else ""
+        at_once = f"*{view.happens.capitalize()} as soon as you confirm.*"
+        rows = [("Yours is the deciding approval." if hold else at_once) + unless]
     else:
         lead = "It" if ballot.own_vote else "After your approval it"
         rows = [with_mentions(lambda name: f"{lead} still needs {word_missing(verdict.quorum, name)}.")]

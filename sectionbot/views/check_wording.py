@@ -93,6 +93,7 @@ def _rows(explanation: Explanation) -> Iterator[tuple[str, str, str]]:
         "self_approval": "Not an author of this change.",
         "reason": "The reason is accepted.",
         "confirmation": "The confirmation is right.",
+        "not_before": "It can start at the chosen time, or at the next opening after it.",
         "time": "No window or freeze holds the release.",
     }
     for rule, refusal in explanation.verdicts.items():

@@ -1,11 +1,12 @@
 """Draws what voters choose for a proposal: on its card, and in a dialog either as text or as inputs."""
 
 from sectionbot.approvals.decisions.ballots import Ballot
-from sectionbot.store.states import OPEN
+from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, actions, button, escape, section
+from sectionbot.views.chosen_time import time_blocks, time_inputs
 from sectionbot.views.forms import form_inputs, short_values, value_blocks
 from sectionbot.views.people import people
 
@@ -13,6 +14,12 @@ NOTHING_CHANGED = "Nothing is changed. Change something, or go back to approve i
 
 
 def choices_on_card(offer: Offer) -> list[Block]:
+    # A card that waits for votes gives the time together with the windows and freezes.
+    not_before = offer.proposal.choices.not_before if offer.state is State.APPROVED else None
+    return [*_values_on_card(offer), *time_blocks(not_before)]
+
+
+def _values_on_card(offer: Offer) -> list[Block]:
     if not offer.lacks_values:
         return [section(text)] if (text := short_values(offer.form, offer.proposal.choices.values)) else []
     labels = listed(offer.form.visible, lambda each: escape(each.label, 100), most=10)
@@ -20,17 +27,28 @@ def choices_on_card(offer: Offer) -> list[Block]:
 
 
 def choices_in_dialog(ballot: Ballot) -> list[Block]:
-    offer, values = ballot.offer, ballot.proposal.choices.values
+    offer, values, not_before = ballot.offer, ballot.proposal.choices.values, ballot.proposal.choices.not_before
+    time = time_blocks(not_before, is_overridden=ballot.breaks_glass)
     if not ballot.chooses:
-        change = [button("Change values", ids.CHANGE_CHOICES, offer.id)] if ballot.may_choose else []
-        return [*value_blocks(offer.form, values), *actions(change)]
-    return [*_warning(ballot), *form_inputs(offer.form, {**values, **ballot.preset})]
+        return [*value_blocks(offer.form, values), *time, *actions(_change_buttons(ballot))]
+    form = (form_inputs if offer.takes_values else value_blocks)(offer.form, {**values, **ballot.preset})
+    return [*_warning(ballot), *form, *(time_inputs(not_before) if ballot.takes_time else time)]
+
+
+def _change_buttons(ballot: Ballot) -> list[Block]:
+    """Both buttons lead to the same inputs."""
+    offer, later = ballot.offer, "Change the time" if ballot.proposal.choices.not_before else "Start later"
+    return [
+        *([button("Change values", ids.CHANGE_CHOICES, offer.id)] if ballot.may_choose and offer.takes_values else []),
+        *([button(later, ids.CHANGE_TIME, offer.id)] if ballot.may_choose and ballot.takes_time else []),
+    ]
 
 
 def choices_for_many(offer: Offer) -> list[Block]:
     """The offers of one summary dialog share their form and their values. A change is made in an offer's own dialog."""
     blocks = form_inputs(offer.form) if offer.lacks_values else value_blocks(offer.form, offer.proposal.choices.values)
-    return [section("*Each offer that you pick has these values:*"), *blocks] if blocks else []
+    values = [section("*Each offer that you pick has these values:*"), *blocks] if blocks else []
+    return [*values, *time_blocks(offer.proposal.choices.not_before)]
 
 
 def _warning(ballot: Ballot) -> list[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import Page
+from sectionbot.policies.timing import Hold
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 from sectionbot.views import ids
@@ -73,7 +74,7 @@ def row_text(status: Status, links: AirflowLinks) -> str:
     if offer.shown_state is State.RUNNING and offer.progress:
         facts.append(f"{offer.progress.finished:,} of {counted(offer.progress.total, 'task')} done")
     if status.hold:
-        facts.append(f"{'frozen' if status.hold.freeze else 'held'} until {moment(status.hold.opens_at)}")
+        facts.append(f"{_held(status.hold)} {moment(status.hold.opens_at)}")
     elif offer.state is not State.WAITING:
         facts += [*([who(offer.decided_by)] if offer.decided_by else []), moment(offer.changed_at)]
     if offer.override_by and not offer.reviewed_by:
@@ -125,6 +126,10 @@ def pager(request: ids.Request, number: int, pages: int) -> list[Block]:
 def can_follow(verb: Verb, status: Status) -> bool:
     """Says whether the viewer may do what the verb says to this offer. Anybody who sees an offer may look at it."""
     return verb not in _BUTTONS or has_button(status, _BUTTONS[verb])
+
+
+def _held(hold: Hold) -> str:
+    return "not before" if hold.not_before else "frozen until" if hold.freeze else "held until"
 
 
 def _pick_button(verb: Verb, request: ids.Request, status: Status) -> Block | None:

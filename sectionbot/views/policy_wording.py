@@ -11,7 +11,7 @@ from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.people import Standing
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.quorum import Need, Quorum, quorum, quorum_in_order
-from sectionbot.policies.timing import Hold, is_outside_windows
+from sectionbot.policies.timing import Hold, hold, is_outside_windows
 from sectionbot.text import listed
 
 Namer = Callable[[str], str]
@@ -88,6 +88,12 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
             return f"Shorten the reason to {limit:,} characters."
         case refusals.ConfirmationMismatch(phrase):
             return f"Type “{phrase}” to confirm."
+        case refusals.TimePassed():
+            return "That time has passed. Choose a later one, or none."
+        case refusals.TimeTooLate(ending, ends_at, timezone, is_held):
+            held = "A freeze or the windows hold it at that time, and by the next opening" if is_held else "By then"
+            ended = "the offer has expired" if ending == "offer" else "your delegation has ended"
+            return f"{held} {ended} ({word_time(ends_at, timezone)}). Choose an earlier time."
         case refusals.HostNotAllowed(policy):
             return (
                 f"The policy “{policy}” allows no release from the bot's host. It needs break_glass_from_host = true."
@@ -110,12 +116,16 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
     raise TypeError(f"{type(refusal).__name__} has no wording")
 
 
-def word_hold(hold: Hold) -> str:
-    if hold.freeze:
-        cause = f"Releases are frozen ({hold.freeze.reason})" if hold.freeze.reason else "Releases are frozen"
+def word_hold(held: Hold) -> str:
+    chosen = f"The time chosen for the start is {word_time(held.not_before, held.timezone)}." if held.not_before else ""
+    if held.opens_at == held.not_before:
+        return chosen
+    if held.freeze:
+        cause = f"Releases are frozen{' then' if chosen else ''}"
+        cause += f" ({held.freeze.reason})" if held.freeze.reason else ""
     else:
-        cause = f"Releases start only during {'; '.join(hold.windows)}"
-    return f"{cause}. The next opening is {word_time(hold.opens_at, hold.timezone)}."
+        cause = f"Releases start only during {'; '.join(held.windows)}"
+    return f"{chosen} {cause}. The next opening is {word_time(held.opens_at, held.timezone)}.".lstrip()
 
 
 def word_time(instant: datetime, timezone: str) -> str:
@@ -150,12 +160,14 @@ def word_overridden(facts: Facts, verdict: Verdict) -> str:
     if verdict.one_is_enough:
         missing = "" if verdict.votes else f"1 from {word_principals(facts.policy.deciders)}"
     rules = [f"the missing approvals ({missing})"] if missing else []
-    if hold := verdict.timed_hold:
-        if freeze := hold.freeze:
+    if verdict.timed_hold and (not_before := verdict.timed_hold.not_before):
+        rules.append(f"the chosen time ({word_time(not_before, verdict.timed_hold.timezone)})")
+    if held := hold(facts.policy, facts.now, facts.freezes):
+        if freeze := held.freeze:
             reason = f" ({freeze.reason})" if freeze.reason else ""
-            rules.append(f"the freeze until {word_time(freeze.end, hold.timezone)}{reason}")
+            rules.append(f"the freeze until {word_time(freeze.end, held.timezone)}{reason}")
         if is_outside_windows(facts.policy, facts.now):
-            rules.append(f"the release windows ({'; '.join(hold.windows)}, {hold.timezone})")
+            rules.append(f"the release windows ({'; '.join(held.windows)}, {held.timezone})")
     return f"Overrode {' and '.join(rules)}." if rules else "Overrode nothing: the policy was already satisfied."
 
 

@@ -11,7 +11,7 @@ from sectionbot.policies.timing import Hold
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.states import State
 from sectionbot.text import listed
-from sectionbot.views.blocks import escape, mention
+from sectionbot.views.blocks import escape, mention, moment
 from sectionbot.views.causes import STATE_NAMES, USE_OFFER_AGAIN, word_cause
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.people import with_mentions
@@ -103,6 +103,8 @@ def refusal_text(refusal: Refusal, contacts: Sequence[str] = ()) -> str:
 
 
 def hold_text(hold: Hold) -> str:
+    if hold.opens_at == hold.not_before:
+        return f":alarm_clock: *Not before* {moment(hold.opens_at)}"
     return ":calendar: " + escape(word_hold(hold), 1500)
 
 

@@ -92,3 +92,53 @@ def test_explain_judges_the_present_and_says_why_a_policy_was_passed_over():
     assert '"books" is passed over: its subjects do not match.' in run(command).stdout
     with freeze_time("2026-10-31 12:00"):
         assert "The next opening is Mon 2 Nov 2026, 09:00 America/New_York." in run(command).stdout
+
+
+SIGN_OFF = """
+[airflow.prod]
+url = "http://127.0.0.1:1"
+username = "bot"
+
+[[policy]]
+name = "close"
+dags = "*"
+channel = "close"
+approvers = "rita@example.com"
+approvals = 2
+in_order = true
+including = [{ name = "Prepared", from = "paul@example.com" }, { name = "Reviewed", from = "rita@example.com" }]
+delegates = "dana@example.com"
+timezone = "Europe/Berlin"
+freezes = [{ from = 2026-10-07, to = 2026-10-07, reason = "audit" }]
+"""
+PAUL, RITA, DANA = (f"{name}@example.com" for name in ("paul", "rita", "dana"))
+FOR_RITA = f"--delegated {RITA}={DANA} --approved-by {PAUL}"
+
+
+@pytest.mark.parametrize(
+    ("options", "row", "result"),
+    [
+        (RITA, "no   in_order       It is not your turn. The step “Prepared” is next", "refused"),
+        (PAUL, f"1 of 2. Needs 1 from {RITA} (Reviewed).", "counted"),
+        (f"{DANA} --approved-by {PAUL}", "no   approvers", "refused"),
+        (f"{DANA} {FOR_RITA}", f"qualifies as {DANA} in delegates, for {RITA}", "released"),
+        (f"{RITA} {FOR_RITA} --approved-by {DANA}", f"no   delegates      {DANA} has already approved", "refused"),
+        (f"{DANA} {FOR_RITA} --not-before 2026-10-07", "frozen then (audit). The next opening is Thu 8 Oct", "held"),
+        (f"{PAUL} --not-before 2026-12-01", "no   not_before     By then the offer has expired", "refused"),
+    ],
+)
+def test_explain_covers_steps_delegates_and_a_chosen_time(options, row, result):
+    Path("sectionbot.toml").write_text(SIGN_OFF)
+    printed = run(f"explain --dag close --at 2026-10-06 --person {options}").stdout
+    assert row in printed
+    assert f"Result: {result}" in printed
+
+
+def test_cases_cover_steps_delegates_and_a_chosen_time():
+    Path("sectionbot.toml").write_text(SIGN_OFF)
+    case = f'[[case]]\nperson = "{DANA}"\ndag = "x"\napproved_by = "{PAUL}"\ndelegated = {{ "{RITA}" = "{DANA}" }}\n'
+    Path("sectionbot.cases.toml").write_text(f'{case}expect = "released"\n{case}expect = "counted"')
+    printed = run("check").stdout
+    assert "case[2]: expected counted" in printed and "1 problem." in printed
+    Path("sectionbot.cases.toml").write_text(f'{case}expect = "held"\nnot_before = "2026-10-06 18:00"')
+    assert "not_before needs at" in run("check").output

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from sectionbot.policies import gate
 from sectionbot.policies.authors import Authors
+from sectionbot.policies.chosen_time import check_chosen_time
 from sectionbot.policies.delegations import Delegation
 from sectionbot.policies.ordering import Peer
 from sectionbot.policies.policy import Target
@@ -211,3 +212,11 @@ def test_a_delegate_who_is_an_approver_too_takes_the_scarcer_place():
 def test_mistakes_in_steps_are_refused(keys, message):
     with pytest.raises(ValidationError, match=message):
         facts(**keys)
+
+
+def test_a_delegate_cannot_choose_a_time_after_the_delegation():
+    state = facts([(ANA, DEE)])
+    role = gate.role_of(state, DEE).key
+    assert check_chosen_time(state, LATER - timedelta(minutes=1), DEE.id, role) is None
+    assert "your delegation has ended" in word_refusal(check_chosen_time(state, LATER, DEE.id, role))
+    assert check_chosen_time(state, LATER, ANA.id, gate.role_of(state, ANA).key) is None

@@ -48,6 +48,8 @@ class Ballot:
     """The approval would be given for this step, and in this approver's place."""
     delegation: Delegation | None
     may_choose: bool = False
+    takes_time: bool = False
+    """The choices include a time for the start."""
     chooses: bool = False
     """The dialog has inputs for the proposal's choices."""
     at_stake: Sequence[Vote] = ()
@@ -93,9 +95,12 @@ async def ballot_for(
         sources = await changed_source(session, proposal, source)
     if refusal := gate.check_voter(facts, person, breaks_glass=breaks_glass):
         return await refuse(context, offer, person, refusal)
-    may_choose = offer.takes_values and not gate.check_voter(facts.with_votes(()), person, breaks_glass=breaks_glass)
+    # An override and a retry by one approver start at once, and the Retry dialog has no inputs for choices.
+    takes_time = proposal is offer.proposal and not (breaks_glass or gate.one_is_enough(facts))
+    may_begin = not gate.check_voter(facts.with_votes(()), person, breaks_glass=breaks_glass)
+    may_choose = may_begin and (offer.takes_values or takes_time)
     chooses = may_choose and (chooses or offer.lacks_values)
-    facts = facts.with_votes(()) if chooses else facts
+    facts = replace(facts, votes=(), not_before=None) if chooses else facts
     verdict = gate.predict(facts, person, breaks_glass=breaks_glass)
     if isinstance(verdict.closure, Superseded):
         return verdict.closure
@@ -107,9 +112,8 @@ async def ballot_for(
     ballot = Ballot(
         offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own, *signs_as
     )
-    return replace(
-        ballot, may_choose=may_choose, chooses=chooses, at_stake=votes_at_stake(offer, person.id) if chooses else ()
-    )
+    at_stake = votes_at_stake(offer, person.id) if chooses else ()
+    return replace(ballot, may_choose=may_choose, takes_time=takes_time, chooses=chooses, at_stake=at_stake)
 
 
 async def fresh(context: Context, offer: Offer) -> Offer:

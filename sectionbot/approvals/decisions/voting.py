@@ -33,6 +33,7 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Actor, Event
 from sectionbot.forms.choices import Choices, is_same_preview
 from sectionbot.policies import gate
+from sectionbot.policies.chosen_time import check_chosen_time
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
@@ -126,6 +127,8 @@ async def check_typing(
     person = context.directory.last_known(user_id)
     vote = as_gate_vote(approval.vote_of(person, facts.now))
     mistake = gate.check_typing(replace(facts, earlier=None) if whole_policy else facts, vote)
+    if approval.choices:
+        mistake = mistake or check_chosen_time(facts, approval.choices.not_before, user_id, approval.role)
     return mistake and await refuse(context, offer, person, mistake)
 
 
@@ -285,7 +288,7 @@ async def _cast(
     unseen = check_shown(offer, person.id, approval.fingerprint, approval.choices, was_warned=approval.starts_over)
     changed = None if unseen or approval.choices == offer.proposal.choices else approval.choices
     if changed is not None:
-        facts = facts.with_votes(())
+        facts = replace(facts, votes=(), not_before=changed.not_before)
     if refusal := (
         gate.check_vote(facts if offer.state is State.WAITING else facts.unordered, as_gate_vote(vote))
         or check_votable(offer, breaks_glass=vote.breaks_glass)

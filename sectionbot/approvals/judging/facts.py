@@ -56,6 +56,7 @@ def facts_of(
         earlier=_earlier_release(offer, proposal),
         active_tasks=tuple(instance.label for instance in proposal.preview.active),
         delegations=delegations,
+        not_before=proposal.choices.not_before,
     )
 
 
