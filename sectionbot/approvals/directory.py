@@ -5,6 +5,7 @@ from datetime import timedelta, tzinfo
 from typing import Protocol
 
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.evidence import Upload
 from sectionbot.policies.people import Person
 
 FRESH = timedelta(0)
@@ -24,6 +25,10 @@ class SlackError(SectionbotError):
     def may_pass(self) -> bool:
         """Whether the same call may work later, without anybody changing anything."""
         return self.uncertain or bool(self.retry_after)
+
+
+class FileNotRead(SectionbotError):
+    """The message tells the voter why."""
 
 
 class Directory(Protocol):
@@ -61,6 +66,9 @@ class Directory(Protocol):
 
     async def members(self, group: str, max_age: timedelta) -> frozenset[str]:
         """Returns the ids of the group's members."""
+
+    async def sha256_of(self, upload: Upload) -> str:
+        """Downloads the file. Raises FileNotRead."""
 
     async def message_url(self, channel_id: str, ts: str) -> str:
         """Returns the address that opens this message."""

@@ -45,6 +45,12 @@ class Obstacle(Refusal):
 
 
 @dataclass(frozen=True)
+class UnusableFile(Refusal):
+    name: str
+    why: str
+
+
+@dataclass(frozen=True)
 class StaleDialog(Refusal):
     """What would run is no longer what the dialog showed."""
 

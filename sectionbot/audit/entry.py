@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
 from sectionbot.forms.form import plain_text
+from sectionbot.policies.evidence import EvidenceFile
 from sectionbot.policies.people import Person
 from sectionbot.sections.tables import Table
 
@@ -73,6 +74,8 @@ class Entry(_Record):
     """On a release: those whose approvals counted."""
     delegate: Actor | None = None
     """When a delegation begins or ends: the delegate, with the approver in `on_behalf_of`."""
+    evidence: tuple[EvidenceFile, ...] = ()
+    """On an approval: all the files of that person's vote."""
 
     offer_id: str | None = None
     action: str | None = None

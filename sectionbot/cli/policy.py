@@ -52,6 +52,7 @@ def explain(
     requested_by: Annotated[list[str] | None, typer.Option(help="An author of the change. Repeatable.")] = None,
     reason: Annotated[str | None, typer.Option(help="The reason that they give.")] = None,
     confirmation: Annotated[str | None, typer.Option(help="The confirmation that they type.")] = None,
+    evidence: Annotated[bool | None, typer.Option(help="Whether this or an earlier approval has a file.")] = None,
     config: Config = DEFAULT_CONFIG,
     cases_file: CasesFile = None,
 ) -> None:
@@ -77,6 +78,7 @@ def explain(
         "requested_by": requested_by or (),
         "reason": reason,
         "confirmation": confirmation,
+        "evidence": evidence,
     }
     question = validate("the options", Question, asked)
     settings, cases, _ = _load(config, cases_file)

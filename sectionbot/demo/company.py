@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from sectionbot.bot.slack.app_manifest import EVIDENCE_SCOPE
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.demo.slack.workspace import Kind
 
@@ -137,6 +138,7 @@ EXAMPLES = (
 
 
 def add_company(slack: SlackStandIn) -> None:
+    slack.scopes.add(EVIDENCE_SCOPE)
     people = {each: slack.add_person(each.name, each.kind) for each in CHARACTERS}
     for handle in dict.fromkeys(handle for each in CHARACTERS for handle in each.groups):
         slack.add_group(handle, *(person for each, person in people.items() if handle in each.groups))

@@ -7,6 +7,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals.decisions import actions
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.attaching import with_evidence
 from sectionbot.approvals.decisions.voting import Approval
 from sectionbot.approvals.kinds.interface import RetryChoice
 from sectionbot.handlers.interaction import Payload, Responder, Result, Submission, clicked
@@ -52,9 +53,11 @@ def register(app: AsyncApp, responder: Responder) -> None:
         key, texts = submission.key, (submission.text(ids.REASON), submission.text(ids.CONFIRMATION))
         approval = Approval(key.offer_id, key.fingerprint, *texts, shown_at=key.shown_at, role=key.role)
         choice = RetryChoice(submission.chosen(ids.INSTANCES) or None, key.newest_code)
-        result = await retries.retry(
-            responder.context, submission.user_id, approval, choice, whole_policy=key.whole_policy
-        )
+        context, user_id = responder.context, submission.user_id
+        whole = await with_evidence(context, user_id, approval, submission.uploads, whole_policy=key.whole_policy)
+        if isinstance(whole, Refusal):
+            return whole
+        result = await retries.retry(context, user_id, whole, choice, whole_policy=key.whole_policy)
         return result if isinstance(result, Refusal) else None
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import ballots, voting
+from sectionbot.approvals.decisions.attaching import with_evidence
 from sectionbot.approvals.decisions.waiting import verdict_on
 from sectionbot.approvals.refusals import StaleDialog, UnknownOffer
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
@@ -92,7 +93,9 @@ def register(app: AsyncApp, responder: Responder) -> None:
             starts_over=key.starts_over,
             role=key.role,
         )
-        if isinstance(offer := await voting.approve(context, submission.user_id, approval), Refusal):
+        if isinstance(whole := await with_evidence(context, submission.user_id, approval, submission.uploads), Refusal):
+            return whole
+        if isinstance(offer := await voting.approve(context, submission.user_id, whole), Refusal):
             return offer
         attempts = len(offer.attempts)
         offer = await verdict_on(context, offer, VERDICT_WITHIN)

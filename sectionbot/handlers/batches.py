@@ -1,8 +1,11 @@
 """Handles Pick and approve, which is on a summary card."""
 
+from dataclasses import replace
+
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import batches
+from sectionbot.approvals.decisions.attaching import read_evidence
 from sectionbot.approvals.decisions.voting import Approval
 from sectionbot.approvals.search.background import card_url
 from sectionbot.handlers.choices import chosen_in
@@ -52,6 +55,9 @@ def register(app: AsyncApp, responder: Responder) -> None:
                 return choices
             approval = Approval(offer.id, fingerprint, reason, confirmation, choices=choices, paced=True, role=role)
             approvals.append((offer, approval))
+        if isinstance(files := await read_evidence(context, submission.uploads), Refusal):
+            return files
+        approvals = [(offer, replace(approval, evidence=files)) for offer, approval in approvals]
         url = await card_url(context, approvals[0][0]) if approvals else None
         return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown), url)
 

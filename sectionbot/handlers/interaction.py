@@ -26,6 +26,7 @@ from sectionbot.approvals.refusals import (
     OtherChoices,
     StaleDialog,
     UnknownOffer,
+    UnusableFile,
     WrongState,
 )
 from sectionbot.approvals.search.background import card_url
@@ -34,8 +35,10 @@ from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
 from sectionbot.handlers.visits import Visit, recent_visits
 from sectionbot.policies import refusals
+from sectionbot.policies.evidence import Upload
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.database import DatabaseUnavailable
+from sectionbot.text import storable
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, Message
 from sectionbot.views.closing_dialog import closing_dialog
@@ -69,6 +72,8 @@ _INPUTS: dict[type[Refusal], str] = {
     refusals.ConfirmationMismatch: ids.CONFIRMATION,
     refusals.TimePassed: ids.NOT_BEFORE,
     refusals.TimeTooLate: ids.NOT_BEFORE,
+    refusals.EvidenceRequired: ids.EVIDENCE,
+    UnusableFile: ids.EVIDENCE,
 }
 _ABOUT_THE_STATE = (
     WrongState | Obstacle | AlreadyOfferedAgain | StaleDialog | OtherChoices | NewerRelease | NoVote | NothingToReview
@@ -98,6 +103,19 @@ class Submission:
     def time(self, name: str) -> datetime | None:
         seconds = self._input(name).get("selected_date_time")
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+    @property
+    def uploads(self) -> list[Upload]:
+        """A file that Slack only links to, such as a cloud document, has no address to download it from."""
+        return [
+            Upload(
+                storable(file.get("name") or file.get("title") or file["id"]),
+                file.get("size") or 0,
+                file.get("permalink") or "",
+                file.get("url_private_download") or "",
+            )
+            for file in self._input(ids.EVIDENCE).get("files") or ()
+        ]
 
     def has(self, name: str) -> bool:
         return any(block.get("block_id") == name for block in self.view["blocks"])

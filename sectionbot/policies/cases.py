@@ -77,6 +77,8 @@ class Question(Table):
     """Without it, the reason is not checked."""
     confirmation: str | None = None
     """Without it, the confirmation is not checked."""
+    evidence: bool | None = None
+    """Whether this approval or an earlier one has a file. Without it, that is not checked."""
 
 
 class Case(Question):
@@ -165,6 +167,9 @@ class Workspace:
             key = role.key if isinstance(role, Role) else ""
             verdicts["not_before"] = check_chosen_time(facts, not_before, person.id, key)
             facts = facts if verdicts["not_before"] else replace(facts, not_before=not_before)
+        if policy.evidence == "required" and question.evidence is not None:
+            vote = gate.Vote(person, facts.now, attached_at=facts.now if question.evidence else None)
+            verdicts["evidence"] = gate.check_evidence(facts, vote)
         verdict = gate.judge(facts if any(verdicts.values()) else _with_vote(facts, person))
         if facts.policy.windows or facts.policy.freezes or facts.not_before:
             verdicts["time"] = verdict.timed_hold

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from sectionbot.policies import rules
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.delegations import Delegation, allowed_capacities, delegation_behind
+from sectionbot.policies.evidence import lacks_evidence
 from sectionbot.policies.freezes import Freeze
 from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, newer_release
 from sectionbot.policies.people import Person
@@ -16,6 +17,7 @@ from sectionbot.policies.quorum import Quorum, quorum, quorum_in_order
 from sectionbot.policies.refusals import (
     AnotherRunning,
     CodeChanged,
+    EvidenceRequired,
     Expired,
     Refusal,
     RoleChanged,
@@ -50,6 +52,8 @@ class Vote:
     """False for a vote that is only supposed, whose reason and confirmation are not checked."""
     step: str | None = None
     """Under `in_order`, the vote was given for this step."""
+    attached_at: datetime | None = None
+    """When the voter first attached evidence to this vote."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,8 @@ class Verdict:
     """Votes of delegates whose delegation has ended."""
     out_of_turn: tuple[Vote, ...] = ()
     """Under `in_order`, the votes that no longer follow all the steps before theirs."""
+    without_evidence: tuple[Vote, ...] = ()
+    """Votes that the required evidence is missing for, mostly because the vote that brought it is gone."""
 
     @property
     def votes_needed(self) -> int:
@@ -139,7 +145,9 @@ def judge(facts: Facts) -> Verdict:
     lapsed = tuple(vote for vote in cast if vote.breaks_glass and vote.at + OVERRIDE_LASTS <= facts.now)
     overtaken = tuple(vote for vote in cast if vote not in lapsed and is_overtaken(facts, vote.at))
     undelegated = tuple(vote for vote in cast if vote not in overtaken and _is_undelegated(facts, vote.person))
-    valid = [vote for vote in cast if vote not in (*lapsed, *overtaken, *undelegated) and _stands(facts, vote)]
+    left = [vote for vote in cast if vote not in (*lapsed, *overtaken, *undelegated)]
+    without_evidence = tuple(vote for vote in left if vote.typed and _lacks_evidence(facts, left, vote, vote.at))
+    valid = [vote for vote in left if vote not in without_evidence and _stands(facts, vote)]
     given = [vote for vote in valid if not vote.breaks_glass]
     override = next((vote for vote in reversed(valid) if vote.breaks_glass), None)
     counted, alone = _count(facts, given), one_is_enough(facts)
@@ -160,6 +168,7 @@ def judge(facts: Facts) -> Verdict:
         overtaken=overtaken,
         newer=newer,
         undelegated=undelegated,
+        without_evidence=without_evidence,
         out_of_turn=tuple(vote for vote in given if vote not in approvals and policy.in_order and not override),
     )
 
@@ -167,7 +176,8 @@ def judge(facts: Facts) -> Verdict:
 def predict(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Verdict:
     """Says what the verdict would be if this person voted now and typed all that the policy asks for."""
     others = [vote for vote in facts.votes if vote.person.id != person.id]
-    supposed = Vote(person, facts.now, breaks_glass=breaks_glass, protect_running=False, typed=False)
+    own = next((vote.attached_at for vote in facts.votes if vote.person.id == person.id), None)
+    supposed = Vote(person, facts.now, breaks_glass=breaks_glass, protect_running=False, typed=False, attached_at=own)
     return judge(facts.with_votes([*others, in_role(facts, supposed)]))
 
 
@@ -217,6 +227,11 @@ def check_typing(facts: Facts, vote: Vote) -> Refusal | None:
     )
 
 
+def check_evidence(facts: Facts, vote: Vote, shown_at: datetime | None = None) -> Refusal | None:
+    """`shown_at` is when the voter's dialog was drawn. They have not seen what was attached since."""
+    return EvidenceRequired() if _lacks_evidence(facts, facts.votes, vote, shown_at or vote.at) else None
+
+
 def one_is_enough(facts: Facts) -> bool:
     """One approver may retry the approved code, until the approval is too old or a newer run has been released."""
     if (earlier := facts.earlier) is None or not earlier.same_code or is_overtaken(facts, earlier.at):
@@ -239,6 +254,13 @@ def _may_vote(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Re
 
 def _stands(facts: Facts, vote: Vote) -> bool:
     return not (_may_vote(facts, vote.person, breaks_glass=vote.breaks_glass) or check_typing(facts, vote))
+
+
+def _lacks_evidence(facts: Facts, votes: Iterable[Vote], vote: Vote, decided_at: datetime) -> bool:
+    """An override needs no file, because it must work when Slack does not. Nor does a retry by one approver."""
+    exempt = vote.attached_at or vote.breaks_glass
+    lacks = not exempt and lacks_evidence(facts.policy, (each.attached_at for each in votes), decided_at)
+    return lacks and not one_is_enough(facts)
 
 
 def _is_undelegated(facts: Facts, person: Person) -> bool:

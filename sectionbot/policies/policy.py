@@ -138,6 +138,8 @@ class Policy(Table):
     """Says in words what reason_pattern asks for."""
     confirmation: Text | None = None
     """Words that an approver must type. May hold {subject}, {dag} and {section}."""
+    evidence: Literal["none", "optional", "required"] = "none"
+    """Whether the dialog takes files. When required, the first approval needs one. It needs the scope files:read."""
 
     timezone: ZoneName | None = None
     """The time zone of windows and freezes, such as "Europe/Berlin"."""
@@ -236,6 +238,10 @@ class Policy(Table):
     @property
     def needs_reason(self) -> bool:
         return self.require_reason or self.reason_pattern is not None
+
+    @property
+    def takes_evidence(self) -> bool:
+        return self.evidence != "none"
 
     @property
     def zone(self) -> ZoneInfo:

@@ -107,6 +107,11 @@ class ConfirmationMismatch(Refusal):
 
 
 @dataclass(frozen=True)
+class EvidenceRequired(Refusal):
+    pass
+
+
+@dataclass(frozen=True)
 class TimePassed(Refusal):
     pass
 

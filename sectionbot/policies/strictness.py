@@ -51,6 +51,7 @@ MEASURES = {
     "require_reason": _Measure(lambda policy: policy.needs_reason),
     "reason_pattern": _Measure(lambda policy: policy.reason_pattern is not None),
     "confirmation": _Measure(lambda policy: policy.confirmation is not None),
+    "evidence": _Measure(lambda policy: policy.evidence == "required"),
     "windows": _Measure(_closed_minutes, _closes_more),
     "freezes": _Measure(lambda policy: frozenset((each.start, each.end) for each in policy.freezes), _has_more),
     "expires": _Measure(lambda policy: policy.expires or timedelta.max, lt),

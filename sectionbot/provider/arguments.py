@@ -65,6 +65,15 @@ def details(value: object) -> Details:
     return Details(texts, tables)
 
 
+def sendable(value: Any) -> Any:
+    """Writes huge integers as text. Airflow cannot pass one between its processes, and would never list the Dag."""
+    if isinstance(value, dict):
+        return {key: sendable(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(sendable, value))
+    return str(value) if isinstance(value, int) and value.bit_length() >= 64 else value
+
+
 def announce(value: object) -> bool:
     word = str(value).strip().lower()
     if word not in TRUE_WORDS + FALSE_WORDS:

@@ -71,7 +71,7 @@ class OnDemandSectionOperator(BaseOperator):
         self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
         self.until = tuple(arguments.task_ids(until, "until"))
         self.rerun = tuple(arguments.task_ids(rerun, "rerun"))
-        self.details = details
+        self.details = arguments.sendable(details)
         self.subject = subject
         self._has_subject = subject is not None
         self.announce = announce

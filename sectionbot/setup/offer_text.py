@@ -35,11 +35,13 @@ def offer_page(offer: OfferWithHistory) -> str:
         "Approved by": ", ".join(approval.person.name for approval in offer.approvals),
         "Progress": ", ".join(f"{count} {state}" for state, count in (offer.progress or {}).items()),
     }
+    files = [file for approval in offer.approvals for file in approval.evidence]
     parts = (
         (printable(offer.label), table([(name, value) for name, value in facts.items() if value])),
         ("Details", table(list(offer.details.items()))),
         *((printable(name), table([each.columns, *each.rows], each.numeric)) for name, each in offer.tables.items()),
         ("Values", table([(name, plain_text(value)) for name, value in offer.values.items()])),
+        ("Evidence", table([(f.name, f"{f.size:,} bytes", f.sha256, f.link) for f in files])),
         ("Preview", "\n".join(map(printable, offer.preview))),
         ("History", table([_event(entry) for entry in offer.history])),
     )

@@ -12,6 +12,7 @@ from sectionbot.audit.entry import Actor, Entry
 from sectionbot.audit.offered_tables import offered_tables
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
+from sectionbot.policies.evidence import EvidenceFile
 from sectionbot.sections.tables import Table
 from sectionbot.sections.wording import word_line
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
@@ -41,6 +42,7 @@ class Approval(BaseModel):
     at: AwareDatetime
     reason: str | None
     breaks_glass: bool
+    evidence: tuple[EvidenceFile, ...]
 
 
 class OfferRecord(BaseModel):
@@ -147,7 +149,13 @@ def _record(offer: Offer) -> OfferRecord:
         expires_at=offer.expires_at,
         released_at=offer.released_at,
         approvals=[
-            Approval(person=Actor.of(vote.person), at=vote.cast_at, reason=vote.reason, breaks_glass=vote.breaks_glass)
+            Approval(
+                person=Actor.of(vote.person),
+                at=vote.cast_at,
+                reason=vote.reason,
+                breaks_glass=vote.breaks_glass,
+                evidence=vote.evidence,
+            )
             for vote in (offer.proposal if offer.state in OPEN else offer.proposals[0]).votes
         ],
         dag_version=offer.preview.dag_version,

@@ -12,7 +12,7 @@ import aiohttp
 
 from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.config.settings import ConfigError, Settings, SlackSettings
-from sectionbot.bot.slack.app_manifest import BOT_SCOPES
+from sectionbot.bot.slack.app_manifest import BOT_SCOPES, EVIDENCE_SCOPE
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.installation import FOR_EVER
 from sectionbot.bot.slack.name_checks import channels_of, groups_of
@@ -57,13 +57,14 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
         yield passed(f"SLACK_BOT_TOKEN is @{identity['user']} in {identity['team']}.")
         yield await _check_delivery(slack, tokens)
         granted = {name.lower(): value for name, value in identity.headers.items()}.get("x-oauth-scopes", "")
-        if missing := sorted(set(BOT_SCOPES) - {scope.strip() for scope in granted.split(",")}):
+        scopes = {scope.strip() for scope in granted.split(",")}
+        if missing := sorted(set(BOT_SCOPES) - scopes):
             fix = (
                 "Add them under OAuth & Permissions and reinstall the app. Channels and people are checked after that."
             )
             yield failure(f"The app lacks the scopes {', '.join(missing)}.", fix)
             return
-        yield passed("The app has every scope that it needs.")
+        yield _check_evidence_scope(settings, scopes)
         workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
         try:
             for channel in channels_of(settings):
@@ -74,6 +75,17 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
                 yield check
         except SlackError as error:
             yield failure(str(error), f"Run this again. {REACH}")
+
+
+def _check_evidence_scope(settings: Settings, scopes: set[str]) -> Check:
+    wanting = [f'"{policy.name}"' for policy in settings.policy if policy.takes_evidence]
+    if wanting and EVIDENCE_SCOPE not in scopes:
+        text = f"The app lacks the scope {EVIDENCE_SCOPE}, which evidence needs: {', '.join(wanting)}."
+        return failure(text, "Add it under OAuth & Permissions and reinstall the app.")
+    if EVIDENCE_SCOPE in scopes and not wanting:
+        text = f"The app has the scope {EVIDENCE_SCOPE}, and no policy takes evidence."
+        return warning(text, "It lets the token read the files in the bot's channels. Remove it, if you need none.")
+    return passed("The app has every scope that it needs.")
 
 
 async def _check_delivery(slack: SlackClient, tokens: SlackSettings) -> Check:

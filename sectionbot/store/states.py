@@ -98,6 +98,7 @@ class Cause(StrEnum):
     REJECTION_REFUSED = "rejection_refused"
     CHOICES_CHANGED = "choices_changed"
     STEP_UNDONE = "step_undone"
+    NO_EVIDENCE = "no_evidence"
     DELEGATION_ENDED = "delegation_ended"
 
 
@@ -140,6 +141,7 @@ class Topic(StrEnum):
     IRREGULARITY = "irregularity"
     OVERRIDE = "override"
     TURN = "turn"
+    EVIDENCE = "evidence"
     REQUEST_ELSEWHERE = "request_elsewhere"
     REMINDER = "reminder"
     ESCALATION = "escalation"

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from sectionbot.forms.choices import Choices
 from sectionbot.forms.form import Form
+from sectionbot.policies.evidence import EvidenceFile
 from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
@@ -26,6 +27,7 @@ from sectionbot.store.columns import Json, words
 from sectionbot.store.states import Cause, Job, Stage, State, Topic, shown
 
 Tries = tuple[tuple[Key, int], ...]
+Files = tuple[EvidenceFile, ...]
 
 
 class Offer(Base):
@@ -253,6 +255,9 @@ class Vote(Base):
     """The vote came back from a backup while its attempt was starting. It names the releaser, and starts nothing."""
     step: Mapped[str | None]
     """Under `in_order` the vote is given for this step. Otherwise a named place is noted when the attempt begins."""
+    evidence: Mapped[Files] = mapped_column(Json(Files), default=(), server_default="[]")
+    attached_at: Mapped[datetime | None]
+    """When the first file came. Voting again adds files, and takes none away."""
 
 
 class KeptVote(Base):

@@ -26,6 +26,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import CardExtras, card
+from sectionbot.views.evidence import file_row
 from sectionbot.views.figures import for_a_dialog
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import pager
@@ -136,4 +137,4 @@ def _entry_rows(entry: Entry, events: Mapping[Event, str]) -> list[str]:
     by = f" by {signers((actor, actor.step) for actor in actors)}" if actors else ""
     lead = f"*{escape(what)}*{by} · {moment(entry.at)}"
     said = quoted(lead, entry.reason) if entry.reason and entry.event is not Event.RELEASE else [lead]
-    return [*said, *([escape(entry.note, 1500)] if entry.note else [])]
+    return [*said, *([escape(entry.note, 1500)] if entry.note else []), *map(file_row, entry.evidence)]

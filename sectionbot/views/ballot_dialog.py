@@ -23,6 +23,7 @@ from sectionbot.views.blocks import (
 from sectionbot.views.causes import IS_A_RETRY
 from sectionbot.views.choices import choices_in_dialog
 from sectionbot.views.code import code_blocks
+from sectionbot.views.evidence import dialog_evidence, evidence_field
 from sectionbot.views.inputs import confirmation_field, reason_field
 from sectionbot.views.kinds.interface import APPROVE
 from sectionbot.views.kinds.registry import view_of
@@ -63,6 +64,7 @@ def ballot_dialog(ballot: Ballot, links: AirflowLinks, page: int = 0) -> Block:
         *pages[page],
         *_pager(page, len(pages)),
         *dialog_notes(offer, ballot.background),
+        *dialog_evidence(offer),
         *choices_in_dialog(ballot),
         section(consequence(ballot)),
         *typed_fields(ballot),
@@ -101,7 +103,7 @@ def typed_fields(ballot: Ballot) -> list[Block]:
     kept = ballot.own_vote.reason if ballot.own_vote and not ballot.breaks_glass else None
     phrase = confirmation_phrase(policy, ballot.offer.target)
     reason = reason_field(required=ballot.breaks_glass or policy.needs_reason, hint=policy.reason_hint, initial=kept)
-    return [reason, *([confirmation_field(ids.CONFIRMATION, phrase)] if phrase else [])]
+    return [reason, *evidence_field(ballot), *([confirmation_field(ids.CONFIRMATION, phrase)] if phrase else [])]
 
 
 def dialog_key(ballot: Ballot) -> str:

@@ -29,6 +29,7 @@ from sectionbot.views.choices import choices_for_many
 from sectionbot.views.closing_dialog import card_link
 from sectionbot.views.code import commit_note, difference
 from sectionbot.views.dialogs import message_dialog
+from sectionbot.views.evidence import evidence_for_many
 from sectionbot.views.inputs import MOST_OPTIONS, confirmation_field, reason_field
 from sectionbot.views.lists import offer_option
 from sectionbot.views.offer import title
@@ -59,7 +60,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
         return message_dialog("No offer of this card is waiting for your approval.")
     alike = [each for each in ballot.offers if _has_same_choices(each.offer, ballot.offers[0].offer)]
     choices = choices_for_many(alike[0].offer)
-    kinds, shown, phrases = _fitting(alike, choices)
+    kinds, shown, phrases = _fitting(alike, [*choices, *evidence_for_many(alike)])
     policies = [status.policy for status in shown if status.policy]
     everything = {"type": "checkboxes", "options": [option(f"All {len(shown):,} below", ids.ALL_OFFERS)]}
     earlier = list(dict.fromkeys(line for each in ballot.precedents for line in word_precedents(each)))
@@ -78,6 +79,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
             required=any(policy.needs_reason for policy in policies),
             hint=next((policy.reason_hint for policy in policies if policy.reason_hint), None),
         ),
+        *evidence_for_many(shown),
     ]
     for number, phrase in enumerate(phrases):
         body.append(confirmation_field(f"{ids.CONFIRMATION}:{number}", phrase, optional=len(phrases) > 1))

@@ -27,6 +27,7 @@ class Message:
     text: str
     """Notifications show this text, and screen readers read it."""
     blocks: list[Block]
+    unfurls: bool = False
 
 
 def shorten(text: str, limit: int) -> str:

@@ -32,6 +32,7 @@ from sectionbot.views.causes import IS_A_RETRY, NOT_RUN, STATE_ICONS, state_icon
 from sectionbot.views.choices import choices_on_card
 from sectionbot.views.code import commit_note
 from sectionbot.views.commands import Verb, command_button
+from sectionbot.views.evidence import card_evidence
 from sectionbot.views.figures import card_figures
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import BY_A_PERSON, SHORT, card_notes, earlier_offer_blocks
@@ -75,7 +76,7 @@ def card(status: Status, extras: CardExtras, background: Background) -> Message:
     head += earlier_offer_blocks(background, SHORT)
     body = view.card_blocks(offer, extras.links) if offer.state in OPEN else []
     rows = map(section, packed(_status_rows(status, extras)))
-    foot = [*choices_on_card(offer), *rows, *notes, *actions(buttons), *trail]
+    foot = [*choices_on_card(offer), *rows, *notes, *card_evidence(offer), *actions(buttons), *trail]
     details = {name: text for name, text in offer.details.items() if name not in background.figures.tables}
     room = LARGEST_CARD - ROOM_FOR_A_COUNT - len(json.dumps([*head, *body, *foot]))
     body = [*card_figures(offer, background.figures, extras.links, room), *body]

@@ -63,6 +63,7 @@ _CAUSES = {
     Cause.RERUN_NOT_ASKED: "The repair was finished in Airflow. Use Retry to run the repaired tasks again.",
     Cause.RUN_NOT_ENDED: "A run can move to the newest code only once it has ended. Try again then.",
     Cause.STEP_UNDONE: "An earlier step was undone, or the policy's steps changed, so the later approvals are void.",
+    Cause.NO_EVIDENCE: "The policy requires evidence, and no earlier approval with a file is left. Attach one.",
     Cause.DELEGATION_ENDED: "The delegation by {} has ended, so the approval that was given for them is void.",
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }

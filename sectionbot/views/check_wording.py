@@ -94,6 +94,7 @@ def _rows(explanation: Explanation) -> Iterator[tuple[str, str, str]]:
         "reason": "The reason is accepted.",
         "confirmation": "The confirmation is right.",
         "not_before": "It can start at the chosen time, or at the next opening after it.",
+        "evidence": "A file is attached.",
         "time": "No window or freeze holds the release.",
     }
     for rule, refusal in explanation.verdicts.items():
@@ -111,6 +112,12 @@ def _unasked(policy: Policy) -> Iterator[tuple[str, str]]:
         yield "reason", "Required. None was given to check."
     if policy.confirmation:
         yield "confirmation", f'"{policy.confirmation}" must be typed. None was given to check.'
+    if policy.takes_evidence:
+        required = policy.evidence == "required"
+        yield (
+            "evidence",
+            "The first approval needs a file. That was not checked." if required else "Files are optional.",
+        )
     if policy.windows or policy.freezes:
         yield "time", "Windows or freezes apply. No time was given to check."
     yield "expires", f"After {format_duration(policy.expires)}." if policy.expires else "Never."

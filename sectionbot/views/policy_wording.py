@@ -94,6 +94,8 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
             held = "A freeze or the windows hold it at that time, and by the next opening" if is_held else "By then"
             ended = "the offer has expired" if ending == "offer" else "your delegation has ended"
             return f"{held} {ended} ({word_time(ends_at, timezone)}). Choose an earlier time."
+        case refusals.EvidenceRequired():
+            return "Attach a file. The policy requires evidence, and no approval that you were shown has any now."
         case refusals.HostNotAllowed(policy):
             return (
                 f"The policy “{policy}” allows no release from the bot's host. It needs break_glass_from_host = true."
@@ -160,6 +162,8 @@ def word_overridden(facts: Facts, verdict: Verdict) -> str:
     if verdict.one_is_enough:
         missing = "" if verdict.votes else f"1 from {word_principals(facts.policy.deciders)}"
     rules = [f"the missing approvals ({missing})"] if missing else []
+    if facts.policy.evidence == "required" and not (verdict.one_is_enough or verdict.votes):
+        rules.append("the required evidence")
     if verdict.timed_hold and (not_before := verdict.timed_hold.not_before):
         rules.append(f"the chosen time ({word_time(not_before, verdict.timed_hold.timezone)})")
     if held := hold(facts.policy, facts.now, facts.freezes):

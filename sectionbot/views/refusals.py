@@ -11,7 +11,7 @@ from sectionbot.policies.timing import Hold
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.states import State
 from sectionbot.text import listed
-from sectionbot.views.blocks import escape, mention, moment
+from sectionbot.views.blocks import escape, mention, moment, shorten
 from sectionbot.views.causes import STATE_NAMES, USE_OFFER_AGAIN, word_cause
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.people import with_mentions
@@ -68,6 +68,8 @@ def word_any_refusal(refusal: Refusal, name: Namer = str) -> str:
             return f"{why}, so nothing was done. A date without a year means the next such day."
         case refusals.Obstacle(cause, detail, kind):
             return word_cause(cause, detail, kind)
+        case refusals.UnusableFile(file, why):
+            return f"The file “{shorten(file, 100)}” cannot be taken, so your approval is not stored. {why}"
         case refusals.WrongState(state, by, cause, detail, kind):
             view = view_of(kind)
             if text := view.moved_on.get(state) or _MOVED_ON.get(state):

@@ -20,6 +20,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.choices import choices_in_dialog
 from sectionbot.views.code import code_blocks, commit_text
+from sectionbot.views.evidence import dialog_evidence
 from sectionbot.views.failure_tasks import retry_warning
 from sectionbot.views.inputs import MOST_OPTIONS
 from sectionbot.views.kinds.interface import APPROVE
@@ -43,7 +44,10 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
         blocks += actions([button("Use the run's own code", ids.OWN_CODE, ballot.offer.id)])
     elif preview.other_commit:
         blocks += actions([button("Use the newest code", ids.NEWEST_CODE, ballot.offer.id)])
-    blocks += [*dialog_notes(ballot.offer, ballot.background), *choices_in_dialog(ballot)]
+    blocks += [
+        *[*dialog_notes(ballot.offer, ballot.background), *dialog_evidence(ballot.offer)],
+        *choices_in_dialog(ballot),
+    ]
     if not ballot.verdict.one_is_enough:
         blocks += [section(_why_the_whole_policy(ballot)), section(consequence(ballot))]
     if len(form.failed) > 1:

@@ -1,5 +1,7 @@
 """The page by itself: a plain Bolt app stands where the bot would, and Airflow is not started."""
 
+import re
+
 import aiohttp
 import pytest
 from playwright.async_api import expect
@@ -44,6 +46,45 @@ async def test_formatting_is_drawn_and_text_stays_text(slack, page):
     await expect(page.locator("#content :is(a, img)")).to_have_text(["thread"])
     await page.set_viewport_size({"width": 360, "height": 640})
     assert await page.evaluate("[document.body, content].map((each) => each.scrollWidth)") == [360, 360]
+
+
+async def test_a_table_is_drawn_and_a_dialog_uploads_files(slack, app, page):
+    submitted = []
+
+    @app.action("open")
+    async def open_dialog(ack, body, client):
+        await ack()
+        element = {"type": "file_input", "action_id": "files"}
+        upload = {
+            "type": "input",
+            "block_id": "files",
+            "label": {"type": "plain_text", "text": "F"},
+            "element": element,
+        }
+        await client.views_open(trigger_id=body["trigger_id"], view=modal(upload))
+
+    @app.view(re.compile(""))
+    async def submit(ack, view):
+        submitted.extend(view["state"]["values"]["files"]["files"]["files"])
+        await ack()
+
+    rows = [[{"type": "raw_text", "text": cell} for cell in row] for row in (("Name", "Sum"), ("<b>Cash</b>", "1.50"))]
+    await post(
+        slack, {"type": "table", "rows": rows, "column_settings": [{}, {"align": "right"}]}, actions(button("open"))
+    )
+    await page.goto(slack.url)
+    await expect(page.get_by_role("cell")).to_have_text(["<b>Cash</b>", "1.50"])
+    await expect(page.get_by_role("cell").last).to_have_css("text-align", "right")
+    await page.locator("#content").get_by_role("button").click()
+    content = bytes(range(256)) * 8000
+    files = [{"name": name, "mimeType": "text/html", "buffer": content} for name in ("wrong.html", "März/ü.html")]
+    await page.locator("input[type=file]").set_input_files(files)
+    await page.get_by_role("button", name="Remove").first.click()
+    await page.locator("footer .primary").click()
+    (file,) = await slack.until(lambda: submitted)
+    async with aiohttp.ClientSession() as session, session.get(file["permalink"]) as answer:
+        assert (await answer.read(), answer.content_disposition.type) == (content, "attachment")
+    assert file["name"] == "März/ü.html"
 
 
 async def test_a_dialog_keeps_what_was_typed_and_submits_every_kind_of_input(slack, app, page):

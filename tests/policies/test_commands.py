@@ -81,6 +81,21 @@ def test_check_reports_policies_that_cannot_work():
     ]
 
 
+def test_evidence_in_cases_in_explain_and_in_the_app_manifest():
+    assert "files:read" not in run("manifest").stdout and "files:read" in run("manifest --evidence").stdout
+    Path("sectionbot.toml").write_text(CONFIG + 'evidence = "required"')
+    assert "files:read" in run("manifest").stdout
+    cases = {"evidence = false": "refused", "evidence = true": "counted", "": "counted"}
+    Path("sectionbot.cases.toml").write_text(
+        "".join(f'[[case]]\n{OLGA}{k}\nexpect = "{v}"\n' for k, v in cases.items())
+    )
+    assert run("check").stdout.endswith("3 cases: no problems.\n")
+    explain = "explain --person olga@example.com --group @ops --dag x"
+    assert "-    evidence       The first approval needs a file." in run(explain).stdout
+    assert "no   evidence       Attach a file." in run(f"{explain} --no-evidence").stdout
+    assert "ok   evidence" in run(f"{explain} --evidence").stdout
+
+
 def test_a_named_cases_file_must_exist():
     result = run("check --cases gone.toml")
     assert result.exit_code == 1

@@ -99,6 +99,13 @@ async def test_missing_scopes(world, doctor):
     assert_told(await doctor(), "lacks the scopes commands, usergroups:read")
 
 
+async def test_the_scope_for_evidence_is_wanted_only_with_evidence(world, doctor):
+    assert_told(await doctor(policy('evidence = "optional"')), 'scope files:read, which evidence needs: "deploys"')
+    world.slack.scopes.add("files:read")
+    assert await doctor() == []
+    assert_told(await doctor(policy()), "no policy takes evidence")
+
+
 async def test_channels(world, doctor):
     unjoined = world.slack.add_channel("secret", private=True, has_bot=False)
     world.operators.archived = True

@@ -47,6 +47,7 @@ class Ballot:
     role: Role
     """The approval would be given for this step, and in this approver's place."""
     delegation: Delegation | None
+    needs_evidence: bool = False
     may_choose: bool = False
     takes_time: bool = False
     """The choices include a time for the start."""
@@ -112,8 +113,16 @@ async def ballot_for(
     ballot = Ballot(
         offer, proposal, policy, verdict, precedents, sources, breaks_glass, now, background, own, *signs_as
     )
+    needs_evidence = gate.check_evidence(facts, gate.Vote(person, now, breaks_glass=breaks_glass)) is not None
     at_stake = votes_at_stake(offer, person.id) if chooses else ()
-    return replace(ballot, may_choose=may_choose, takes_time=takes_time, chooses=chooses, at_stake=at_stake)
+    return replace(
+        ballot,
+        needs_evidence=needs_evidence,
+        may_choose=may_choose,
+        takes_time=takes_time,
+        chooses=chooses,
+        at_stake=at_stake,
+    )
 
 
 async def fresh(context: Context, offer: Offer) -> Offer:

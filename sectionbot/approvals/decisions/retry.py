@@ -79,6 +79,7 @@ async def retry(
         if refused := (
             gate.check_vote(facts, as_gate_vote(vote))
             or check_not_overtaken(facts, approval)
+            or gate.check_evidence(facts, as_gate_vote(vote))
             or gate.check_role(facts, as_gate_vote(vote), approval.role)
             or _cannot_start(gate.predict(facts, access.person))
         ):

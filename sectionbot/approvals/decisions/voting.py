@@ -18,6 +18,7 @@ from sectionbot.approvals.judging.facts import as_gate_vote, load_facts
 from sectionbot.approvals.judging.voters import Voters, linked_authors, read_overrider, read_voters
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import announce
+from sectionbot.approvals.notify.evidence import share_evidence
 from sectionbot.approvals.notify.turns import ask_next_step
 from sectionbot.approvals.refusals import (
     CheckEnded,
@@ -34,6 +35,7 @@ from sectionbot.audit.entry import Actor, Event
 from sectionbot.forms.choices import Choices, is_same_preview
 from sectionbot.policies import gate
 from sectionbot.policies.chosen_time import check_chosen_time
+from sectionbot.policies.evidence import EvidenceFile, without_copies
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import NoPolicy, Refusal
@@ -70,6 +72,7 @@ class Approval:
     """The voter was warned that their choices void the other votes."""
     role: str = ""
     """The key of the role that the dialog showed."""
+    evidence: tuple[EvidenceFile, ...] = ()
 
     def vote_of(self, person: Person, now: datetime) -> Vote:
         return Vote(
@@ -80,6 +83,8 @@ class Approval:
             protect_running=self.protect_running,
             breaks_glass=self.breaks_glass,
             cast_at=now,
+            evidence=self.evidence,
+            attached_at=now if self.evidence else None,
         )
 
 
@@ -194,11 +199,15 @@ async def store_vote(tx: Transaction, offer: Offer, facts: gate.Facts, vote: Vot
     """Stores a vote that was checked. If it is the deciding one, the intent to start commits with it."""
     placed = gate.in_role(facts, as_gate_vote(vote))
     vote.person, vote.step, vote.cast_at = placed.person, placed.step, placed.at
-    vote.reason = vote.reason or next((each.reason for each in offer.votes if each.person_id == vote.person_id), None)
+    new_files = vote.evidence
+    if own := next((each for each in offer.votes if each.person_id == vote.person_id), None):
+        vote.reason, vote.attached_at = vote.reason or own.reason, own.attached_at or vote.attached_at
+        vote.evidence = without_copies([*own.evidence, *new_files])
     offer.votes[:] = [each for each in offer.votes if each.person_id != vote.person_id]
     await tx.session.flush()
     offer.votes.append(vote)
     await announce(tx, offer, even_if_quiet=True)
+    await share_evidence(tx, offer, vote.person, new_files)
     verdict = gate.judge(facts.with_votes(as_gate_vote(each) for each in offer.votes if not each.restored))
     await void_stale_votes(tx, offer, verdict)
     await _record_vote(tx, offer, facts, verdict, vote, paced=paced)
@@ -230,7 +239,8 @@ async def _record_vote(
         return
     event = Event.RETRY if verdict.one_is_enough else Event.APPROVAL
     note = FROM_A_SUMMARY if paced else FOR_A_RETRY if offer.attempts and event is Event.APPROVAL else None
-    await tx.record(event, offer, tx.actor(offer, vote.person, vote.step), reason=vote.reason, note=note)
+    actor = tx.actor(offer, vote.person, vote.step)
+    await tx.record(event, offer, actor, reason=vote.reason, note=note, evidence=vote.evidence)
 
 
 async def _as_shown(context: Context, offer: Offer, approval: Approval) -> Offer:
@@ -294,6 +304,7 @@ async def _cast(
         or check_votable(offer, breaks_glass=vote.breaks_glass)
         or check_not_overtaken(facts, approval)
         or (StaleDialog() if kept and kept.proposal_id != offer.proposal.id else unseen)
+        or gate.check_evidence(facts, as_gate_vote(vote), approval.shown_at)
         or gate.check_role(facts, as_gate_vote(vote), approval.role)
     ):
         return await record_refusal(tx, offer, person, refusal)

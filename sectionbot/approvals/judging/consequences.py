@@ -64,6 +64,7 @@ async def void_stale_votes(tx: Transaction, offer: Offer, verdict: gate.Verdict)
         (verdict.overtaken, Cause.NEWER_RELEASE, newer_run),
         (verdict.undelegated, Cause.DELEGATION_ENDED, absent),
         (verdict.lapsed, Cause.OVERRIDE_LAPSED, None),
+        (verdict.without_evidence, Cause.NO_EVIDENCE, None),
         (verdict.out_of_turn, Cause.STEP_UNDONE, None),
     )
     stale = [(votes, cause, detail) for votes, cause, detail in causes if votes]

@@ -87,7 +87,15 @@ def freezes_on(freezes: Sequence[IncidentFreeze], policy: Policy, target: Target
 
 def as_gate_vote(vote: Vote) -> gate.Vote:
     typed = vote.reason, vote.confirmation
-    return gate.Vote(vote.person, vote.cast_at, *typed, vote.breaks_glass, vote.protect_running, step=vote.step)
+    return gate.Vote(
+        vote.person,
+        vote.cast_at,
+        *typed,
+        vote.breaks_glass,
+        vote.protect_running,
+        step=vote.step,
+        attached_at=vote.attached_at,
+    )
 
 
 def bulk_batch(airflow: str, dag_id: str) -> str:

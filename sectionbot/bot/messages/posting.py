@@ -74,8 +74,8 @@ class Poster:
                 reply_broadcast=True if thread and in_channel else None,
                 text=message.text,
                 blocks=await self._marked(post, message),
-                unfurl_links=False,
-                unfurl_media=False,
+                unfurl_links=message.unfurls,
+                unfurl_media=message.unfurls,
             )
         except SlackError as error:
             if not error.uncertain:

@@ -16,6 +16,7 @@ from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice
 from sectionbot.views.blocks import Message
 from sectionbot.views.card import CardExtras, card
+from sectionbot.views.evidence import evidence_message
 from sectionbot.views.notices import notice_message, override_message
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.summary import summary_card
@@ -39,6 +40,8 @@ class Renderer:
         return card(content, extras, await background_of(self._context, content.offer))
 
     async def notice(self, notice: Notice) -> Message:
+        if notice.topic is Topic.EVIDENCE:
+            return evidence_message(notice)
         offer = await self._context.offer(notice.offer_id) if notice.offer_id else None
         if offer and notice.topic is Topic.OVERRIDE:
             background, url = await background_of(self._context, offer), await card_url(self._context, offer)

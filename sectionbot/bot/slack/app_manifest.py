@@ -15,9 +15,10 @@ BOT_SCOPES = (
     "users:read",
     "users:read.email",
 )
+EVIDENCE_SCOPE = "files:read"
 
 
-def app_manifest(request_url: str | None = None) -> dict[str, Any]:
+def app_manifest(request_url: str | None = None, *, evidence: bool = False) -> dict[str, Any]:
     """Returns the manifest for Socket Mode, or for HTTP mode when Slack is to call `request_url`."""
     endpoint = {"request_url": request_url} if request_url else {}
     menus = {"message_menu_options_url": request_url} if request_url else {}
@@ -38,7 +39,7 @@ def app_manifest(request_url: str | None = None) -> dict[str, Any]:
             "bot_user": {"display_name": "sectionbot", "always_online": True},
             "slash_commands": [command],
         },
-        "oauth_config": {"scopes": {"bot": list(BOT_SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*BOT_SCOPES, *([EVIDENCE_SCOPE] if evidence else [])])}},
         "settings": {
             "event_subscriptions": {"bot_events": ["app_home_opened"], **endpoint},
             "interactivity": {"is_enabled": True, **endpoint, **menus},

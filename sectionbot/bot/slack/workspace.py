@@ -9,12 +9,14 @@ from typing import Any
 
 from sectionbot.approvals.directory import RECENT, SlackError
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.slack import downloads
 from sectionbot.bot.slack.accounts import Accounts
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.groups import Groups
 from sectionbot.bot.slack.installation import Installation
 from sectionbot.bot.slack.lookups import SharedLookup, all_pages, by_id_and_name
 from sectionbot.bot.slack.names import Named, Names
+from sectionbot.policies.evidence import Upload
 from sectionbot.policies.people import Person, Standing, is_email, is_group
 from sectionbot.policies.policy import Policy
 from sectionbot.text import normalised
@@ -46,6 +48,9 @@ class Workspace:
     async def message_url(self, channel_id: str, ts: str) -> str:
         """Writes the address as chat.getPermalink does, which spares a dialog the wait for that call."""
         return f"{(await self.identity())['url']}archives/{channel_id}/p{ts.replace('.', '')}"
+
+    async def sha256_of(self, upload: Upload) -> str:
+        return await downloads.sha256_of(self._slack, upload)
 
     async def person(self, user_id: str, groups: frozenset[str], max_age: timedelta) -> Person:
         account, held = await asyncio.gather(

@@ -1,5 +1,6 @@
 """Serves the page's files and answers its requests, beside the stand-in's API."""
 
+import base64
 from contextlib import aclosing
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from sectionbot.demo.company import CHARACTERS, EXAMPLES
 from sectionbot.demo.page.scene import scene, with_spans
 from sectionbot.demo.runs import Runs
 from sectionbot.demo.slack import CannotDo, SlackStandIn, View
+from sectionbot.demo.slack.files import File
 from sectionbot.demo.slack.surfaces import Json, Surface
 from sectionbot.demo.slack.workspace import Account
 from sectionbot.errors import SectionbotError
@@ -99,6 +101,9 @@ class Page:
                 return web.json_response(await self._runs.start(EXAMPLE_OF_CHANNEL[act["channel"]]))
             case "command":
                 await interactions.command(person, self._slack.channel(act["channel"]), act["line"])
+            case "upload":
+                file = File(act["name"], base64.b64decode(act["content"]))
+                return web.json_response(self._slack.files.upload(person, file))
             case "open_home":
                 await interactions.open_home(person)
             case _:

@@ -76,6 +76,11 @@ class TextInput(Element):
     max_length: int = Field(3000, ge=1, le=3000)
 
 
+class FileInput(Element):
+    type: Literal["file_input"]
+    max_files: int = Field(10, ge=1, le=10)
+
+
 class Choice(Element):
     type: Literal["checkboxes", "radio_buttons"]
     options: list[Option] = Field(min_length=1, max_length=10)
@@ -167,7 +172,7 @@ class Actions(Block):
 class Input(Block):
     type: Literal["input"]
     label: PlainText = Field(max_length=2000)
-    element: TextInput | Picker | Choice | StaticSelect | ExternalSelect = Field(discriminator="type")
+    element: TextInput | FileInput | Picker | Choice | StaticSelect | ExternalSelect = Field(discriminator="type")
     hint: PlainText | None = Field(None, max_length=2000)
     optional: bool = False
     dispatch_action: bool = False

@@ -192,5 +192,7 @@ def _problem(control: Control, value: Any) -> str | None:
     """Returns the error that Slack's client would show before it sends a dialog."""
     if not value:
         return None if control.block.get("optional") else "Please complete this required field."
+    if control.kind == "file_input" and len(value) > (most := control.element.get("max_files", 10)):
+        return f"Attach at most {most} files."
     most = control.element.get("max_length", 3000)
     return f"Enter at most {most} characters." if control.kind == "plain_text_input" and len(value) > most else None

@@ -87,6 +87,7 @@ class Methods:
         }
 
     def views_open(self, args: Json) -> Json:
+        self._require_for_files(args)
         block_kit.check_view(block_kit.Modal, args.get("view"))
         account = self._exchange_trigger(args)
         view = self.workspace.new_view(account, args["view"])
@@ -95,6 +96,7 @@ class Methods:
         return {"view": wire.view(view)}
 
     def views_update(self, args: Json) -> Json:
+        self._require_for_files(args)
         view = self.workspace.views.get(args.get("view_id", ""))
         if not view or not view.is_open:
             raise ApiError("not_found")
@@ -195,6 +197,11 @@ class Methods:
         if args.get("team_id") not in (TEAM_ID, SIBLING_TEAM_ID):
             raise Misuse("team_access_not_granted" if args.get("team_id") else "missing_argument", "team_id")
         return str(args["team_id"])
+
+    def _require_for_files(self, args: Json) -> None:
+        blocks = (args.get("view") or {}).get("blocks", ())
+        if any(block.get("element", {}).get("type") == "file_input" for block in blocks):
+            self.require("files:read")
 
     def _exchange_trigger(self, args: Json) -> Account:
         if not (trigger := self.workspace.triggers.get(args.get("trigger_id", ""))):

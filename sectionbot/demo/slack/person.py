@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from sectionbot.demo.slack.errors import CannotDo
+from sectionbot.demo.slack.files import File, Files
 from sectionbot.demo.slack.interactions import Interactions
 from sectionbot.demo.slack.surfaces import Control, Message, Surface, View
 from sectionbot.demo.slack.waiting import PATIENCE_SECONDS, until
@@ -15,7 +16,7 @@ S = TypeVar("S", bound=Surface)
 
 # A test enters text, an option's text or value, several of them, or all (True) or none (False) of the checkboxes.
 # A date or a time is text in ISO 8601.
-Entered = str | Sequence[str] | bool
+Entered = str | Sequence[str] | bool | File | Sequence[File]
 
 
 async def showing(candidates: Callable[[], Sequence[S]], texts: Sequence[str], within: float, notes: list[str]) -> S:
@@ -31,6 +32,7 @@ async def showing(candidates: Callable[[], Sequence[S]], texts: Sequence[str], w
 @dataclass(eq=False, kw_only=True)
 class Person(Account):
     interactions: Interactions = field(repr=False)
+    files: Files = field(repr=False)
 
     @property
     def ephemerals(self) -> list[Message]:
@@ -101,7 +103,9 @@ class Person(Account):
     def _violations(self) -> list[str]:
         return self.interactions.workspace.violations
 
-    async def _value(self, surface: Surface, control: Control, entered: Entered) -> Any:
+    async def _value(self, surface: Surface, control: Control, entered: Any) -> Any:
+        if control.kind == "file_input":
+            return [self.files.upload(self, each) for each in ([entered] if isinstance(entered, File) else entered)]
         if control.kind in ("plain_text_input", "datepicker", "timepicker"):
             return entered or None
         if control.kind == "datetimepicker":

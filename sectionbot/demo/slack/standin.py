@@ -8,6 +8,7 @@ from aiohttp import web
 from sectionbot.bot.slack.app_manifest import BOT_SCOPES
 from sectionbot.demo.slack.delivery import SIGNING_SECRET, Delivery
 from sectionbot.demo.slack.faults import Faults
+from sectionbot.demo.slack.files import LARGEST_UPLOAD, Files
 from sectionbot.demo.slack.interactions import Interactions
 from sectionbot.demo.slack.limits import RateLimits
 from sectionbot.demo.slack.person import Person, showing
@@ -31,7 +32,9 @@ class SlackStandIn:
         self._api = WebApi(self.workspace, self.scopes, self.faults, RateLimits() if rate_limits else None)
         self._delivery = Delivery(self.workspace, self.faults)
         self.interactions = Interactions(self.workspace, self._delivery)
-        self.app = web.Application()
+        self.files = Files(self.workspace, self.scopes)
+        self.app = web.Application(client_max_size=2 * LARGEST_UPLOAD)
+        self.app.add_routes(self.files.routes)
         self.app.router.add_route("*", "/api/{method}", self._api.serve_method)
         self.app.router.add_post("/respond/{key}", self._api.serve_response_url)
         self.app.router.add_get("/socket", self._delivery.serve_socket)
@@ -68,7 +71,7 @@ class SlackStandIn:
 
     def add_person(self, name: str, kind: Kind = "member", *, email: str | None = None) -> Person:
         email = email or f"{name.split()[0].lower()}@example.com"
-        person = Person(self.workspace.new_id("U"), name, email, kind, interactions=self.interactions)
+        person = Person(self.workspace.new_id("U"), name, email, kind, interactions=self.interactions, files=self.files)
         self.workspace.accounts[person.id] = person
         self.workspace.names[person.id] = f"@{name}"
         return person

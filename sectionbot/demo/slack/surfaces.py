@@ -16,6 +16,7 @@ VALUE_KEYS = {
     "datepicker": ("selected_date", "initial_date"),
     "timepicker": ("selected_time", "initial_time"),
     "datetimepicker": ("selected_date_time", "initial_date_time"),
+    "file_input": ("files", ""),
     "checkboxes": ("selected_options", "initial_options"),
     "multi_static_select": ("selected_options", "initial_options"),
     "radio_buttons": ("selected_option", "initial_option"),
@@ -46,7 +47,7 @@ class Control:
 
     @property
     def takes_many(self) -> bool:
-        return self.kind in ("checkboxes", "multi_static_select")
+        return self.kind in ("checkboxes", "multi_static_select", "file_input")
 
     @property
     def dispatches(self) -> bool:

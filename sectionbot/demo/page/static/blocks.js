@@ -1,4 +1,4 @@
-// Draws Block Kit. `ui` has what was `entered` on the surface, and the functions `use` and `suggest`.
+// Draws Block Kit. `ui` has what was `entered` on the surface, and the functions `use`, `suggest` and `upload`.
 import { el } from "./dom.js";
 import { drawText, isWebLink, plain } from "./text.js";
 
@@ -44,6 +44,7 @@ function drawControl(block, element, ui) {
     enter,
     change: (value) => (enter(value), dispatches && use(value)),
     suggest: (typed) => ui.suggest(name, typed),
+    upload: ui.upload,
   });
 }
 
@@ -66,6 +67,7 @@ const CONTROLS = {
   datepicker: drawPicker("date"),
   timepicker: drawPicker("time"),
   datetimepicker: drawPicker("datetime-local", localTime, (text) => new Date(text).getTime() / 1000),
+  file_input: drawFileInput,
   checkboxes: drawChoices,
   multi_static_select: drawChoices,
   radio_buttons: drawChoices,
@@ -102,6 +104,24 @@ function drawPicker(type, write = String, read = String) {
 function localTime(seconds) {
   const offset = new Date(seconds * 1000).getTimezoneOffset() * 60;
   return new Date((seconds - offset) * 1000).toISOString().slice(0, 16);
+}
+
+function drawFileInput(element, { name, ariaLabel, value, enter, upload }) {
+  const picker = el("input", { type: "file", multiple: true, hidden: true, name, ariaLabel });
+  const list = el("div");
+  let files;
+  const keep = (kept) => {
+    enter((files = kept));
+    list.replaceChildren(...files.map((file) =>
+      el("p.file", {}, file.name, el("button", { type: "button", onclick: () => keep(files.filter((each) => each !== file)) }, "Remove"))));
+  };
+  picker.onchange = async () => {
+    const uploaded = await Promise.all([...picker.files].map(upload));
+    picker.value = "";
+    keep([...files, ...uploaded.filter(Boolean)]);
+  };
+  keep(value ?? []);
+  return el("div", {}, list, picker, el("button", { type: "button", onclick: () => picker.click() }, "Upload file"));
 }
 
 function drawMenu(options, choose) {

@@ -6,6 +6,13 @@ import { clock } from "./text.js";
 // What was typed or ticked on each surface. As in Slack, it lasts for as long as its block keeps its id.
 const drafts = new Map();
 
+const inBase64 = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onerror: reject });
+    reader.onload = () => resolve(reader.result.split("base64,")[1] ?? "");
+    reader.readAsDataURL(file);
+  });
+
 function connect(surface, act) {
   const remains = ([control]) => surface.blocks.some((block) => control.startsWith(`${block.block_id}/`));
   const entered = Object.fromEntries(Object.entries(drafts.get(surface.id) ?? {}).filter(remains));
@@ -16,6 +23,7 @@ function connect(surface, act) {
     entered,
     use: (control, value) => send("use", { control, value }),
     suggest: (control, value) => send("suggest", { control, value }),
+    upload: async (file) => act({ do: "upload", name: file.name, content: await inBase64(file) }),
   };
 }
 
