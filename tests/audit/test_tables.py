@@ -49,7 +49,7 @@ async def test_exports_and_the_report_hold_a_table_whole_even_if_it_was_offered_
     for filters in (AFTER_THE_OFFERS, Filters()):
         report = await joined(render_report(database, filters))
         assert re.findall(r'<td class="figure">(-\d+\.50)</td>', report) == [row[2] for row in ROWS]
-        assert report.count(f'href="#table-{BALANCE.sha256}"') == 2 and f'id="table-{BALANCE.sha256}"' in report
+        assert report.count('href="#table-DE-1"') == 2 and 'id="table-DE-1"' in report
         assert "<script>" not in report and "Nobody voted" not in report
 
 

@@ -1,7 +1,5 @@
 """The page by itself: a plain Bolt app stands where the bot would, and Airflow is not started."""
 
-import re
-
 import aiohttp
 import pytest
 from playwright.async_api import expect
@@ -51,21 +49,14 @@ async def test_formatting_is_drawn_and_text_stays_text(slack, page):
 async def test_a_table_is_drawn_and_a_dialog_uploads_files(slack, app, page):
     submitted = []
 
-    @app.action("open")
+    @app.action("go")
     async def open_dialog(ack, body, client):
         await ack()
-        element = {"type": "file_input", "action_id": "files"}
-        upload = {
-            "type": "input",
-            "block_id": "files",
-            "label": {"type": "plain_text", "text": "F"},
-            "element": element,
-        }
-        await client.views_open(trigger_id=body["trigger_id"], view=modal(upload))
+        await client.views_open(trigger_id=body["trigger_id"], view=modal(field("Files", "file_input")))
 
-    @app.view(re.compile(""))
+    @app.view("form")
     async def submit(ack, view):
-        submitted.extend(view["state"]["values"]["files"]["files"]["files"])
+        submitted.extend(view["state"]["values"]["files"]["it"]["files"])
         await ack()
 
     rows = [[{"type": "raw_text", "text": cell} for cell in row] for row in (("Name", "Sum"), ("<b>Cash</b>", "1.50"))]

@@ -18,6 +18,7 @@ from sectionbot.demo.slack import SlackStandIn
 from sectionbot.policies.evidence import Upload
 
 CONTENT = b"evidence" * 50_000
+SIZE = len(CONTENT)
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ async def hosts():
         tokens = SlackSettings(bot_token=slack.bot_token, app_token=slack.app_token, api_url=slack.api_url)
         client, own = SlackClient(tokens, session), URL(slack.url) / "test"
 
-        async def download(url, size=len(CONTENT), link=own):
+        async def download(url, size=SIZE, link=own):
             return await sha256_of(client, Upload("a.pdf", size, str(link), str(url)))
 
         yield SimpleNamespace(slack=own, other=foreign.make_url("/test"), seen=seen, download=download)
@@ -80,7 +81,7 @@ async def test_only_the_whole_file_is_hashed(hosts):
     slack = hosts.slack
     for url, size, told in (
         (slack / "endless", 1000, "something else than its 1,000 bytes"),
-        (slack / "file", len(CONTENT) + 1, "something else than"),
+        (slack / "file", SIZE + 1, "something else than"),
         (slack / "busy", 1, "HTTP 503. Try again"),
         (slack / "loop", 1, "more than 5 times"),
         (via(slack, hosts.other.with_scheme("ftp")), 1, "without encryption"),
