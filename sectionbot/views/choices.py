@@ -8,6 +8,7 @@ from sectionbot.views import ids
 from sectionbot.views.blocks import Block, actions, button, escape, section
 from sectionbot.views.chosen_time import time_blocks, time_inputs
 from sectionbot.views.forms import form_inputs, short_values, value_blocks
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.people import people
 
 NOTHING_CHANGED = "Nothing is changed. Change something, or go back to approve it as it is."
@@ -22,7 +23,8 @@ def choices_on_card(offer: Offer) -> list[Block]:
 def _values_on_card(offer: Offer) -> list[Block]:
     if not offer.lacks_values:
         return [section(text)] if (text := short_values(offer.form, offer.proposal.choices.values)) else []
-    labels = listed(offer.form.visible, lambda each: escape(each.label, 100), most=10)
+    fields = [each for each in offer.form.visible if each.name not in view_of(offer.kind).own_fields]
+    labels = listed(fields, lambda each: escape(each.label, 100), most=10)
     return [section(f"*To fill in at approval:* {labels}")] if labels and offer.state in OPEN else []
 
 

@@ -186,13 +186,19 @@ async def test_without_its_own_id_the_bot_learns_from_the_refusal(world):
 
 @pytest.mark.parametrize("channel", ["#deploys", "#operators"])
 async def test_a_request_inside_a_section_shows_in_its_thread(world, channel):
-    world.airflow.add_dag("release", "gate >> ask >> deploy", gate=Marker(label="Deploy"), ask=Asking()).run()
+    run = world.airflow.add_dag("release", "gate >> ask >> deploy", gate=Marker(label="Deploy"), ask=Asking()).run()
     await world.start(policy(), policy(ANSWER, "approvals = 2", name="asks", channel=channel))
     section = await world.card("Deploy")
     await world.vote(world.ana, section)
     if channel == "#deploys":
         card = await world.slack.reply(section, "Ship it?")
         assert card in world.channel.messages
+        await approve(world.ana, card)
+        run.rerun("ask")
+        await world.slack.reply(section, "Your approval no longer counts")
+        card = await world.slack.reply(section, "Waiting for an answer")
+        # Slack wants a reply to name the thread's first message.
+        assert {each.args.get("thread_ts") for each in world.slack.calls("chat.postMessage")} == {None, section.ts}
     else:
         assert "Ship it?" not in await world.slack.reply(section, "The task ask is waiting for an answer")
         card = await world.slack.message(world.operators, "Ship it?")

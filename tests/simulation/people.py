@@ -48,7 +48,9 @@ async def break_glass(context, witness, offer, person):
 
 async def freeze(context, witness, person):
     result = await freezes.freeze(context, await viewer_of(context, person.id), ["release"], FREEZE_LASTS, "outage")
-    witness.frozen_until = result.freezes[0].ends_at
+    # If Airflow does not answer, the bot knows only the Dags that have made an offer.
+    if isinstance(result, freezes.Frozen):
+        witness.frozen_until = result.freezes[0].ends_at
 
 
 async def unfreeze(context, witness, person):

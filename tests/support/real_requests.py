@@ -16,7 +16,7 @@ with DAG("asking_contract"):
 with DAG("asking"):
     ApprovalOperator(task_id="approve", subject="Ship it?") >> step("shipped")
     ApprovalOperator(task_id="reject", subject="Drop it?") >> step("dropped")
-    HITLEntryOperator(task_id="entry", subject="How many?", params={{"rows": Param(type="integer", minimum=1)}})
+    HITLEntryOperator(task_id="entry", subject="How many?", params={{"rows": Param(1, type="integer")}})
     HITLOperator(task_id="several", subject="Which ones?", options=["DE", "FR", "UK"], multiple=True)
     branch = HITLBranchOperator(task_id="branch", subject="Which way?", options=["left", "right"])
     branch >> [step("left"), step("right")]

@@ -46,6 +46,7 @@ class AnswerView(KindView):
     noun = "request"
     happens = "the answer is sent"
     started = "Answered"
+    own_fields = (OPTIONS,)
 
     states: ClassVar = {
         State.WAITING: "Waiting for an answer",

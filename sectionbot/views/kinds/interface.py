@@ -29,6 +29,9 @@ class KindView(ABC):
     started: ClassVar[str]
     """What its approvers have then done, such as "Released"."""
 
+    own_fields: ClassVar[tuple[str, ...]] = ()
+    """`card_blocks` shows these fields of the form, so the card does not list them among those to fill in."""
+
     states: ClassVar[Mapping[State, str]] = {}
     causes: ClassVar[Mapping[Cause, str]] = {}
     moved_on: ClassVar[Mapping[State, str]] = {}
