@@ -14,7 +14,7 @@ from sectionbot.store.database import Database
 _COLUMNS = (
     "number time_utc event person_id person_name person_email qualification reason note outcome approvers offer_id "
     "airflow dag_id run_id section map_index label subject details preview dag_version policy policy_text hash "
-    "commit source_hash authors values evidence"
+    "commit source_hash authors values evidence action"
 )
 _TABLE_COLUMNS = "offer_id dag_id run_id section subject table row"
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads the file in the local code page.
@@ -101,6 +101,7 @@ def _values(logged: Logged) -> tuple[str | None, ...]:
         "\n".join(entry.authors),
         "\n".join(entry.value_rows),
         "\n".join(f"{f.name} ({f.size} bytes, SHA-256 {f.sha256}) {f.link}" for f in entry.evidence),
+        entry.action,
     )
 
 

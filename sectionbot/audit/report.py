@@ -95,7 +95,7 @@ def _template(name: str, *, is_async: bool) -> Template:
 
 def _is_setback(entry: Entry) -> bool:
     """A person who was turned away is listed with the votes."""
-    return entry.outcome != "succeeded" and not (entry.event is Event.REFUSAL and entry.person)
+    return entry.outcome not in ("succeeded", "answered") and not (entry.event is Event.REFUSAL and entry.person)
 
 
 async def _read_histories(

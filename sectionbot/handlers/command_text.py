@@ -21,7 +21,14 @@ _UNSEEN = re.compile("[\u200b-\u200f\u2060\ufeff\x00-\x08\x0e-\x1f\x7f]")
 _LINK = re.compile(r"<((?:https?://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>", re.IGNORECASE)
 _ENTITY = re.compile("&(?:amp|lt|gt);")
 _WORD = re.compile(r"""["“”„«]([^"“”»]*)["“”»]|['‘’‚](.*?)['‘’](?=[\s,.]|$)|(?P<bare>\S+)""")
-_SYNONYMS = {"ls": Verb.LIST, "approve": Verb.RUN, "?": Verb.HELP, "--help": Verb.HELP, "—help": Verb.HELP}
+_SYNONYMS = {
+    "ls": Verb.LIST,
+    "approve": Verb.RUN,
+    "answer": Verb.RUN,
+    "?": Verb.HELP,
+    "--help": Verb.HELP,
+    "—help": Verb.HELP,
+}
 
 
 class BadCommand(SectionbotError):

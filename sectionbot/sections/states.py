@@ -12,7 +12,7 @@ BROKEN = frozenset({FAILED, UPSTREAM_FAILED})
 EXECUTED = frozenset({SUCCESS, FAILED})
 PASSED_OVER = frozenset({SKIPPED, UPSTREAM_FAILED})
 FINISHED = EXECUTED | PASSED_OVER | {REMOVED}
-STARTED = EXECUTED | {"running", "deferred"}
+STARTED = EXECUTED | {"running", "deferred", "awaiting_input"}
 
 FAILURE_RULES = frozenset({"one_failed", "all_failed"})
 EAGER_RULES = frozenset({"one_success", "one_failed", "one_done"})  # These can be met before every parent has finished.

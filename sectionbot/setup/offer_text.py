@@ -23,6 +23,7 @@ def offer_page(offer: OfferWithHistory) -> str:
     facts = {
         "Id": offer.id,
         "State": f"{offer.state}: {offer.why}" if offer.why else offer.state,
+        "Action": offer.action,
         "Airflow": offer.airflow,
         "Dag": offer.dag_id,
         "Run": offer.run_id,
@@ -54,7 +55,8 @@ def _event(entry: Entry) -> tuple[str, ...]:
 
 
 def _section(offer: OfferRecord) -> str:
-    return offer.section if offer.map_index < 0 else f"{offer.section}[{offer.map_index}]"
+    task = offer.section if offer.map_index < 0 else f"{offer.section}[{offer.map_index}]"
+    return task or f"({offer.action})"
 
 
 def _time(moment: datetime) -> str:

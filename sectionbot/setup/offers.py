@@ -13,14 +13,15 @@ from sectionbot.audit.offered_tables import offered_tables
 from sectionbot.audit.reading import all_fit, entries_of_offers
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.evidence import EvidenceFile
+from sectionbot.policies.kind_names import KindName
 from sectionbot.sections.tables import Table
-from sectionbot.sections.wording import word_line
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN, State, shown
 from sectionbot.store.tables import Card, Offer
 from sectionbot.views.causes import word_cause
+from sectionbot.views.kinds.registry import word_preview
 from sectionbot.views.why import line_of
 
 SHORTEST_PREFIX = 4
@@ -51,6 +52,7 @@ class OfferRecord(BaseModel):
     id: str
     state: State
     why: str | None
+    action: KindName
     airflow: str
     dag_id: str
     run_id: str
@@ -135,6 +137,7 @@ def _record(offer: Offer) -> OfferRecord:
         id=offer.id,
         state=offer.shown_state,
         why=word_cause(offer.cause, offer.cause_detail, offer.kind) if offer.cause else None,
+        action=offer.kind,
         airflow=offer.airflow,
         dag_id=offer.dag_id,
         run_id=offer.run_id,
@@ -160,6 +163,6 @@ def _record(offer: Offer) -> OfferRecord:
         ],
         dag_version=offer.preview.dag_version,
         commit=offer.preview.bundle_version,
-        preview=[word_line(line) for line in offer.preview.lines],
+        preview=word_preview(offer),
         progress=offer.progress.counts if offer.progress else None,
     )

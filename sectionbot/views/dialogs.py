@@ -6,7 +6,7 @@ from sectionbot.views.blocks import (
     section,
 )
 
-TITLE = "On-demand section"
+TITLE = "sectionbot"
 DONE = ":white_check_mark: Done."
 RECEIVED = "The bot has your answer."
 REPEATED = "This was already received."

@@ -47,6 +47,7 @@ async def test_an_approval_needs_the_quorum_and_bars_the_author(world):
     (release,) = await world.audit("release")
     assert (release.action, [each.name for each in release.approvers]) == ("answer", ["Ana", "Ben"])
     assert "Answer: Approve" in release.preview
+    assert [each.outcome for each in await world.audit("outcome")] == ["answered"]
 
 
 async def test_only_a_policy_with_the_action_brings_requests_and_polls(world):

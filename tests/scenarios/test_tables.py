@@ -107,7 +107,7 @@ async def test_the_largest_tables_stay_within_slacks_limits_and_from_outsiders(w
 
     outsider = world.slack.add_person("Olly", "outsider")
     await outsider.click(card, "Show table", nth=1)
-    assert "Ledger" not in await outsider.sees_dialog("On-demand section", "offer")
+    assert "Ledger" not in await outsider.sees_dialog("sectionbot", "offer")
 
 
 async def test_a_marker_whose_tables_were_changed_or_deleted_makes_no_offer(world):
