@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from benchmarks import actions, audit, history, latency, lists, load, memory, policies, sizes, tables
+from benchmarks import actions, audit, history, latency, lists, load, memory, policies, sizes, tables, years
 from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
@@ -16,6 +16,7 @@ from tests.support.postgres import Postgres
 
 WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "parsing", "start", "history")
 WITHOUT_AIRFLOW = {
+    "years": years.measure,
     "lists": lists.measure,
     "memory": memory.measure,
     "audit": audit.measure,

@@ -45,9 +45,10 @@ class Timers:
     async def _adopt_config(self) -> None:
         if (settings := self._config.current) is not self._adopted:
             await policy_changes.pin_older_freezes(self._context)
-            await policy_changes.adopt_policies(self._context)
-            await policy_changes.relabel_decided_offers(self._context)
-            self._adopted = settings
+            before, self._adopted = self._adopted, None
+            await policy_changes.adopt_policies(self._context, before)
+            # After a fault, or another edit meanwhile, the offers follow no one config, and the next step checks all.
+            self._adopted = settings if settings is self._config.current else None
         for file in self._config.broken.values():
             if file is not self._told_of.get(file.file):
                 topic = Topic.BROKEN_INCLUDE if file.locked else Topic.BROKEN_CONFIG

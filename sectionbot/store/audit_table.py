@@ -5,11 +5,12 @@ from datetime import datetime
 from sqlalchemy import BigInteger, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from sectionbot.store.base import Base, UtcDateTime
+from sectionbot.store.base import Base, UtcDateTime, partial_index
 
 
 class AuditRow(Base):
     __tablename__ = "audit_log"
+    __table_args__ = (partial_index("ix_audit_log_policy_changes", "number", "event = 'policy_change'"),)
 
     number: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
     at: Mapped[datetime] = mapped_column(UtcDateTime, index=True)

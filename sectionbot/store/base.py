@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import DateTime, Dialect, MetaData, Text, TypeDecorator
+from sqlalchemy import DateTime, Dialect, Index, MetaData, Text, TypeDecorator, text
 from sqlalchemy.orm import DeclarativeBase
 
 
@@ -28,6 +28,11 @@ class SafeText(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\0", "\ufffd")
+
+
+def partial_index(name: str, column: str, where: str) -> Index:
+    """Such an index holds only the rows that are due, so it stays small however long the history is."""
+    return Index(name, column, postgresql_where=text(where), sqlite_where=text(where.replace("false", "0")))
 
 
 class Base(DeclarativeBase):

@@ -1,9 +1,12 @@
 """Copies every table into another database. The tables are read from the schema, so a new one needs no code here."""
 
+import warnings
+
 from sqlalchemy import Connection, MetaData, Table, bindparam, delete, func, inspect, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from sectionbot.errors import SectionbotError
+from sectionbot.store.queries.names import SEARCH_TABLE
 from sectionbot.store.tables import Lease
 from sectionbot.store.upgrading import upgrade
 from sectionbot.text import listed
@@ -40,7 +43,11 @@ async def copy_tables(source: AsyncConnection, target: AsyncConnection) -> dict[
 
 def _schema(connection: Connection) -> MetaData:
     schema = MetaData()
-    schema.reflect(connection)
+    with warnings.catch_warnings():
+        # The migrations have made the indexes, so it does not matter that some cannot be read back.
+        warnings.filterwarnings("ignore", ".*expression-based index")
+        # SQLite's triggers fill its search tables.
+        schema.reflect(connection, only=lambda name, _: not name.startswith(SEARCH_TABLE))
     return schema
 
 

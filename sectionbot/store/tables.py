@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false
+from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false, text
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -22,7 +22,7 @@ from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Key
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress
-from sectionbot.store.base import Base
+from sectionbot.store.base import Base, partial_index
 from sectionbot.store.columns import Json, words
 from sectionbot.store.states import Cause, Job, Stage, State, Topic, shown
 
@@ -35,14 +35,24 @@ class Offer(Base):
 
     __tablename__ = "offers"
     __table_args__ = (
-        Index(None, "airflow", "dag_id", "run_id"),
-        Index(None, "airflow", "dag_id", "task_id", "run_after"),
-        Index("ix_offers_of_a_subject", "airflow", "dag_id", "task_id", "subject", "run_after"),
+        # No index starts with `airflow`. SQLite would take it for any query that names one, and read every offer.
+        Index("ix_offers_of_a_run", "dag_id", "run_id", "airflow"),
+        Index("ix_offers_of_a_section", "dag_id", "task_id", "airflow", "run_after"),
+        Index("ix_offers_of_a_subject", "dag_id", "task_id", "airflow", "subject", "run_after"),
+        Index("ix_offers_of_a_dag", "dag_id", "changed_at"),
+        Index("ix_offers_sections", "dag_id", "task_id", "airflow", "kind", text("coalesce(policy, '')")),
+        partial_index("ix_offers_to_link", "offered_at", "links_to_card = false AND card_id IS NOT NULL"),
+        partial_index(
+            "ix_offers_to_close",
+            "changed_at",
+            "closure_written = false AND state IN ('rejected', 'superseded', 'expired')",
+        ),
         Index(None, "state", "expires_at"),
         Index(None, "closure_written", "state", "changed_at"),
         # Lists and names are answered from these alone, without reading the wide rows.
         Index("ix_offers_listing", "state", "policy", "run_after", "map_index", "changed_at", "id"),
-        Index(None, "dag_id", "task_id", "airflow", "policy"),
+        Index("ix_offers_by_change", "changed_at", "policy", "state", "successor_id", "id"),
+        *(Index(f"ix_offers_lower_{name}", text(f"lower({name})")) for name in ("subject", "label", "run_id")),
         Index(None, "subject", "policy"),
         Index(None, "label", "policy"),
         Index(None, "run_id", "policy"),
@@ -86,13 +96,13 @@ class Offer(Base):
     batch: Mapped[str | None]
     """Offers with the same batch share a card."""
     card_id: Mapped[str | None] = mapped_column(ForeignKey("cards.id"), index=True)
-    links_to_card: Mapped[bool] = mapped_column(default=False, index=True)
+    links_to_card: Mapped[bool] = mapped_column(default=False)
     """The marker in Airflow has the card's address."""
     closure_written: Mapped[bool] = mapped_column(default=False, server_default=false())
     """The marker in Airflow says that the offer was rejected, was superseded or has expired."""
 
     state: Mapped[State] = mapped_column(words(State), default=State.WAITING)
-    changed_at: Mapped[datetime] = mapped_column(index=True)
+    changed_at: Mapped[datetime]
     cause: Mapped[Cause | None] = mapped_column(words(Cause))
     cause_detail: Mapped[str | None]
     decided_by: Mapped[Person | None] = mapped_column(Json(Person))
@@ -336,7 +346,7 @@ class Post(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     created_at: Mapped[datetime]
-    due_at: Mapped[datetime | None] = mapped_column(index=True)
+    due_at: Mapped[datetime | None]
     """This is None when Slack is up to date."""
     not_before: Mapped[datetime | None]
     """This is set when Slack has refused the message."""
@@ -355,6 +365,7 @@ class Card(Post):
     """The card of one offer, or the summary card of a batch."""
 
     __tablename__ = "cards"
+    __table_args__ = (partial_index("ix_cards_due", "due_at", "due_at IS NOT NULL"),)
 
     channel: Mapped[str]
     batch: Mapped[str | None] = mapped_column(index=True)
@@ -375,6 +386,10 @@ class Notice(Post):
     """A reply under an offer's card, or a message to a channel. Its id keeps the same news from being told twice."""
 
     __tablename__ = "notices"
+    __table_args__ = (
+        partial_index("ix_notices_due", "due_at", "due_at IS NOT NULL"),
+        Index(None, "offer_id", "topic", "created_at"),
+    )
 
     topic: Mapped[Topic] = mapped_column(words(Topic))
     offer_id: Mapped[str | None] = mapped_column(ForeignKey("offers.id"))
@@ -394,7 +409,7 @@ class IncidentFreeze(Base):
     scope: Mapped[FreezeScope | None] = mapped_column(Json(FreezeScope))
     """A freeze from schema 0001 goes by `policy` until the bot has started and filled this in."""
     starts_at: Mapped[datetime]
-    ends_at: Mapped[datetime]
+    ends_at: Mapped[datetime] = mapped_column(index=True)
     reason: Mapped[str]
     person: Mapped[Person] = mapped_column(Json(Person))
 

@@ -93,7 +93,8 @@ def list_dialog(request: ids.Request, page: Page, mine: int, links: AirflowLinks
 def picker_dialog(
     verb: Verb, request: ids.Request, page: Page, links: AirflowLinks, *, complete: bool, preface: Sequence[Block] = ()
 ) -> Block:
-    head = "*1 offer matches.* Is it this one?" if page.total == 1 else f"*{page.total:,} offers match.* Pick one."
+    many = f"{'More than ' if page.has_more else ''}{page.total:,}"
+    head = "*1 offer matches.* Is it this one?" if page.total == 1 else f"*{many} offers match.* Pick one."
     rows = [section(row_text(status, links), _pick_button(verb, request, status)) for status in page.rows]
     foot = [*pager(request, page.number, page.pages), *([] if complete else [context(MAYBE_MORE_RUNS)])]
     return modal(f"/section {verb}", [*preface, section(head), *_search(), *rows, *foot], metadata=request.packed)

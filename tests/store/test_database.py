@@ -26,9 +26,12 @@ async def add_receipt(database, name):
         session.add(Receipt(id=name, at=NOW))
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 async def test_the_migrations_make_exactly_the_tables(database):
     def differences(connection):
-        return compare_metadata(MigrationContext.configure(connection), AuditRow.metadata)
+        # Each database has its own kind of index for searching names.
+        options = {"include_name": lambda name, *_: not (name or "").startswith(("offer_names", "ix_offers_names"))}
+        return compare_metadata(MigrationContext.configure(connection, opts=options), AuditRow.metadata)
 
     async with database.read() as session:
         assert await (await session.connection()).run_sync(differences) == []

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 
-from sqlalchemy import select
-
 from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import FRESH
@@ -23,8 +21,9 @@ from sectionbot.policies.policy import Policy, matches_any
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_freeze, qualification
 from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.queries.sections import stored_sections
 from sectionbot.store.states import Topic
-from sectionbot.store.tables import IncidentFreeze, Offer
+from sectionbot.store.tables import IncidentFreeze
 
 LONGEST = timedelta(days=30)
 # A freeze must not depend on Airflow, which may be what is broken.
@@ -150,7 +149,7 @@ def _visible_among(viewer: Viewer, names: Container[str]) -> list[Policy]:
 
 async def _dags_by_policy(context: Context, policies: Sequence[Policy]) -> dict[str, set[str]]:
     async with context.database.read() as session:
-        known = {tuple(row) for row in await session.execute(select(Offer.airflow, Offer.dag_id).distinct())}
+        known = {(each.airflow, each.dag_id) for each in await stored_sections(session)}
 
     async def ask(airflow: str) -> None:
         with suppress(AirflowError, TimeoutError):

@@ -48,7 +48,8 @@ def same_section(offer: Offer) -> list[ColumnElement[bool]]:
 
 
 def same_subject(offer: Offer) -> ColumnElement[bool]:
-    return Offer.subject.is_not_distinct_from(offer.subject)
+    # SQLAlchemy writes IS NULL for None. PostgreSQL could use no index for IS NOT DISTINCT FROM.
+    return Offer.subject == offer.subject
 
 
 async def _peers(session: AsyncSession, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Peer]:

@@ -1,9 +1,11 @@
 """Reminding the approvers of a card that has waited, and later telling others."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import SQLColumnExpression, delete, func, select
+from sqlalchemy import case, delete, func, select
 from sqlalchemy.orm import aliased
 
 from sectionbot.approvals.context import Context
@@ -13,7 +15,7 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.timing import hold
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import has_pending_vote, offers_where
+from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where
 from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice, Offer, Proposal, Vote
 
@@ -27,12 +29,12 @@ async def remind(context: Context) -> None:
     Under `in_order` each approval starts the reminder's clock again, so that every step gets its own.
     """
     now = datetime.now(UTC)
-    for policy in context.config().policy:
-        for topic, after in zip(TOPICS, (policy.remind_after, policy.escalate_after), strict=True):
-            if after and not hold(policy, now) and (cards := await _due_cards(context, policy, topic, after, now)):
-                async with begin(context) as tx:
-                    for card_id, count in cards:
-                        await _queue(tx, policy, topic, card_id, count)
+    for topic in TOPICS:
+        policies = {each.name: each for each in context.config().policy if _delay(each, topic) and not hold(each, now)}
+        for name, cards in (await _due_cards(context, policies, topic, now) if policies else {}).items():
+            async with begin(context) as tx:
+                for card_id, count in list(cards.items())[:AT_ONCE]:
+                    await _queue(tx, policies[name], topic, card_id, count)
 
 
 async def drop_if_stale(context: Context, notice: Notice) -> bool:
@@ -52,46 +54,48 @@ async def drop_if_stale(context: Context, notice: Notice) -> bool:
 
 
 async def _due_cards(
-    context: Context, policy: Policy, topic: Topic, after: timedelta, now: datetime
-) -> list[tuple[str, int]]:
-    since = _since(policy, topic)
+    context: Context, policies: Mapping[str, Policy], topic: Topic, now: datetime
+) -> dict[str, Counter[str]]:
+    """Counts the waiting offers on each card that is due, by policy. Only the cards of waiting offers are read."""
     sibling = aliased(Offer)
-    told = (
-        select(sibling.card_id, func.max(Notice.created_at).label("at"))
-        .join(Notice, Notice.offer_id == sibling.id)
-        .where(Notice.topic == topic, sibling.policy == policy.name, sibling.card_id.is_not(None))
-        .group_by(sibling.card_id)
-        .subquery()
+    told_at = (
+        select(func.max(Notice.created_at)).join(sibling, Notice.offer_id == sibling.id).where(Notice.topic == topic)
     )
-    untold = told.c.at.is_(None) | (told.c.at < since) if _by_step(policy, topic) else told.c.at.is_(None)
+    waiting = Offer.state == State.WAITING, Offer.policy.in_(policies)
+    cards = found_first(select(Offer.card_id, Offer.policy).where(*waiting).distinct())
+    told_at = told_at.where(sibling.card_id == cards.c.card_id, sibling.policy == cards.c.policy)
+    told = found_first(select(cards, told_at.scalar_subquery().label("at")))
+    by_step = told.c.policy.in_([name for name, policy in policies.items() if _by_step(policy, topic)])
+    last_vote = select(func.max(Vote.cast_at)).join(Proposal).where(Proposal.offer_id == Offer.id).scalar_subquery()
+    since = func.coalesce(case((by_step, last_vote)), Card.created_at, type_=Card.created_at.type)
+    target = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind
     query = (
-        select(Card.id, Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind)
-        .join(Offer, Offer.card_id == Card.id)
-        .outerjoin(told, told.c.card_id == Card.id)
-        .where(Offer.state == State.WAITING, Offer.policy == policy.name)
-        .where(Card.ts.is_not(None), since <= now - after, untold)
+        select(Card.id, Offer.policy, since, *target)
+        .select_from(told)
+        .join(Card, Card.id == told.c.card_id)
+        .join(Offer, (Offer.card_id == Card.id) & (Offer.policy == told.c.policy))
+        .where(told.c.at.is_(None) | by_step, Offer.state == State.WAITING, Card.ts.is_not(None))
+        .where(since <= now - min(_delay(policy, topic) for policy in policies.values()))
+        .where(told.c.at.is_(None) | (told.c.at < since))
     )
     async with context.database.read() as session:
-        rows = (await session.execute(query)).all()
-        freezes = await active_freezes(session, now)
-    cards = Counter(
-        card_id
-        for card_id, airflow, dag_id, task_id, subject, kind in rows
-        if not freezes_on(freezes, policy, Target(airflow, dag_id, task_id, subject, kind), now)
-    )
-    return list(cards.items())[:AT_ONCE]
+        rows: Sequence[Sequence[Any]] = (await session.execute(query)).all()
+        freezes = await active_freezes(session, now) if rows else []
+    due: dict[str, Counter[str]] = defaultdict(Counter)
+    for card_id, name, waits_since, *place in rows:
+        policy = policies[name]
+        if waits_since <= now - _delay(policy, topic) and not freezes_on(freezes, policy, Target(*place), now):
+            due[name][card_id] += 1
+    return due
+
+
+def _delay(policy: Policy, topic: Topic) -> timedelta:
+    """A policy that does not ask for this notice gives zero."""
+    return (policy.remind_after if topic is Topic.REMINDER else policy.escalate_after) or timedelta(0)
 
 
 def _by_step(policy: Policy, topic: Topic) -> bool:
     return policy.in_order and topic is Topic.REMINDER
-
-
-def _since(policy: Policy, topic: Topic) -> SQLColumnExpression[datetime]:
-    """Returns the time from which an offer counts as waiting."""
-    if not _by_step(policy, topic):
-        return Card.created_at
-    last_vote = select(func.max(Vote.cast_at)).join(Proposal).where(Proposal.offer_id == Offer.id).scalar_subquery()
-    return func.coalesce(last_vote, Card.created_at)
 
 
 async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, count: int) -> None:

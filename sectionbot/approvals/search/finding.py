@@ -44,4 +44,4 @@ async def _may_lack_runs(context: Context, viewer: Viewer, selection: Selection,
         return all(isinstance(problem, UnknownName) for problem in selection.problems)
     if selection.days or selection.latest:
         return True
-    return not await count_of(context, viewer, wanted, *selection.conditions(viewer))
+    return not await count_of(context, viewer, wanted, *selection.conditions(viewer), most=1)

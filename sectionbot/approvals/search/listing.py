@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
+from sqlalchemy import ColumnElement, and_, case, func, literal, or_, select, true
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.status import Status, statuses_of
 from sectionbot.approvals.search.awaiting import awaiting
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
+from sectionbot.store.queries.names import may_hold
 from sectionbot.store.queries.offers import has_pending_vote
-from sectionbot.store.states import CLOSED, LIVE, OPEN, UNDER_WAY, State
+from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Proposal, Vote
 
 Condition = ColumnElement[bool]
 Order = Sequence[Any]
 
 PAGE = 10
+MOST_COUNTED = 1000
 ON_HOME = 5
 RECENTLY = timedelta(days=7)
 MOST_SEARCH_WORDS = 8
@@ -29,7 +31,9 @@ NEWEST_RUN = (Offer.run_after.desc(), Offer.map_index)
 UNREVIEWED = Offer.override_by.is_not(None) & Offer.reviewed_by.is_(None)
 NEEDS_ATTENTION = (Offer.state.in_((State.FAILED, State.NOT_RUN)) & ~Offer.has_successor) | UNREVIEWED
 TROUBLE_THEN_OLDEST: Order = (NEEDS_ATTENTION.desc(), Offer.state.in_(LIVE).desc(), Offer.run_after, Offer.map_index)
-RUNNING_THEN_LAST_CHANGED: Order = (Offer.state.in_(UNDER_WAY).desc(), Offer.changed_at.desc())
+LAST_CHANGED: Order = (Offer.changed_at.desc(),)
+# Asking for the closed states by name would make SQLite read them all through the index of states.
+IS_CLOSED = Offer.state.not_in(LIVE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Page:
     total: int
     number: int
     size: int
+    has_more: bool = False
+    """There are more offers than `total`, which were not counted."""
 
     @property
     def pages(self) -> int:
@@ -67,30 +73,39 @@ async def page_of(
     viewer: Viewer,
     *conditions: Condition,
     order: Order = NEWEST_RUN,
+    first: Condition | None = None,
     number: int = 0,
     size: int = PAGE,
+    most: int | None = None,
 ) -> Page:
-    offers = await _slice(context, viewer, conditions, order, number * size, size)
+    """The offers that match `first` come before the others. A list that reaches into history counts only `most`."""
+    parts = [conditions] if first is None else [(*conditions, first), (*conditions, ~first)]
+    offers = await _slice(context, viewer, parts, order, number * size, size)
     if not offers and number:
         # The list has shrunk since its button was drawn.
-        return await page_of(context, viewer, *conditions, order=order, size=size)
+        return await page_of(context, viewer, *conditions, order=order, first=first, size=size, most=most)
     if not (seen := list(filter(viewer.sees, offers))):
         return Page([], 0, 0, size)
-    total = number * size + len(offers) if len(offers) < size else await count_of(context, viewer, *conditions)
+    total = number * size + len(offers)
+    if len(offers) == size:
+        total = await count_of(context, viewer, *conditions, most=most and most + 1)
+    has_more = most is not None and total > most
+    total = (most if most and has_more else total) - (len(offers) - len(seen))
     async with context.database.read() as session:
-        return Page(
-            await statuses_of(context, session, seen, viewer.person), total - (len(offers) - len(seen)), number, size
-        )
+        return Page(await statuses_of(context, session, seen, viewer.person), total, number, size, has_more)
 
 
-async def newest(context: Context, viewer: Viewer, *conditions: Condition, most: int) -> list[Offer]:
+async def newest(
+    context: Context, viewer: Viewer, *conditions: Condition, order: Order = LAST_CHANGED, most: int
+) -> list[Offer]:
     """Returns the newest offers without counting them all, so it is quick enough to call as a person types."""
-    return list(filter(viewer.sees, await _slice(context, viewer, conditions, NEWEST_RUN, 0, most)))
+    return list(filter(viewer.sees, await _slice(context, viewer, [conditions], order, 0, most)))
 
 
-async def count_of(context: Context, viewer: Viewer, *conditions: Condition) -> int:
-    async with context.database.read() as session:
-        return await session.scalar(select(func.count()).select_from(Offer).where(viewer.scope, *conditions)) or 0
+async def count_of(context: Context, viewer: Viewer, *conditions: Condition, most: int | None = None) -> int:
+    offers = select(literal(1)).select_from(Offer).where(viewer.scope, *conditions).limit(most)
+    async with context.database.query() as session:
+        return await session.scalar(select(func.count()).select_from(offers.subquery())) or 0
 
 
 def matching_first(condition: Condition) -> Order:
@@ -98,12 +113,12 @@ def matching_first(condition: Condition) -> Order:
 
 
 async def overview(context: Context, viewer: Viewer, search: str) -> Overview:
-    found, latest = containing(search), [Offer.changed_at.desc()]
+    found, latest = containing(search), LAST_CHANGED
     mine = await page_of(context, viewer, found, await awaiting(context, viewer), size=ON_HOME)
     own_vote = Vote.person_id == viewer.person.id
     approved = await page_of(context, viewer, found, Offer.state.in_(OPEN), has_pending_vote(own_vote), size=ON_HOME)
     own_first = [Offer.proposals.any(Proposal.votes.any(own_vote)).desc(), *latest]
-    recent = Offer.state.in_(CLOSED) & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
+    recent = IS_CLOSED & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
     return Overview(
         mine,
         approved,
@@ -128,6 +143,12 @@ def containing(search: str) -> Condition:
     return and_(true(), *(or_(*(column.ilike(each, "\\") for column in NAME_COLUMNS)) for each in patterns))
 
 
+async def containing_in_history(context: Context, search: str) -> Condition:
+    """Matches the same offers as `containing`, and finds a rare name without reading them all."""
+    patterns = map(like_pattern, search.split()[:MOST_SEARCH_WORDS])
+    return await may_hold(context.database, patterns) & containing(search)
+
+
 def like_pattern(word: str) -> str:
     """SQLite folds the case of ASCII letters only, so any other letter that has a case stands for any character."""
     literal = re.sub(r"[\\%_]", r"\\\g<0>", word)
@@ -135,10 +156,15 @@ def like_pattern(word: str) -> str:
 
 
 async def _slice(
-    context: Context, viewer: Viewer, conditions: Sequence[Condition], order: Order, start: int, size: int
+    context: Context, viewer: Viewer, parts: Sequence[Sequence[Condition]], order: Order, start: int, size: int
 ) -> list[Offer]:
-    query = select(Offer.id).where(viewer.scope, *conditions).order_by(*order, Offer.id)
+    """Each part is sorted by itself, so that an index can give its order."""
+    ids: list[str] = []
     async with context.database.read() as session:
-        ids = list(await session.scalars(query.offset(start).limit(size)))
+        for conditions in parts:
+            if wanted := start + size - len(ids):
+                query = select(Offer.id).where(viewer.scope, *conditions).order_by(*order, Offer.id)
+                ids += await session.scalars(query.limit(wanted))
+        ids = ids[start:]
         found = (await session.scalars(select(Offer).where(Offer.id.in_(ids)))).unique() if ids else ()
         return sorted(found, key=lambda offer: ids.index(offer.id))

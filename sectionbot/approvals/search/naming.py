@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from sqlalchemy import func, or_, select, tuple_
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.search import dates
@@ -17,6 +18,7 @@ from sectionbot.approvals.search.listing import Condition, like_pattern, newest
 from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names, fold
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.queries.sections import stored_sections
 from sectionbot.store.tables import Offer
 
 LATEST = "latest"
@@ -108,7 +110,8 @@ async def suggest(context: Context, viewer: Viewer, selection: Selection, word: 
     """Returns names like `word`, from the offers that the person may see and that fit the other words."""
     recent = select(*_OWN_NAMES).where(viewer.scope, *selection.names).order_by(Offer.changed_at.desc())
     async with context.database.read() as session:
-        sections = await session.execute(_SECTIONS.where(viewer.scope, *selection.names))
+        narrowed = _SECTIONS.where(viewer.scope, *selection.names)
+        sections = await session.execute(narrowed) if selection.names else await _visible_sections(session, viewer)
         offers = await session.execute(recent.limit(OFFERS_COMPARED))
     columns = dict([*_with_columns(sections, _SHARED_NAMES), *_with_columns(offers, _OWN_NAMES)])
     # Run ids are all alike, so a near miss says nothing about which was meant.
@@ -153,13 +156,18 @@ async def _stored_names(context: Context, viewer: Viewer, words: Sequence[str]) 
     patterns = ["%" + re.sub("['’]", "_", like_pattern(word)) + "%" for word in odd]
     names: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
     async with context.database.read() as session:
-        found = list(_with_columns(await session.execute(_SECTIONS.where(viewer.scope)), _SHARED_NAMES))
+        found = list(_with_columns(await _visible_sections(session, viewer), _SHARED_NAMES))
         for column in _OWN_NAMES:
             fits = or_(func.lower(column).in_(plain), *(column.ilike(pattern, "\\") for pattern in patterns))
             found += _with_columns(await session.execute(select(column).where(fits, viewer.scope).distinct()), [column])
     for name, column in found:
         names[fold(name)][column].add(name)
     return names
+
+
+async def _visible_sections(session: AsyncSession, viewer: Viewer) -> list[tuple[str, str, str]]:
+    sections = await stored_sections(session)
+    return [(each.dag_id, each.task_id, each.airflow) for each in sections if each.policy in viewer.visible]
 
 
 def _with_columns(rows: Iterable[Sequence[Any]], columns: Sequence[Any]) -> Iterator[tuple[str, Any]]:

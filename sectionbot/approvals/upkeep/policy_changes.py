@@ -1,61 +1,63 @@
 """What a changed policy does to offers."""
 
-from sqlalchemy import null, select, update
+from sqlalchemy import select
 
-from sectionbot.approvals.context import Context
+from sectionbot.approvals.context import Context, LiveConfig
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.approvals.upkeep.relabelling import Labels, relabel_decided_offers
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.policies.freeze_scope import FreezeScope
-from sectionbot.policies.policy import Target, deciding_policy
+from sectionbot.policies.policy import Target
 from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
-from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
+from sectionbot.store.chunks import OFFERS_A_TRANSACTION, chunks
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import of_target, offers_where
+from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN
 from sectionbot.store.tables import Offer
 
 
-async def adopt_policies(context: Context) -> None:
-    """If the policies differ from those last recorded, this applies them to the open offers and records them."""
-    text = context.config().policy_text
+async def adopt_policies(context: Context, before: LiveConfig | None) -> None:
+    """Applies the policies to the stored offers, and records them if they differ from those last recorded.
+
+    `before` is the config that this process adopted last. The offers of its unchanged policies are left as they are.
+    """
+    config = context.config()
+    text, labels = config.policy_text, Labels(config.policy)
     newest = (
         select(AuditRow.body).where(AuditRow.event == Event.POLICY_CHANGE).order_by(AuditRow.number.desc()).limit(1)
     )
-    async with context.database.read() as session:
-        recorded = await session.scalar(newest)
-        if recorded and Entry.model_validate_json(recorded).policy_text == text:
-            return
-        open_ids = list(await session.scalars(select(Offer.id).where(Offer.state.in_(OPEN))))
-    for ids in chunks(open_ids, OFFERS_A_TRANSACTION):
+    async with context.database.query() as session:
+        body = await session.scalar(newest)
+    recorded = Entry.model_validate_json(body).policy_text if body else None
+    if recorded == text:
+        await relabel_decided_offers(context, labels, labels)
+        return
+    before = before if before and before.policy_text == recorded else None
+    for ids in chunks(await _affected_offers(context, labels, _unchanged(config, before)), OFFERS_A_TRANSACTION):
         async with begin(context) as tx:
             for offer in await offers_where(tx.session, Offer.id.in_(ids)):
                 await _apply_policy(tx, offer)
+    await relabel_decided_offers(context, labels, Labels(before.policy) if before else None)
     # This comes last, so that a crash on the way leaves the work to be done again.
     async with begin(context) as tx:
         await tx.wake()
         await tx.append(Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
 
 
-async def relabel_decided_offers(context: Context) -> None:
-    """Lists go by `Offer.policy`, so an offer that is past its vote must follow a changed config too."""
-    policies = context.config().policy
-    by_subject = any(policy.subjects for policy in policies)
-    decided = Offer.state.not_in(OPEN)
-    columns = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject if by_subject else null(), Offer.kind
-    stale = []
-    async with context.database.read() as session:
-        sections = await session.stream(select(Offer.policy, *columns).where(decided).distinct())
-        async for rows in sections.partitions(OFFERS_A_QUERY):
-            for stored, airflow, dag_id, task_id, subject, kind in rows:
-                policy = deciding_policy(policies, target := Target(airflow, dag_id, task_id, subject, kind))
-                if (name := policy.name if policy else None) != stored:
-                    stale.append((target, name))
-    for target, name in stale:
-        same = of_target(target, by_subject=by_subject)
-        async with context.database.transaction() as session:
-            await session.execute(update(Offer).where(decided, *same).values(policy=name))
+def _unchanged(config: LiveConfig, before: LiveConfig | None) -> set[str]:
+    if before is None or list(before.airflow_users.items()) != list(config.airflow_users.items()):
+        return set()
+    old = {policy.name: policy for policy in before.policy}
+    return {policy.name for policy in config.policy if old.get(policy.name) == policy}
+
+
+async def _affected_offers(context: Context, labels: Labels, unchanged: set[str]) -> list[str]:
+    target = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind
+    async with context.database.query() as session:
+        rows = await session.execute(select(Offer.id, Offer.policy, *target).where(Offer.state.in_(OPEN)))
+    return [row.id for row in rows if row.policy not in unchanged or labels.name(Target(*row[2:])) != row.policy]
 
 
 async def pin_older_freezes(context: Context) -> None:

@@ -1,6 +1,7 @@
 """Answers the bot's questions about Slack's people, groups and channels."""
 
 import asyncio
+import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -41,6 +42,7 @@ class Workspace:
         self._accounts = Accounts(slack, self._installation, pace.account_calls_in_a_rush)
         self._groups = Groups(slack, self._installation, self.names, pace.between_group_lists)
         self._channels = SharedLookup(self._read_channels)
+        self._joined = SharedLookup(self._read_joined)
 
     async def identity(self) -> dict[str, Any]:
         return await self._installation.identity()
@@ -91,7 +93,7 @@ class Workspace:
             return True
         # Only the id counts, because anybody can make a channel with a name that is free.
         slack_id = known.id if known else self.names.last_known.get(channel, channel)
-        return any(each.id == slack_id for each in (await self._channels.get(user_id, RECENT)).values())
+        return slack_id in await self._joined.get(user_id, RECENT)
 
     async def zone(self, user_id: str) -> tzinfo:
         return (await self._accounts.by_id(user_id, NAMES_CHANGE_SLOWLY)).zone
@@ -134,6 +136,10 @@ class Workspace:
     async def listed(self, max_age: timedelta, *, with_groups: bool) -> dict[str, Named]:
         """Returns the bot's channels and all groups, each under its id and under the name that it has now."""
         return {**await self._channels.get("", max_age), **(await self._groups.listed() if with_groups else {})}
+
+    async def _read_joined(self, user_id: str) -> tuple[str, ...]:
+        """Thousands of people are in the same hundreds of channels, so their lists share the ids and keep no names."""
+        return tuple({sys.intern(each.id) for each in (await self._read_channels(user_id)).values()})
 
     async def _read_channels(self, user_id: str) -> dict[str, _Channel]:
         query = {"user": user_id or None, "types": "public_channel,private_channel", "limit": 999}

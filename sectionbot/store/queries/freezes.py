@@ -10,4 +10,5 @@ from sectionbot.store.tables import IncidentFreeze
 
 async def active_freezes(session: AsyncSession, now: datetime) -> list[IncidentFreeze]:
     """Returns the oldest first."""
-    return list(await session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > now).order_by("id")))
+    freezes = await session.scalars(select(IncidentFreeze).where(IncidentFreeze.ends_at > now))
+    return sorted(freezes, key=lambda freeze: freeze.id)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import CTE, ColumnElement, HasCTE, exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.policies.policy import Target
@@ -32,9 +32,14 @@ async def offers_where(
     return list((await session.scalars(query)).unique())
 
 
+def found_first(query: HasCTE) -> CTE:
+    """Makes the database find these few rows before it joins or sorts, in place of going through all in order."""
+    return query.cte().prefix_with("MATERIALIZED")
+
+
 def of_target(target: Target, *, by_subject: bool) -> list[ColumnElement[bool]]:
     place = [Offer.airflow == target.airflow, Offer.dag_id == target.dag_id, Offer.task_id == target.section]
-    subject = [Offer.subject.is_not_distinct_from(target.subject)] if by_subject else []
+    subject = [Offer.subject == target.subject] if by_subject else []
     return [*place, Offer.kind == target.action, *subject]
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, case, select, update
+from sqlalchemy import ColumnElement, case, false, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import aliased
 
 from sectionbot.store.claim import Claim
 from sectionbot.store.database import Database
+from sectionbot.store.queries.offers import found_first
 from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
@@ -36,10 +37,11 @@ async def thread_for(database: Database, card: Card) -> str | None:
 
 async def open_card_after(database: Database, card_id: str) -> Card | None:
     """Finds the next card by id that is posted, is up to date and has an open offer."""
-    waiting = Card.id.in_(select(Offer.card_id).where(Offer.state.in_(OPEN)))
-    query = select(Card).where(waiting, Card.ts.is_not(None), Card.due_at.is_(None), Card.id > card_id)
+    waiting = found_first(select(Offer.card_id).where(Offer.state.in_(OPEN)))
+    query = select(Card).join(waiting, waiting.c.card_id == Card.id).order_by(waiting.c.card_id)
+    query = query.where(Card.ts.is_not(None), Card.due_at.is_(None), waiting.c.card_id > card_id)
     async with database.query() as session:
-        return await session.scalar(query.order_by(Card.id).limit(1))
+        return await session.scalar(query.limit(1))
 
 
 async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, Card | None] | None:
@@ -122,7 +124,8 @@ async def offer_to_link(database: Database, airflow: str) -> tuple[Offer, Card] 
     query = (
         select(Offer.id)
         .join(Card, Card.id == Offer.card_id)
-        .where(Offer.links_to_card.is_(False), Offer.airflow == airflow, Card.ts.is_not(None), Card.due_at.is_(None))
+        .where(Offer.links_to_card == false(), Offer.card_id.is_not(None), Offer.airflow == airflow)
+        .where(Card.ts.is_not(None), Card.due_at.is_(None))
         .order_by(Offer.offered_at.desc())
         .limit(1)
     )

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import select, update
 
 from sectionbot.store.database import Database
-from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.queries.offers import RunKey, found_first
 from sectionbot.store.states import LIVE, Cause, State
 from sectionbot.store.tables import Cursor, Offer
 
@@ -48,9 +48,11 @@ async def runs_with_offers(database: Database, airflow: str, runs: Iterable[tupl
 
 async def next_to_check(database: Database, airflow: str, after_id: str, since: datetime) -> tuple[str, RunKey] | None:
     """Finds the offer after `after_id` that is live or has changed since `since`, and returns its id and run."""
+    ids = select(Offer.id)
+    wanted = found_first(ids.where(Offer.state.in_(LIVE)).union_all(ids.where(Offer.changed_at > since)))
     query = (
         select(Offer.id, Offer.dag_id, Offer.run_id)
-        .where(Offer.airflow == airflow, Offer.id > after_id, or_(Offer.state.in_(LIVE), Offer.changed_at > since))
+        .where(Offer.id.in_(select(wanted.c.id).where(wanted.c.id > after_id)), Offer.airflow == airflow)
         .where(Offer.cause.is_distinct_from(Cause.RUN_DELETED), ~Offer.has_successor, Offer.has_marker)
         .order_by(Offer.id)
         .limit(1)

@@ -9,6 +9,6 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.add_column("offers", sa.Column("table_hashes", sa.Text(), nullable=False, server_default="{}"))
-    op.create_index("ix_offers_of_a_subject", "offers", ["airflow", "dag_id", "task_id", "subject", "run_after"])
+    op.create_index("ix_offers_of_a_subject", "offers", ["dag_id", "task_id", "airflow", "subject", "run_after"])
     op.add_column("votes", sa.Column("evidence", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("votes", sa.Column("attached_at", sa.DateTime(), nullable=True))
