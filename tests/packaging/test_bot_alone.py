@@ -35,7 +35,8 @@ async def test_the_main_job(source, wheel, world, tmp_path):
         environment.install(f"{wheel}[postgres,google,mwaa]")
         assert [name.split("==")[0] for name in environment.packages - locked] == ["sectionbot"], "Run scripts/lock."
     else:
-        environment.install(f"sectionbot @ git+{ROOT.as_uri()}")
+        environment.install(f"sectionbot[postgres] @ git+{ROOT.as_uri()}")
+        assert any(name.startswith("psycopg==") for name in environment.packages)
     assert not [name for name in environment.packages if "airflow" in name]
 
     shell = Shell(environment, tmp_path, world.slack.environment)
