@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.faults.checks import offered, ran_once
+from tests.faults.test_kept_votes import kept_vote
 from tests.oncall.slash_command import ask
 from tests.scenarios.test_freezes_and_config_edits import FREEZERS, is_held
 from tests.support.world import policy
@@ -65,3 +67,18 @@ async def test_a_start_with_a_broken_file_locks_its_dags_and_loses_nothing(world
     team.write_text("oops")
     await world.slack.message(world.operators, "last good version stays", "team.toml")
     assert not [message for message in world.operators.messages if "No policy" in message]
+
+
+async def test_a_delegation_and_a_kept_vote_wait_for_a_broken_file(world, dag, team):
+    team.write_text(good := policy(f'delegates = "{world.mo.email}"'))
+    run, card = await offered(world, dag, INCLUDE)
+    await ask(world.ana, "delegate @mo until tomorrow", "stands in for you")
+    await kept_vote(world, world.mo, card)
+    await world.stop()
+    world.slack.faults.clear()
+    team.unlink()
+    await world.start()
+    await world.slack.shows(card, "team.toml, is broken")
+    await world.settle()
+    team.write_text(good)
+    await ran_once(world, run, card)

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import FRESH
@@ -84,7 +84,10 @@ async def delegations_of(context: Context, user_id: str) -> list[Delegation]:
 async def end_lapsed(context: Context) -> None:
     """Ends the delegations whose time is up, and those whose policy has no delegates any more."""
     allowing = [policy.name for policy in context.config().policy if policy.delegates]
-    lapsed = (Delegation.ends_at <= datetime.now(UTC)) | Delegation.policy.not_in(allowing)
+    # The policies of a broken file are not gone, so their delegations and the delegates' votes stay.
+    broken = (each.include.share.full_name("") for each in context.config().included if each.content is None)
+    in_broken_file = (Delegation.policy.endswith(ending, autoescape=True) for ending in broken)
+    lapsed = (Delegation.ends_at <= datetime.now(UTC)) | ~or_(Delegation.policy.in_(allowing), *in_broken_file)
     async with context.database.query() as session:
         if not await session.scalar(select(select(Delegation.policy).where(lapsed).exists())):
             return

@@ -58,7 +58,7 @@ class RequestWatcher(Watcher):
         newest = await self._client.requests.newest_waiting(NEWEST)
         self._polls += 1
         sweep = self._polls // POLLS_BETWEEN_SWEEPS
-        seen = newest.total, set(map(key_of, newest.rows)), self._context.config().policy_text, sweep
+        seen = newest.total, set(map(key_of, newest.rows)), self._context.config().policy, sweep
         if seen == self._handled:
             return
         waiting = newest.rows if newest.total <= len(newest.rows) else await self._client.requests.waiting()
