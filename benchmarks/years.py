@@ -111,7 +111,7 @@ async def measure_on(world: World, offers: int, server: int | None) -> None:
     setting = f"{offers:,} offers in {'PostgreSQL' if server else 'SQLite'}"
     world.write_config(*policies())
     # An Airflow that answered would say that these runs do not exist.
-    world.airflow.fail(503, on="GET .*/dags/dag_")
+    world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
     await add_history(world.database_url, offers, world.channel.id)
     async with aclosing(Database(world.database_url)) as database:
         async with serving(world) as bot:

@@ -22,7 +22,7 @@ async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dia
     if dialect == "postgresql":
         world.database_url = postgres.new_database()
     # An Airflow that answered would say that these runs do not exist, and Slack never had their cards.
-    world.airflow.fail(503, on="GET .*/dags/dag_")
+    world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
     world.pace = replace(world.pace, between_edits=600, poll=0.2, timers=0.2, slow_checks=0.5)
     await add_history(world.database_url, OFFERS, world.channel.id)
     ana = world.ana
@@ -59,7 +59,7 @@ async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dia
 
 
 async def test_old_offers_follow_a_changed_policy_also_by_their_subjects(world):  # noqa: F811
-    world.airflow.fail(503, on="GET .*/dags/dag_")
+    world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
     world.pace = replace(world.pace, between_edits=600, poll=0.2, timers=0.2, slow_checks=0.5)
     await add_history(world.database_url, 600, world.channel.id)
 
