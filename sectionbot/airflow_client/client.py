@@ -142,10 +142,12 @@ class AirflowClient:
         states: Iterable[str] = (),
         ended_since: datetime | None = None,
         updated_since: datetime | None = None,
+        logical_date: datetime | None = None,
         limit: int | None = None,
     ) -> list[DagRun]:
         """Returns the most recently created run first."""
         query = {"state": list(states), "end_date_gte": ended_since, "updated_at_gte": updated_since, "order_by": "-id"}
+        query |= {"logical_date_gte": logical_date, "logical_date_lte": logical_date}
         target = path("dags", dag_id, "dagRuns")
         return await self._list(DagRun, target, "dag_runs", query, lambda run: (run.dag_id, run.dag_run_id), limit)
 

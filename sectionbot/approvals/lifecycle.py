@@ -54,6 +54,7 @@ _WHILE_OPEN = {
     Change.OUTDATE: State.OUTDATED,
     Change.BYPASS: State.BYPASSED,
     Change.RELEASE_IN_AIRFLOW: State.RUNNING,
+    Change.CLEAR_BY_HAND: State.RUNNING,
 }
 
 TRANSITIONS: dict[State, dict[Change, State]] = {

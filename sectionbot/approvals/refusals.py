@@ -15,6 +15,11 @@ class UnknownOffer(Refusal):
 
 
 @dataclass(frozen=True)
+class UnknownDag(Refusal):
+    """The Dag does not exist, or no policy that the person can see covers it."""
+
+
+@dataclass(frozen=True)
 class WrongState(Refusal):
     """The offer has moved on since the button was drawn."""
 

@@ -123,11 +123,12 @@ class Leader:
             kinds = KindWatchers(name, client, context, pace)
             poller = Poller(name, client, context, pace, watchlist, kinds)
             reader = Reader(name, client, context, pace, watchlist, poller.note_read)
+            manual_changes = ManualChanges(name, client, context, pace, watchlist, kinds)
             closures = ClosureWriter(name, client, context.database, pace)
             own = [
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
                 Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
-                Loop(f"finding manual changes in {name}", ManualChanges(name, client, context, pace, watchlist).step),
+                Loop(f"finding manual changes in {name}", manual_changes.step),
                 Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
                 Loop(f"closing offers in {name}", closures.step, after_commit=SOON),
                 *kinds.loops,

@@ -8,7 +8,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.approvals.upkeep.receipts import is_first_delivery
 from sectionbot.errors import SectionbotError
-from sectionbot.handlers import delegations, freezes
+from sectionbot.handlers import delegations, freezes, runs, triggering
 from sectionbot.handlers.command_text import BadCommand, parse
 from sectionbot.handlers.interaction import Payload, Responder
 from sectionbot.handlers.searching import Search
@@ -32,8 +32,10 @@ async def answer(responder: Responder, user_id: str, request: ids.Request, deliv
     viewer = await viewer_of(context, user_id)
     if command.verb is Verb.WHY:
         return await why(responder, viewer, command.words)
+    if command.verb is Verb.TRIGGER:
+        return await triggering.open_form(responder, viewer, command)
     if command.verb not in (Verb.FREEZE, Verb.UNFREEZE):
-        return await Search(responder, viewer, command, request).answer()
+        return await runs.answer(Search(responder, viewer, command, request))
     if not await is_first_delivery(context, delivery_id):
         return repeated_dialog()
     if command.verb is Verb.FREEZE:

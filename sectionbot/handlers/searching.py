@@ -1,6 +1,7 @@
 """Each command about offers finds them, and then opens the same dialog as the card's button would."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -24,7 +25,7 @@ from sectionbot.policies.gate import role_of
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.roles import Role
 from sectionbot.policies.rules import may_approve, may_decide
-from sectionbot.store.states import OPEN
+from sectionbot.store.states import OPEN, State
 from sectionbot.views import answers, commands, ids, lists
 from sectionbot.views.blocks import Block
 from sectionbot.views.card import CardExtras
@@ -53,6 +54,8 @@ class Search:
     viewer: Viewer
     command: Command
     request: ids.Request
+    dag_suggestions: Sequence[Suggestion] = ()
+    """These Dags have no offer, but the first word may be a slip for one of them."""
 
     @property
     def verb(self) -> Verb:
@@ -85,6 +88,12 @@ class Search:
         preface = self._policies(page) if self.verb is Verb.WHO else []
         return lists.picker_dialog(self.verb, self.request, page, links, complete=found.complete, preface=preface)
 
+    async def matches(self) -> Page | None:
+        """Returns the stored offers that the command is about, or None if there are none."""
+        found = await self._search.find(asks_airflow=False)
+        page = None if found.selection.problems else await self._search.matches(found, 0)
+        return page if page and page.rows else None
+
     async def options(self, typed: str) -> list[Block]:
         return [lists.offer_option(offer, offer.id) for offer in await self._search.options(typed)]
 
@@ -105,6 +114,7 @@ class Search:
         if isinstance(problem, naming.AmbiguousDate):
             return commands.ambiguous_date_dialog(problem.word, [(day, instead(str(day))) for day in problem.days])
         suggestions = await self._corrected_names(found, problem)
+        suggestions = list(dict([*(self.dag_suggestions if problem.position == 0 else ()), *suggestions]).items())
         if problem.position == 0 and self.command.verb is None and (verb := close_verb(problem.word)):
             meant = f"{verb} {self.command.rest.partition(' ')[2]}".strip()
             button = [(f"/section {verb}", ids.Request(text=meant))] if await self._leads_somewhere(meant) else []
@@ -139,7 +149,7 @@ class Search:
         other = replace(self, command=parse(text), request=ids.Request(text=text))
         if other.verb not in _SCOPES:
             # A suggestion must not freeze anything, because no dialog confirms a freeze.
-            return other.verb is Verb.HELP
+            return other.verb in (Verb.HELP, Verb.TRIGGER)
         found = await other._search.find(asks_airflow=other.verb in _ASK_AIRFLOW)
         rows = [] if found.selection.problems else (await other._search.matches(found, 0)).rows
         return any(lists.can_follow(other.verb, status) for status in rows)
@@ -161,7 +171,7 @@ class Search:
         offer, policy, person = status.offer, status.policy, self.viewer.person
         assert policy
         match self.verb:
-            case Verb.RUN:
+            case Verb.RUN | Verb.RETRY if self.verb is Verb.RUN or offer.state is State.WAITING:
                 return await ballot(responder, offer.id, person.id)
             case Verb.RETRY:
                 return await retry_form(responder, offer.id, person.id)

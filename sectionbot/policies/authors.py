@@ -1,13 +1,16 @@
 """Finds the authors of an offer's change, whom `self_approval = false` bars."""
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
-from sectionbot.policies.people import is_email, is_group, lowered, normalise_principal
+from sectionbot.policies.people import Person, is_email, is_group, lowered, normalise_principal
 
 SERVICE_ACCOUNT = "service"
+
+_IN_SLACK = re.compile(r" \(Slack ([UW][A-Z0-9]+)\)$")
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,23 @@ class Authors:
         return replace(self, unlinked=self.unlinked or unknown)
 
 
-def link_authors(triggering_user: str | None, requested_by: Iterable[str], airflow_users: Mapping[str, str]) -> Authors:
+def link_authors(
+    triggering_user: str | None, requested_by: Collection[str], airflow_users: Mapping[str, str]
+) -> Authors:
     """Links each name to Slack through `[airflow_users]`. A name without a line there must be an email."""
     links = {user: _link(user, airflow_users) for user in (triggering_user, *requested_by) if user and user.strip()}
+    links |= {user: found[1] for user in requested_by if (found := _IN_SLACK.search(user))}
     people = {user: link for user, link in links.items() if link and link != SERVICE_ACCOUNT}
     return Authors(
         principals=frozenset(people.values()) | set(filter(is_email, map(lowered, people))),
         unlinked=next((user for user, link in links.items() if link is None), None),
         links=tuple(people.items()),
     )
+
+
+def slack_author(person: Person) -> str:
+    """Names somebody who asked for a run in Slack. No line of `[airflow_users]` can make them somebody else."""
+    return f"{person.name} (Slack {person.id})"
 
 
 def is_pattern(user: str) -> bool:

@@ -163,6 +163,8 @@ class Policy(Table):
 
     mention: bool = False
     """Mention the approvers on a new card."""
+    announce_failures: bool = False
+    """Post a card with Retry for each failed run. This needs the action "retry"."""
     remind_after: Duration | None = None
     """Remind those still needed after this long."""
     escalate_after: Duration | None = None
@@ -188,6 +190,8 @@ class Policy(Table):
             raise ValueError(
                 f'the action "{whole_dag[0]}" is about a whole Dag, so {key} cannot limit it; give it its own policy'
             )
+        if self.announce_failures and KindName.RETRY not in self.actions:
+            raise ValueError('announce_failures needs "retry" in actions')
         if self.open_places < 0:
             needed = self.approvals - self.open_places
             raise ValueError(f"including asks for {needed} different people, so approvals must be at least {needed}")

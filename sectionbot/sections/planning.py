@@ -35,13 +35,16 @@ class _ParentStates:
 
 
 class Planner:
-    """Makes one plan for one marker. It assumes that this marker is released."""
+    """Makes one plan for one marker. It assumes that this marker is released.
+
+    Without a marker, it can only add the setups and teardowns to a plan for the whole run.
+    """
 
     def __init__(
         self,
         graph: Graph,
         index: InstanceIndex,
-        address: MarkerAddress,
+        address: MarkerAddress | None,
         admits: Admits,
         skips: Mapping[Key, SkipRecord],
     ) -> None:
@@ -61,6 +64,7 @@ class Planner:
         self._locked: dict[tuple[Key, str], bool] = {}
 
     def plan(self, wanted: Iterable[TaskInstance]) -> Plan:
+        assert self._address
         wanted_positions = {instance.position for instance in wanted}
         candidates = self._index.around(self._graph, self._address, self._graph.order)
         waiting: dict[Position, tuple[str, ...]] = {}
@@ -171,7 +175,7 @@ class Planner:
         return self._parent_states[key]
 
     def _locks(self, marker: str, instance: TaskInstance) -> bool:
-        own = self._address.task_id, self._address.map_index
+        own = self._address and (self._address.task_id, self._address.map_index)
         key = marker, self._shared_index(marker, instance)
         if (key, instance.task_id) not in self._locked:
             controlling = [each for each in self._index.of(*key) if each.state != states.REMOVED]
@@ -205,6 +209,6 @@ class Planner:
 
     def _shared_index(self, task_id: str, seen_from: TaskInstance) -> int:
         map_index = seen_from.map_index
-        if map_index < 0 and self._graph.share_index(seen_from.task_id, self._address.task_id):
+        if map_index < 0 and self._address and self._graph.share_index(seen_from.task_id, self._address.task_id):
             map_index = self._address.map_index  # It has not expanded yet, so it stands for the marker's index.
         return shared_index(self._graph, task_id, (seen_from.task_id, map_index))

@@ -13,7 +13,7 @@ from sectionbot.sections.preview import Line
 
 
 def plan_lines(
-    graph: Graph, index: InstanceIndex, address: MarkerAddress, plan: Plan, *, after_section: bool = False
+    graph: Graph, index: InstanceIndex, address: MarkerAddress | None, plan: Plan, *, after_section: bool = False
 ) -> list[Line]:
     """Returns one line for each task, in dependency order. Tasks that the graph does not know come last."""
     planned = {each.position: each for each in (*plan.instances, *filter(None, starmap(index.get, plan.waiting)))}
@@ -31,7 +31,7 @@ def plan_lines(
         node = graph[task_id] if task_id in graph else Node(task_id, mapped=instances[-1].map_index >= 0)
         passes = sorted({instance.loop_pass for instance in instances})
         indexes = {instance.map_index for instance in instances}
-        if task_id in graph and graph.share_index(task_id, address.task_id):
+        if address and task_id in graph and graph.share_index(task_id, address.task_id):
             map_indexes: tuple[int, ...] = (address.map_index,)
         else:
             existing = {each.map_index for loop_pass in passes for each in index.of(task_id, loop_pass=loop_pass)}

@@ -68,7 +68,7 @@ async def read_run(
     manifests, releases, code, holds = await asyncio.gather(
         records.manifests(client, markers, reread),
         records.releases(client, markers),
-        _read_code(client, run, markers),
+        read_code(client, run, markers),
         _given_or(None if advice else no_holds, lambda: read_holds(client, run)),
     )
     read = dict(zip(addresses, manifests, strict=True))
@@ -125,21 +125,21 @@ async def _given_or(given: T | None, read: Callable[[], Awaitable[T]]) -> T:
     return await read() if given is None else given
 
 
-class _CodeFacts(NamedTuple):
+class CodeFacts(NamedTuple):
     dag_version: int | None
     source: str | None = None
     latest_tasks: frozenset[str] | None = None
     newer_commit: str | None = None
 
 
-async def _read_code(client: AirflowClient, run: DagRun, markers: list[TaskInstance]) -> _CodeFacts:
+async def read_code(client: AirflowClient, run: DagRun, markers: list[TaskInstance]) -> CodeFacts:
     if run.bundle_version:
         # The run stays on its own commit. Airflow relabels a Dag version at each push, so the labels are not used.
         version = max((each.version_number for each in run.dag_versions), default=None)
         newest = (await client.dag(run.dag_id)).bundle_version
-        return _CodeFacts(version, newer_commit=None if newest == run.bundle_version else newest)
+        return CodeFacts(version, newer_commit=None if newest == run.bundle_version else newest)
     latest = await client.dag_source(run.dag_id)
-    facts = _CodeFacts(latest.version_number, latest.content)
+    facts = CodeFacts(latest.version_number, latest.content)
     if all(each.dag_version is None or each.dag_version.version_number == facts.dag_version for each in markers):
         return facts
     return facts._replace(latest_tasks=frozenset(task.task_id for task in await client.tasks(run.dag_id)))

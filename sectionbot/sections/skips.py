@@ -39,9 +39,12 @@ async def read_skips(
 ) -> dict[Key, SkipRecord]:
     """Returns the records by their writers. It asks Airflow nothing if no such operator bears on a section."""
     skippers = {task_id for each in {each.marker: each for each in manifests}.values() for task_id in _bearing_on(each)}
+    return await read_skip_records(client, [each for each in instances if each.task_id in skippers])
+
+
+async def read_skip_records(client: AirflowClient, skippers: Sequence[TaskInstance]) -> dict[Key, SkipRecord]:
     # A record outlives a clear, so it counts only while its writer is successful. A loop's records hold for one pass.
-    writers = [each for each in instances if each.task_id in skippers and each.state == states.SUCCESS]
-    writers = [each for each in writers if not each.loop_pass]
+    writers = [each for each in skippers if each.state == states.SUCCESS and not each.loop_pass]
     values = await overlap(
         lambda each: client.xcom(each.dag_id, each.dag_run_id, each.task_id, SKIP_KEY, each.map_index), writers
     )

@@ -64,10 +64,26 @@ class CodeChanged(Value):
     removed_tasks: tuple[str, ...] = ()
 
 
+class LeftToSections(Value):
+    """A retry of the run leaves out these failed instances, because they belong to a section."""
+
+    kind: Literal["left_to_sections"] = "left_to_sections"
+    labels: tuple[str, ...]
+
+
+class OutdatesSections(Value):
+    """A retry of the run repeats tasks that come before these markers."""
+
+    kind: Literal["outdates_sections"] = "outdates_sections"
+    markers: tuple[str, ...]
+
+
+AboutSections = LeftToSections | OutdatesSections
+
 TaskHold = WaitsForPast | PoolMissing
 AirflowHold = Annotated[
     DagPaused | DagStale | ActiveRunsFull | BackfillPaused | BackfillCancelled | TaskHold, Field(discriminator="kind")
 ]
 """A reason why a cleared run, or one of its tasks, does not start."""
 
-PreviewWarning = Annotated[AirflowHold | TasksMissing | CodeChanged, Field(discriminator="kind")]
+PreviewWarning = Annotated[AirflowHold | TasksMissing | CodeChanged | AboutSections, Field(discriminator="kind")]

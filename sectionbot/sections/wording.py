@@ -40,7 +40,7 @@ def word_remarks(line: Line) -> str:
     remarks = {
         "width known once it runs": line.width is None,
         _word_passes(line): bool(line.passes or line.later_passes),
-        "new in this commit; does not run if it is inside a section": line.is_new,
+        "new in this code; does not run if it is inside a section": line.is_new,
         "runs again": line.runs_again,
         "only if something fails": line.on_failure,
         f"still waits for {listed(line.waits_for, most=3, room=150)}": bool(line.waits_for),
@@ -59,19 +59,27 @@ def _word_passes(line: Line) -> str:
 def word_warning(warning: warnings.PreviewWarning) -> str:
     match warning:
         case warnings.DagPaused():
-            return "The Dag is paused. The section will not start until somebody unpauses it in Airflow."
+            return "The Dag is paused. Nothing will start until somebody unpauses it in Airflow."
         case warnings.DagStale():
-            return "Airflow cannot load the Dag. The section will not start until its file is fixed."
+            return "Airflow cannot load the Dag. Nothing will start until its file is fixed."
         case warnings.ActiveRunsFull():
             limit = warning.max_active_runs
-            return f"The Dag is at its max_active_runs of {limit}. The section will wait for another run to end."
+            return f"The Dag is at its max_active_runs of {limit}. This will wait for another run to end."
         case warnings.BackfillPaused():
-            return "This run's backfill is paused. The section will not start until it is resumed."
+            return "This run's backfill is paused. Nothing will start until it is resumed."
         case warnings.BackfillCancelled():
-            return "This run's backfill was cancelled, so Airflow will never start the section. Start a new run."
+            return "This run's backfill was cancelled, so Airflow will never start it again. Start a new run."
         case warnings.CodeChanged():
             return _word_code_change(warning)
+        case warnings.LeftToSections() | warnings.OutdatesSections():
+            return _word_about_sections(warning)
     return _word_about_tasks(warning)
+
+
+def _word_about_sections(warning: warnings.AboutSections) -> str:
+    if isinstance(warning, warnings.LeftToSections):
+        return f"Left out: {listed(warning.labels, room=200)}. Only a section's own approvers can run its tasks."
+    return f"This repeats tasks before {listed(warning.markers, room=200)}, whose section must then be offered again."
 
 
 def _word_about_tasks(warning: warnings.TaskHold | warnings.TasksMissing) -> str:

@@ -30,7 +30,7 @@ from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import LONG, dialog_notes, earlier_offer_blocks
 from sectionbot.views.offer import AirflowLinks, detail_blocks, heading
 from sectionbot.views.people import with_mentions
-from sectionbot.views.policy_wording import word_missing, word_precedents, word_refusal
+from sectionbot.views.policy_wording import word_missing, word_refusal
 from sectionbot.views.preview import preview_cautions
 from sectionbot.views.steps import role_rows
 from sectionbot.views.table_pages import dialog_figures
@@ -131,7 +131,7 @@ def _already_approved(ballot: Ballot) -> list[Block]:
 def _cautions(ballot: Ballot) -> list[str]:
     preview = ballot.offer.preview
     view = view_of(ballot.offer.kind)
-    precedents = word_precedents(ballot.precedents, view.noun, view.started.lower())
+    precedents = view.precedents(ballot.precedents)
     cautions = [*preview_cautions(preview), *(escape(line, 700) for line in precedents)]
     if preview.active:
         names = listed(preview.active, lambda instance: code(instance.label, 100))

@@ -31,9 +31,9 @@ from sectionbot.views.code import commit_note, difference
 from sectionbot.views.dialogs import message_dialog
 from sectionbot.views.evidence import evidence_for_many
 from sectionbot.views.inputs import MOST_OPTIONS, confirmation_field, reason_field
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import offer_option
 from sectionbot.views.offer import title
-from sectionbot.views.policy_wording import word_precedents
 from sectionbot.views.preview import preview_cautions, preview_pages
 from sectionbot.views.refusals import hold_text, word_any_refusal
 from sectionbot.views.steps import role_row
@@ -63,11 +63,14 @@ def batch_dialog(ballot: BatchBallot) -> Block:
     kinds, shown, phrases = _fitting(alike, [*choices, *evidence_for_many(alike)])
     policies = [status.policy for status in shown if status.policy]
     everything = {"type": "checkboxes", "options": [option(f"All {len(shown):,} below", ids.ALL_OFFERS)]}
-    earlier = list(dict.fromkeys(line for each in ballot.precedents for line in word_precedents(each)))
+    earlier = list(
+        dict.fromkeys(line for each in ballot.precedents for line in view_of(shown[0].offer.kind).precedents(each))
+    )
     which = "" if len(alike) == len(ballot.offers) else " that share the same values"
     only_some = f"These are the oldest {len(shown):,}{which}. Open this again for the rest."
+    dags = listed(list(dict.fromkeys(status.offer.dag_id for status in shown)), code, most=3)
     body = [
-        section(f"*{counted(ballot.total, 'offer')}* of {code(shown[0].offer.dag_id)} for you to approve"),
+        section(f"*{counted(ballot.total, 'offer')}* of {dags} for you to approve"),
         *([context(only_some)] if ballot.total > len(shown) else []),
         *(difference(*ballot.changed_source) if ballot.changed_source else []),
         blocks.field(ids.ALL_OFFERS, "Approve", everything, optional=True),
@@ -121,7 +124,7 @@ def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Gro
     for status in statuses:
         offer, lines = status.offer, _shared_lines(status.offer)
         failed = tuple(each.label for each in offer.preview.failed_tasks)
-        key = offer.task_id, offer.preview.code, lines, failed, status.role and status.role.key
+        key = offer.dag_id, offer.task_id, offer.preview.code, lines, failed, status.role and status.role.key
         role = status.role if status.role and status.role.key else None
         choice = offer_option(offer, f"{offer.id}:{offer.proposal.fingerprint}" + (f":{role.key}" if role else ""))
         if offer.details:
@@ -131,7 +134,15 @@ def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Gro
             newer = ["newer code exists"] if offer.preview.other_commit else []
             kind = _Group(
                 [
-                    section(" · ".join([f"The section {code(offer.task_id)}", *commit_note(offer.preview), *newer])),
+                    section(
+                        " · ".join(
+                            [
+                                f"The section {code(offer.task_id)}" if offer.task_id else code(offer.dag_id),
+                                *commit_note(offer.preview),
+                                *newer,
+                            ]
+                        )
+                    ),
                     *([section(role_row(role))] if role else []),
                     *(b for page in preview_pages(lines) for b in page),
                 ]

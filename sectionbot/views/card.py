@@ -169,7 +169,7 @@ def _trail(offer: Offer, background: Background) -> list[str]:
     if allowed := offer.airflow_release:
         said = f": “{escape(allowed.note, 1000)}”" if allowed.note else ""
         notes.append(f"Released by {escape(allowed.user, 80)} in Airflow · {moment(allowed.at)}{said}")
-    elif offer.released_at:
+    elif offer.released_at and offer.attempts[0].job is Job.RELEASE:
         release = offer.proposals[0]
         by = signers((vote.person, vote.step) for vote in release.deciding_votes)
         notes.append(f"{view_of(offer.kind).started} by {by} · {moment(offer.released_at)}")

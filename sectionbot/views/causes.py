@@ -8,7 +8,7 @@ from sectionbot.store.tables import Offer
 from sectionbot.views.kinds.registry import view_of
 
 USE_OFFER_AGAIN = "Use Offer again for a fresh offer."
-IS_A_RETRY = "This is a retry. The section has run and failed, and only the tasks listed here would run again."
+IS_A_RETRY = "This is a retry. The last attempt failed, and only the tasks listed here would run again."
 _STEP_UNDONE = "The step that made this offer is no longer successful"
 _CAUSES = {
     Cause.RUN_DELETED: "The run was deleted in Airflow. Start a new run for a new offer.",
@@ -65,6 +65,20 @@ _CAUSES = {
     Cause.STEP_UNDONE: "An earlier step was undone, or the policy's steps changed, so the later approvals are void.",
     Cause.NO_EVIDENCE: "The policy requires evidence, and no earlier approval with a file is left. Attach one.",
     Cause.DELEGATION_ENDED: "The delegation by {} has ended, so the approval that was given for them is void.",
+    Cause.NO_FAILED_TASK: "No task of this run has failed or was cut off, so there is nothing to retry.",
+    Cause.ONLY_SECTIONS_FAILED: "What failed belongs to a section: {}. Use that section's own card.",
+    Cause.NEEDS_SECTION_TASK: "A retry would also run {}, which belongs to a section. Use that section's own card.",
+    Cause.SETUPS_UNKNOWN: (
+        "Airflow's API does not show which setups these looped or nested tasks need. Clear them in Airflow."
+    ),
+    Cause.SECTION_RUNNING: "The section {} is running in this run. Stop that on its own card first.",
+    Cause.CANNOT_TRIGGER: "This Dag cannot be triggered. {}",
+    Cause.PARAMS_CHANGED: "The Dag's parameters have changed since this was asked for. Use /section trigger again.",
+    Cause.DATE_TAKEN: "The Dag already has a run with this logical date. Choose another date, or none.",
+    Cause.RUN_EXISTS: (
+        "Airflow already has a run with this id, so the bot starts none. It has no record of starting that run: "
+        "check Airflow's audit log."
+    ),
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }
 STATE_NAMES = {
@@ -107,7 +121,8 @@ def state_name(offer: Offer) -> str:
 
 
 def state_icon(offer: Offer) -> str:
-    return STATE_ICONS[State.APPROVED if offer.ran_nothing else offer.shown_state]
+    state = State.APPROVED if offer.ran_nothing else offer.shown_state
+    return view_of(offer.kind).icons.get(state) or STATE_ICONS[state]
 
 
 def word_cause(cause: Cause, detail: str | None, kind: KindName = KindName.SECTION) -> str:

@@ -9,6 +9,7 @@ from sectionbot.views.blocks import (
 TITLE = "sectionbot"
 DONE = ":white_check_mark: Done."
 RECEIVED = "The bot has your answer."
+REQUESTED = "The bot has your request."
 REPEATED = "This was already received."
 WITHDRAWN = "Your approval is withdrawn."
 

@@ -7,6 +7,7 @@ APPROVE = "approve"
 BREAK_GLASS = "break_glass"
 WITHDRAW = "withdraw"
 RETRY = "retry"
+TRIGGER = "trigger"
 NEWEST_CODE = "newest_code"
 OWN_CODE = "own_code"
 PREVIOUS_PAGE = "previous_page"
@@ -71,6 +72,13 @@ class TablePlace(BaseModel):
     @property
     def packed(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
+
+
+class TriggerKey(DialogKey):
+    """The offer does not exist until the dialog is submitted."""
+
+    airflow: str
+    dag_id: str
 
 
 class Request(BaseModel):

@@ -50,8 +50,8 @@ _BUTTONS = {
     Verb.AGAIN: Action.AGAIN,
 }
 _NONE = {
-    Verb.RETRY: "No failed section",
-    Verb.STOP: "No running section",
+    Verb.RETRY: "No failed section or run",
+    Verb.STOP: "No running section or run",
     Verb.AGAIN: "No closed offer",
     Verb.STATUS: "No offer",
     Verb.HISTORY: "No offer",
@@ -79,7 +79,7 @@ def row_text(status: Status, links: AirflowLinks) -> str:
         facts += [*([who(offer.decided_by)] if offer.decided_by else []), moment(offer.changed_at)]
     if offer.override_by and not offer.reviewed_by:
         facts.append("*needs review*")
-    return f"{heading(offer, links)}\n{' · '.join(facts)}"
+    return "\n".join([heading(offer, links), " · ".join(facts), *view_of(offer.kind).list_rows(offer, links)])
 
 
 def list_dialog(request: ids.Request, page: Page, mine: int, links: AirflowLinks) -> Block:
@@ -126,6 +126,8 @@ def pager(request: ids.Request, number: int, pages: int) -> list[Block]:
 
 def can_follow(verb: Verb, status: Status) -> bool:
     """Says whether the viewer may do what the verb says to this offer. Anybody who sees an offer may look at it."""
+    if verb is Verb.RETRY and status.offer.state is State.WAITING:
+        verb = Verb.RUN
     return verb not in _BUTTONS or has_button(status, _BUTTONS[verb])
 
 

@@ -25,9 +25,15 @@ class AirflowLinks:
 
     def run(self, offer: Offer, other_run: str | None = None) -> str:
         """Returns the id of the offer's run, or of another run of its Dag, as a link to its page."""
-        label = escape(run_id := other_run or offer.run_id, 120)
-        links = self.links.get(offer.airflow)
-        return link(links.run(offer.dag_id, run_id), label) if links else label
+        return self.run_of(offer.airflow, offer.dag_id, other_run or offer.run_id)
+
+    def run_of(self, airflow: str, dag_id: str, run_id: str) -> str:
+        links, label = self.links.get(airflow), escape(run_id, 120)
+        return link(links.run(dag_id, run_id), label) if links else label
+
+    def dag(self, airflow: str, dag_id: str) -> str:
+        named = link(self.links[airflow].dag(dag_id), escape(dag_id, 250))
+        return f"{named} in {escape(airflow, 60)}" if len(self.links) > 1 else named
 
     def task(self, offer: Offer, instance: Instance) -> str:
         links = self.links.get(offer.airflow)

@@ -31,6 +31,7 @@ _MOVED_ON = {
 _UNDECIDED = (refusals.Unconfirmed, refusals.CheckEnded)
 _FIXED: dict[type[Refusal], str] = {
     refusals.UnknownOffer: "The bot has no record of this offer. Look for it with /section list.",
+    refusals.UnknownDag: "No policy that you can see covers this Dag, so nothing was done.",
     refusals.StaleDialog: "What would run has changed since this dialog opened, so nothing was done. Open it again.",
     refusals.OtherChoices: (
         "Somebody has approved other values or another time since this dialog opened, so nothing was done. "
@@ -49,7 +50,7 @@ _FIXED: dict[type[Refusal], str] = {
     refusals.NothingToRetry: "No task of this section can be retried. Use Offer again to run all of it afresh.",
     refusals.CodeNotApproved: (
         "The Dag's code has changed since this dialog opened, so nothing was done. Open Retry again to have the new "
-        "code approved, or use Offer again to run the whole section afresh."
+        "code approved."
     ),
     refusals.OwnDelegate: "You cannot be your own delegate. To get your place back, use /section undelegate.",
     refusals.NothingToReview: "There is no override here for you to review.",

@@ -2,7 +2,10 @@
 
 from sectionbot.approvals.decisions.ballots import Ballot
 from sectionbot.approvals.decisions.retry import RetryForm
+from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.policies.gate import Step
+from sectionbot.sections.wording import word_warning
+from sectionbot.store.states import Job
 from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.ballot_dialog import consequence, dialog_key, typed_fields
@@ -24,9 +27,9 @@ from sectionbot.views.evidence import dialog_evidence
 from sectionbot.views.failure_tasks import retry_warning
 from sectionbot.views.inputs import MOST_OPTIONS
 from sectionbot.views.kinds.interface import APPROVE
+from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, heading
-from sectionbot.views.policy_wording import word_precedents
 from sectionbot.views.preview import preview_pages
 
 
@@ -34,7 +37,8 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
     ballot, preview = form.ballot, form.ballot.proposal.preview
     pages = preview_pages(preview.lines)
     failed = listed(form.failed, lambda instance: code(instance.label, 100), most=10)
-    cautions = [f":warning: {escape(line, 700)}" for line in word_precedents(ballot.precedents)]
+    cautions = [f":warning: {escape(line, 700)}" for line in view_of(ballot.offer.kind).precedents(ballot.precedents)]
+    cautions += [f":warning: {escape(word_warning(each), 700)}" for each in preview.warnings]
     facts = [heading(ballot.offer, links), *([f"*Failed:* {failed}"] if failed else []), *cautions]
     blocks = [*map(section, facts), *retry_warning(ballot.offer), *pages[0]]
     if len(pages) > 1:
@@ -71,4 +75,7 @@ def _why_the_whole_policy(ballot: Ballot) -> str:
         why = f"The Dag's code has changed: version {preview.dag_version} will run, not the one that was approved."
     else:
         why = "The Dag's code has changed: its file was edited after the approval."
-    return f":warning: {why} So this retry needs approval like a release. To run all of the section, use Offer again."
+    again = (
+        " To run all of the section, use Offer again." if kind_of(ballot.offer).allows(ballot.offer, Job.AGAIN) else ""
+    )
+    return f":warning: {why} So this retry needs approval like a release.{again}"

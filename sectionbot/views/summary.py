@@ -14,7 +14,6 @@ from sectionbot.views.blocks import (
     actions,
     button,
     context,
-    counted,
     escape,
     header,
     mention,
@@ -35,11 +34,10 @@ SHOW = "Show offers"
 
 
 def summary_card(batch: Batch, extras: CardExtras) -> Message:
-    counts, oldest, first, last = batch.counts, batch.oldest, batch.first_run, batch.last_run
-    offers = f"{counted(sum(counts.values()), 'offer')} from {first.dag_id}"
-    runs = extras.links.origin(first) + ("" if first.run_id == last.run_id else f" to {extras.links.run(last)}")
-    names = {**STATE_NAMES, **view_of(first.kind).states}
-    rows = [f"{STATE_ICONS[state]} {names[state]}: {counts[state]:,}" for state in State if state in counts]
+    counts, oldest, view = batch.counts, batch.oldest, view_of(batch.oldest.offer.kind)
+    offers, runs = view.summary_heading(batch, extras.links)
+    names, icons = {**STATE_NAMES, **view.states}, {**STATE_ICONS, **view.icons}
+    rows = [f"{icons[state]} {names[state]}: {counts[state]:,}" for state in State if state in counts]
     show = command_button(SHOW, ids.Request(text=Verb.LIST, card_id=batch.card_id))
     if not (batch.troubled or oldest.verdict or State.RUNNING in counts or len(rows) > 1):
         return Message(escape(offers), [section(f"{rows[0]} · {runs}", show)])
@@ -64,4 +62,4 @@ def summary_card(batch: Batch, extras: CardExtras) -> Message:
 
 def _remedy(status: Status) -> Block | None:
     buttons = {each["action_id"]: each for each in offer_buttons(status)}
-    return buttons.get(ids.RETRY) or buttons.get(Action.REVIEW) or buttons.get(Action.AGAIN)
+    return next(filter(None, map(buttons.get, (ids.RETRY, Action.REVIEW, Action.AGAIN, ids.APPROVE))), None)

@@ -28,6 +28,8 @@ async def test_a_run_is_created_once_for_an_id_and_a_date_and_shows_its_setups(c
     run_id, date = f"slack__{uuid4().hex}", datetime(2020, 1, 1, tzinfo=UTC) + timedelta(seconds=random.getrandbits(24))
     created = await client.create_run(RUNBOOK, run_id, {"rows": 7}, date, "A note")
     assert (created.dag_run_id, created.logical_date, created.run_type) == (run_id, date, "manual")
+    assert [each.dag_run_id for each in await client.runs(RUNBOOK, logical_date=date)] == [run_id]
+    assert await client.runs(RUNBOOK, logical_date=date + timedelta(microseconds=1)) == []
     for repeat in ((run_id, {}, None), (f"{run_id}_2", {}, date)):
         with pytest.raises(Conflict):
             await client.create_run(RUNBOOK, *repeat, "")

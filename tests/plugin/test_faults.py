@@ -90,7 +90,7 @@ async def test_the_tab_warns_and_links_only_to_the_web(caller, run):
     run.set_xcom(CARD_KEY, "javascript:alert(1)")
     section = await shown(caller, run)
     assert section.warnings == [
-        "The Dag is paused. The section will not start until somebody unpauses it in Airflow.",
+        "The Dag is paused. Nothing will start until somebody unpauses it in Airflow.",
         "The Dag's code has changed since this run: version 2 will run, not 1. New tasks: notify. "
         "Those inside a section stay locked.",
     ]

@@ -97,7 +97,7 @@ async def test_a_retry_on_the_newest_code_needs_the_whole_policy(world, dag):
     dag.bump_version("build >> gate >> deploy >> smoke; report")
     fix = dag.push()
     dialog = await ask_for_the_newest(world, world.ana, card)
-    assert all(text in dialog for text in (own[:12], fix[:12], "report (new in this commit", "still needs 1"))
+    assert all(text in dialog for text in (own[:12], fix[:12], "report (new in this code", "still needs 1"))
     await world.ana.submit()
     await world.slack.shows(
         card, "Waiting for approval", "This is a retry", "other code", "Approved by @Ana", f"Commit {fix[:12]}"

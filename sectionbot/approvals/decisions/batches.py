@@ -49,6 +49,8 @@ class Batch:
     troubled: list[Status]
     """The first few offers that failed or await a review."""
     troubled_total: int
+    dags: int
+    """The number of different Dags among the offers."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ async def _batch(
     )
     troubled = await offers_where(session, members, NEEDS_ATTENTION, limit=SINGLED_OUT)
     total = await session.scalar(select(func.count()).where(members, NEEDS_ATTENTION)) or 0
-    return Batch(card_id, counts, oldest, first, last, await statuses_of(context, session, troubled), total)
+    dags = await session.scalar(select(func.count(Offer.dag_id.distinct())).where(members)) or 0
+    return Batch(card_id, counts, oldest, first, last, await statuses_of(context, session, troubled), total, dags)
 
 
 async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> BatchBallot | Refusal:
@@ -163,7 +166,11 @@ async def _freshen(context: Context, offers: list[Offer]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(FRESHEN_WITHIN):
             for offer in offers[1:]:
-                if offer.preview.code.commit is None and offer.preview.code != code:
+                if (
+                    offer.dag_id == offers[0].dag_id
+                    and offer.preview.code.commit is None
+                    and offer.preview.code != code
+                ):
                     await fresh(context, offer)
 
 

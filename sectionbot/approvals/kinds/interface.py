@@ -56,12 +56,18 @@ class Watcher:
     async def notice(self, run: DagRun) -> None:
         """The poll has shown that this run is new or has changed its state. It may show the same change again."""
 
+    async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
+        """Airflow's audit log tells of a change to this run or to the whole Dag, which no poll would show."""
+
     async def step(self) -> float:
         """Does the work that is due, and returns the seconds until the next step. Any commit also brings a step."""
         return math.inf
 
 
 class Kind(ABC):
+    stands_for_a_failure = False
+    """A waiting offer of this kind is a failure that nobody has dealt with yet."""
+
     @abstractmethod
     async def refresh(self, context: Context, offer: Offer, *, before_start: bool) -> Offer:
         """Reads the proposal afresh, follows the attempt, and returns the offer as it then stands.

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, and_, case, func, literal, or_, select, tr
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.status import Status, statuses_of
+from sectionbot.approvals.kinds.registry import KINDS
 from sectionbot.approvals.search.awaiting import awaiting
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
@@ -29,7 +30,10 @@ MOST_SEARCH_WORDS = 8
 NAME_COLUMNS = (Offer.dag_id, Offer.task_id, Offer.subject, Offer.label, Offer.run_id, Offer.airflow)
 NEWEST_RUN = (Offer.run_after.desc(), Offer.map_index)
 UNREVIEWED = Offer.override_by.is_not(None) & Offer.reviewed_by.is_(None)
-NEEDS_ATTENTION = (Offer.state.in_((State.FAILED, State.NOT_RUN)) & ~Offer.has_successor) | UNREVIEWED
+WAITING_FAILURE = Offer.kind.in_([name for name, kind in KINDS.items() if kind.stands_for_a_failure]) & (
+    Offer.state == State.WAITING
+)
+NEEDS_ATTENTION = (Offer.state.in_((State.FAILED, State.NOT_RUN)) & ~Offer.has_successor) | UNREVIEWED | WAITING_FAILURE
 TROUBLE_THEN_OLDEST: Order = (NEEDS_ATTENTION.desc(), Offer.state.in_(LIVE).desc(), Offer.run_after, Offer.map_index)
 LAST_CHANGED: Order = (Offer.changed_at.desc(),)
 # Asking for the closed states by name would make SQLite read them all through the index of states.

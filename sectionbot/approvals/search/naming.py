@@ -89,7 +89,7 @@ async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> S
     selection = Selection()
     if not words:
         return selection
-    today = datetime.now(await context.directory.zone(viewer.person.id)).date()
+    today = await today_of(context, viewer)
     names = await _stored_names(context, viewer, words)
     start = 0
     while start < len(words):
@@ -104,6 +104,10 @@ async def select_by(context: Context, viewer: Viewer, words: Sequence[str]) -> S
                 selection.problems.append(UnknownName(start, words[start]))
         start = end
     return selection
+
+
+async def today_of(context: Context, viewer: Viewer) -> date:
+    return datetime.now(await context.directory.zone(viewer.person.id)).date()
 
 
 async def suggest(context: Context, viewer: Viewer, selection: Selection, word: str) -> list[str]:

@@ -1,10 +1,11 @@
 """Looks in Airflow for runs that are older than the bot, or that it has not read yet."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 
 from sqlalchemy import select
 
+from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
@@ -56,14 +57,13 @@ async def _adopt_in(context: Context, airflow: str, dag_id: str, selection: Sele
             await _read(context, airflow, [await client.run(dag_id, selection.linked_run.run_id)])
             return True
         if selection.days:
-            start, end = span_of(selection.days[0])
-            since = await client.runs(dag_id, updated_since=start - timedelta(days=1), limit=SEARCHED_FOR_A_DAY)
-            runs = [run for run in since if any(at and start <= at <= end for at in (run.run_after, run.logical_date))]
+            since, end = await runs_around(client, dag_id, selection.days[0]), span_of(selection.days[0])[1]
+            runs = [run for run in since if is_of_day(run, selection.days[0])]
             # A day's data is often loaded by the next day's run, whose subject then names the day.
             later = [run for run in since if end < run.run_after <= end + timedelta(days=1) and run not in runs]
-            await _read(context, airflow, [*_newest_first(runs)[:MOST_OF_A_DAY], *_newest_first(later)[-NEWEST:]])
+            await _read(context, airflow, [*newest_first(runs)[:MOST_OF_A_DAY], *newest_first(later)[-NEWEST:]])
             return len(runs) <= MOST_OF_A_DAY and len(since) < SEARCHED_FOR_A_DAY
-        runs = _newest_first(await client.runs(dag_id, limit=LISTED))
+        runs = newest_first(await client.runs(dag_id, limit=LISTED))
     except NotFound:
         return True
     if named := await _runs_named(context, airflow, dag_id, runs, words):
@@ -111,5 +111,15 @@ async def _read(context: Context, airflow: str, runs: Sequence[DagRun]) -> bool:
     return any_offer
 
 
-def _newest_first(runs: Sequence[DagRun]) -> list[DagRun]:
+async def runs_around(client: AirflowClient, dag_id: str, day: date) -> list[DagRun]:
+    """Returns the runs that may be of this day, and later ones."""
+    return await client.runs(dag_id, updated_since=span_of(day)[0] - timedelta(days=1), limit=SEARCHED_FOR_A_DAY)
+
+
+def is_of_day(run: DagRun, day: date) -> bool:
+    start, end = span_of(day)
+    return any(at and start <= at <= end for at in (run.run_after, run.logical_date))
+
+
+def newest_first(runs: Sequence[DagRun]) -> list[DagRun]:
     return sorted(runs, key=lambda run: run.run_after, reverse=True)

@@ -34,8 +34,8 @@ _CONDITIONS: dict[Scope, Condition] = {
     Scope.WAITING: Offer.state == State.WAITING,
     Scope.OPEN: Offer.state.in_(OPEN),
     Scope.UNDER_WAY: Offer.state.in_(UNDER_WAY),
-    Scope.FAILED: (Offer.state == State.FAILED) & ~Offer.has_successor,
     Scope.CLOSED: listing.IS_CLOSED & ~Offer.has_successor,
+    Scope.FAILED: ((Offer.state == State.FAILED) & ~Offer.has_successor) | listing.WAITING_FAILURE,
     Scope.CURRENT: ~Offer.has_successor,
     Scope.ANY: true(),
 }

@@ -32,6 +32,11 @@ class KindWatchers:
             if self._is_on(action):
                 await watcher.notice(run)
 
+    async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
+        for action, watcher in self._watchers.items():
+            if self._is_on(action):
+                await watcher.changed_by_hand(dag_id, run_id)
+
     async def _step(self, action: KindName) -> float:
         # A changed config is recorded with a commit, which wakes this loop.
         longest = self._pace.slow_checks

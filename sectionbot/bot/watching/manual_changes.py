@@ -8,6 +8,7 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.context import Context
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.watching.kinds import KindWatchers
 from sectionbot.bot.watching.watchlist import Watchlist
 from sectionbot.store.queries.watching import next_to_check, runs_with_offers
 
@@ -27,7 +28,10 @@ TURNS_BETWEEN_ROUNDS = 4
 class ManualChanges:
     """Airflow's audit log tells of most such changes. A slow round of the offers finds the rest."""
 
-    def __init__(self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist) -> None:
+    def __init__(
+        self, name: str, client: AirflowClient, context: Context, pace: Pace, watchlist: Watchlist, kinds: KindWatchers
+    ) -> None:
+        self._kinds = kinds
         self._name = name
         self._client = client
         self._watchlist = watchlist
@@ -54,6 +58,8 @@ class ManualChanges:
         touched = {(str(each.dag_id), each.run_id) for each in fresh}
         for key in await runs_with_offers(self._context.database, self._name, touched) if touched else ():
             self._watchlist.look_into(key)
+        for dag_id, run_id in touched:
+            await self._kinds.changed_by_hand(dag_id, run_id)
         self._last_event = max([self._last_event, *(each.event_log_id for each in events)])
         self._since = asked_at
 

@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.batches import Batch
 from sectionbot.approvals.judging.status import Status
 from sectionbot.audit.entry import Event
 from sectionbot.forms.form import Values
+from sectionbot.policies.ordering import Precedents
 from sectionbot.store.states import Cause, Job, State, Topic
 from sectionbot.store.tables import Offer
 from sectionbot.views import ids
-from sectionbot.views.blocks import Block, button
+from sectionbot.views.blocks import Block, button, counted
 from sectionbot.views.offer import AirflowLinks
+from sectionbot.views.policy_wording import word_precedents
 
 APPROVE = "Approve"
 
@@ -33,6 +36,7 @@ class KindView(ABC):
     """`card_blocks` shows these fields of the form, so the card does not list them among those to fill in."""
 
     states: ClassVar[Mapping[State, str]] = {}
+    icons: ClassVar[Mapping[State, str]] = {}
     causes: ClassVar[Mapping[Cause, str]] = {}
     moved_on: ClassVar[Mapping[State, str]] = {}
     """What a person is told who clicks too late. The braces take the name of whoever decided."""
@@ -68,6 +72,20 @@ class KindView(ABC):
     def preset(self, offer: Offer, number: int) -> Values:
         """Returns the values that a numbered one of `vote_buttons` stands for."""
         return {}
+
+    def list_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        """Adds mrkdwn to the offer's entry in a list or on a summary card."""
+        return []
+
+    def summary_heading(self, batch: Batch, links: AirflowLinks) -> tuple[str, str]:
+        """Returns a summary card's title as plain text, and the mrkdwn under it."""
+        first, last = batch.first_run, batch.last_run
+        runs = links.origin(first) + ("" if first.run_id == last.run_id else f" to {links.run(last)}")
+        return f"{counted(sum(batch.counts.values()), 'offer')} from {first.dag_id}", runs
+
+    def precedents(self, precedents: Precedents) -> list[str]:
+        """Warns in plain text of what was already started in other runs."""
+        return word_precedents(precedents, self.noun, self.started.lower())
 
     def state_name(self, offer: Offer) -> str | None:
         return self.states.get(offer.shown_state)

@@ -46,6 +46,8 @@ class Call:
                 continue
             if parameter.endswith("_gte") or parameter == "after":
                 rows = [row for row in rows if row[field] and row[field] >= datetime.fromisoformat(wanted[0])]
+            elif parameter.endswith("_lte"):
+                rows = [row for row in rows if row[field] and row[field] <= datetime.fromisoformat(wanted[0])]
             else:
                 rows = [row for row in rows if (row[field] or "none") in wanted]
         for order in reversed(self.query.getall("order_by", [])):
@@ -190,7 +192,8 @@ def event_logs(call):
 @route("GET", DAG + "/dagRuns")
 def runs(call):
     rows = [_run(run) for run in call.runs]
-    return call.page("dag_runs", rows, state="state", end_date_gte="end_date", updated_at_gte="updated_at")
+    dates = {"logical_date_gte": "logical_date", "logical_date_lte": "logical_date"}
+    return call.page("dag_runs", rows, state="state", end_date_gte="end_date", updated_at_gte="updated_at", **dates)
 
 
 @route("POST", DAG + "/dagRuns")

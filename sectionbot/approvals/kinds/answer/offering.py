@@ -10,6 +10,7 @@ from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.admitting import admit, apply_order, new_offer, preview_without_tasks
 from sectionbot.approvals.kinds.answer.facts import Question, key_of
 from sectionbot.approvals.kinds.answer.forms import form_for, is_approval
+from sectionbot.approvals.kinds.trigger.authors import authors_of_run
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, stable_id
 from sectionbot.forms.form import Form, FormError
@@ -89,6 +90,7 @@ async def make_offer(tx: Transaction, airflow: str, found: Found, earlier: Offer
     if await tx.session.get(Offer, offer_id):
         return
     section = await _section_around(tx, key, request)
+    triggered_by, requested_by = await authors_of_run(tx, key, run) if run else (None, ())
     preview = preview_without_tasks(key.dag_id, key.run_id, question.key).model_copy(update={"form": form})
     offer = new_offer(
         tx,
@@ -98,8 +100,8 @@ async def make_offer(tx: Transaction, airflow: str, found: Found, earlier: Offer
         label=target.subject or task.task_id,
         run_after=run.run_after if run else request.created_at,
         logical_date=run and run.logical_date,
-        triggered_by=run and run.triggering_user_name,
-        requested_by=section.requested_by if section else (),
+        triggered_by=triggered_by,
+        requested_by=section.requested_by if section else requested_by,
         map_index=task.map_index,
         facts=question.model_dump(mode="json"),
         offered_again=earlier is not None,

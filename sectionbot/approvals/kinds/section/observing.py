@@ -14,6 +14,7 @@ from sectionbot.approvals.kinds.section.following import follow
 from sectionbot.approvals.kinds.section.irregularities import report_irregularities
 from sectionbot.approvals.kinds.section.new_tables import NewTables, read_new_tables
 from sectionbot.approvals.kinds.section.obstacles import pending_retry_obstacle, release_obstacle
+from sectionbot.approvals.kinds.trigger.authors import authors_of_run
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.notify.cards import CARD_WITHOUT_END_AFTER, announce, batch_of
 from sectionbot.approvals.proposals import keep_source, revise
@@ -153,6 +154,7 @@ async def _admit(
     earlier = [each for each in others if each.address == address and not each.has_successor]
     again = any(each.again_by for each in earlier)
     other_code = next((each.preview.code for each in earlier if not snapshot.code.is_still(each.preview.code)), None)
+    triggered_by, requested_by = await authors_of_run(tx, key, snapshot.run)
     offer = Offer(
         id=_offer_id(key, address, manifest.id),
         kind=KindName.SECTION,
@@ -164,12 +166,12 @@ async def _admit(
         manifest_id=manifest.id,
         run_after=snapshot.run.run_after,
         logical_date=snapshot.run.logical_date,
-        triggered_by=snapshot.run.triggering_user_name,
+        triggered_by=triggered_by,
         label=manifest.label,
         subject=manifest.subject and normalised(manifest.subject),
         details=manifest.details,
         table_hashes=manifest.table_hashes,
-        requested_by=manifest.requested_by,
+        requested_by=(*manifest.requested_by, *requested_by),
         offered_at=tx.now,
         changed_at=tx.now,
         offered_again=again,

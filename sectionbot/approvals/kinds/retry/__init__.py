@@ -1,0 +1,1 @@
+"""The offers to retry a failed run."""

@@ -1,0 +1,1 @@
+"""The offers to start a new run of a Dag."""

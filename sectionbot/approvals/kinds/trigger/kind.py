@@ -1,0 +1,74 @@
+"""The `Kind` of the offers to trigger a Dag. The run's id comes from the offer, so Airflow refuses a second run."""
+
+from collections.abc import Sequence
+
+from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.errors import Conflict
+from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.approvals.attempts.late_clears import Landing, landing
+from sectionbot.approvals.attempts.results import done
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.closing import close
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.kinds.interface import Watcher
+from sectionbot.approvals.kinds.run.kind import RunKind, Update
+from sectionbot.approvals.kinds.run.watcher import RunWatcher
+from sectionbot.approvals.kinds.trigger.facts import TriggerFacts
+from sectionbot.approvals.kinds.trigger.reading import is_date_taken, read_runbook, run_exists
+from sectionbot.approvals.lifecycle import Change
+from sectionbot.approvals.proposals import revise
+from sectionbot.approvals.refusals import Obstacle
+from sectionbot.approvals.transaction import Transaction
+from sectionbot.policies.kind_names import KindName
+from sectionbot.store.states import Cause, Job
+from sectionbot.store.tables import Offer
+
+
+class TriggerKind(RunKind):
+    def watcher(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> Watcher:
+        return RunWatcher(self, KindName.TRIGGER, context, airflow, client, interval)
+
+    async def read_proposal(self, context: Context, client: AirflowClient, offer: Offer) -> Update:
+        if await run_exists(client, offer.dag_id, offer.run_id):
+            return lambda tx, offer: close(tx, offer, Change.BYPASS, Cause.RUN_EXISTS)
+        runbook = await read_runbook(client, offer.dag_id)
+        if not isinstance(runbook, Obstacle) and runbook.form != offer.form:
+            runbook = Obstacle(Cause.PARAMS_CHANGED)
+        if not isinstance(runbook, Obstacle) and await is_date_taken(client, offer.dag_id, offer.logical_date):
+            runbook = Obstacle(Cause.DATE_TAKEN)
+
+        async def update(tx: Transaction, offer: Offer) -> None:
+            if isinstance(runbook, Obstacle):
+                await close(tx, offer, Change.OUTDATE, runbook.cause, runbook.detail)
+            else:
+                await revise(tx, offer, runbook.preview(offer.run_id), runbook.source)
+
+        return update
+
+    async def start(self, work: Work, *, protect_running: bool) -> None:
+        if work.intent.job is not Job.RELEASE:
+            return await super().start(work, protect_running=protect_running)
+        async with work.step() as tx:
+            await work.about_to_clear(tx)
+        offer = work.offer
+        note = work.note(f"Requested by {TriggerFacts.of(offer).requester.name}. Triggered", offer.proposal.approvers)
+        await work.confirm_claim()
+        try:
+            async with work.writing():
+                values = offer.proposal.choices.values
+                await work.airflow.create_run(offer.dag_id, offer.run_id, values, offer.logical_date, note)
+        except Conflict:
+            # The last check found no such run, so the next one says what has taken its id or its date since.
+            async with work.step():
+                work.intent.failures += 1
+                return None
+        async with work.step() as tx:
+            return await done(work, tx)
+
+    async def check_landing(self, work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
+        if work.intent.job is not Job.RELEASE:
+            return await super().check_landing(work)
+        may_still_land = await work.clear_may_still_land()
+        was_sent = work.intent.clear_sent_at is not None
+        shows = was_sent and await run_exists(work.airflow, work.offer.dag_id, work.offer.run_id)
+        return landing(shows=shows, may_be_anothers=False, may_still_land=may_still_land), ()

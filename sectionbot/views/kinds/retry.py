@@ -1,0 +1,44 @@
+"""The words and blocks of a failed run."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.batches import Batch
+from sectionbot.audit.entry import Event
+from sectionbot.store.states import Job, State
+from sectionbot.store.tables import Offer
+from sectionbot.views.blocks import counted
+from sectionbot.views.kinds.run import RunView
+from sectionbot.views.offer import AirflowLinks
+
+
+class RetryView(RunView):
+    start = "Retry"
+    happens = "the failed tasks run again"
+    started = "Retried"
+    states: ClassVar[Mapping[State, str]] = {
+        State.WAITING: "Failed",
+        State.RUNNING: "Running again",
+        State.FAILED: "Failed again",
+        State.REJECTED: "Left as failed",
+    }
+    icons: ClassVar[Mapping[State, str]] = {State.WAITING: ":x:"}
+    events: ClassVar[Mapping[Event, str]] = {Event.OFFER: "Failure found"}
+    effects: ClassVar[Mapping[Action, str]] = {
+        **RunView.effects,
+        Action.REJECT: "This closes the card and leaves the run as it is. `/section retry` can still retry it later.",
+    }
+    jobs: ClassVar[Mapping[Job, str]] = {Job.RELEASE: "The retry"}
+
+    def is_timed(self, offer: Offer) -> bool:
+        """The bot does not know when an attempt began that it did not make."""
+        return all(attempt.person for attempt in offer.attempts)
+
+    def list_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
+        return self.failure_rows(offer, links) if offer.state is State.WAITING else []
+
+    def summary_heading(self, batch: Batch, links: AirflowLinks) -> tuple[str, str]:
+        last, runs = batch.last_run, counted(sum(batch.counts.values()), "failed run")
+        latest = " · ".join([f"Latest: {links.origin(last)}", *self.list_rows(last, links)])
+        return f"{runs} of {counted(batch.dags, 'Dag') if batch.dags > 1 else last.dag_id}", latest

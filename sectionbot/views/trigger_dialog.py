@@ -1,0 +1,69 @@
+"""Draws the dialogs of `/section trigger`."""
+
+from sectionbot.approvals.decisions.triggering import TriggerForm
+from sectionbot.forms.form import Field, Form, Values
+from sectionbot.policies.gate import Step
+from sectionbot.policies.rules import confirmation_phrase
+from sectionbot.sections.wording import word_warning
+from sectionbot.text import listed
+from sectionbot.views import ids
+from sectionbot.views.blocks import Block, context, escape, modal, section
+from sectionbot.views.code import commit_note
+from sectionbot.views.forms import form_inputs
+from sectionbot.views.inputs import confirmation_field, reason_field
+from sectionbot.views.offer import AirflowLinks
+from sectionbot.views.people import with_mentions
+from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
+from sectionbot.views.steps import role_row
+
+_DATE_SCHEMA = {"type": ["string", "null"], "format": "date-time", "title": "Logical date"}
+_DATE_HINT = "The run's place on the Dag's timeline, picked in your own time zone. Leave it empty for none."
+
+
+def with_logical_date(form: Form) -> tuple[Form, str]:
+    """Returns the Dag's form with one more field, and that field's name."""
+    name = "logical_date"
+    while name in form.defaults:
+        name = f"_{name}"
+    return Form((*form.fields, Field(name, None, _DATE_HINT, _DATE_SCHEMA))), name
+
+
+def trigger_dialog(form: TriggerForm, values: Values, links: AirflowLinks) -> Block:
+    runbook, policy, target, preview = form.runbook, form.policy, form.target, form.preview
+    phrase = confirmation_phrase(policy, target) if form.verdict else None
+    left_out = listed(list(runbook.left_out.values()), escape, room=2000, joint=" ")
+    blocks = [
+        section(" · ".join([f"*New run of* {links.dag(target.airflow, target.dag_id)}", *commit_note(preview)])),
+        *([context(escape(runbook.dag.description, 1000))] if runbook.dag.description else []),
+        *(section(f":warning: {escape(word_warning(each), 700)}") for each in preview.warnings),
+        *form_inputs(with_logical_date(runbook.form)[0], values),
+        *([context(f"These keep their defaults. {left_out}")] if left_out else []),
+        section("\n".join([*([role_row(form.role)] if form.role and form.role_key else []), _consequence(form)])),
+        reason_field(required=policy.needs_reason, hint=policy.reason_hint),
+        *([confirmation_field(ids.CONFIRMATION, phrase)] if phrase else []),
+    ]
+    key = ids.TriggerKey(
+        offer_id=form.offer_id,
+        role=form.role_key,
+        fingerprint=preview.fingerprint,
+        airflow=target.airflow,
+        dag_id=target.dag_id,
+    )
+    verb = "Trigger" if form.verdict and form.verdict.step is Step.START else "Request"
+    return modal("Trigger a Dag", blocks, submit=verb, callback=ids.TRIGGER, metadata=key.model_dump_json())
+
+
+def _consequence(form: TriggerForm) -> str:
+    verdict, policy = form.verdict, form.policy
+    card = f"A card in {policy.channel} asks for"
+    if verdict is None:
+        return with_mentions(lambda name: f"{card} approval by {word_requirement(policy, name)}.")
+    if verdict.deciding is None:
+        return with_mentions(lambda name: f"This counts as your approval. {card} {word_missing(verdict.quorum, name)}.")
+    if verdict.hold:
+        return f":calendar: {escape(word_refusal(verdict.hold), 1500)} You can ask now, and the run waits for that."
+    return (
+        "*The run is queued as soon as you confirm.*"
+        if form.preview.warnings
+        else "*The run starts as soon as you confirm.*"
+    )
