@@ -130,7 +130,7 @@ async def test_stop_leaves_a_running_section_to_its_own_approvers(world):
 
     card = await world.card("New run of release", "Running")
     await world.act(world.ana, card, "Stop")
-    await world.card("The stop did not go through", "The section gate is running")
+    await world.slack.reply(card, "The stop did not go through", "The section gate is running")
     assert (run.states["deploy"], run.states["soak"]) == ("running", "running")
 
 
@@ -166,7 +166,7 @@ async def test_a_request_closes_when_it_can_no_longer_start_as_asked(world, runb
 
 
 async def test_people_reach_only_the_dags_of_their_policies(world, runbook, nightly):
-    world.slack.add_channel("vault", private=True)
+    world.slack.add_channel("vault", world.cy, private=True)
     await world.start(triggers(dags='["runbook"]'), triggers(name="vault", approvers='["@security"]', channel="#vault"))
     assert (await ask(world.ana, "trigger", "Which Dag")).buttons == ["runbook"]
     assert (await ask(world.cy, "trigger", "Which Dag")).buttons == ["nightly", "runbook"]
