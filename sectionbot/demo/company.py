@@ -41,6 +41,7 @@ class Example:
     steps: tuple[tuple[str, str], ...]
     # These glob patterns name the folders that its Dag writes to.
     folders: tuple[str, ...]
+    # An example without first runs is started in Slack.
     first_runs: int = 1
 
 
@@ -133,6 +134,33 @@ EXAMPLES = (
             ("Mei", "Reject it, which any one approver may. Or approve it with Clara, and the refund appears below."),
         ),
         ("refunds",),
+    ),
+    Example(
+        "runbooks",
+        "Start a runbook from Slack",
+        "rebuild_search_index",
+        lambda _: {},
+        (
+            ("Ana", "Type /section trigger rebuild_search_index shop=fr below, and confirm. The run starts at once."),
+            ("Sam", "Type the same. Sam can only ask, so a card waits for approval."),
+            ("Ana", "Press Trigger on that card. Then try /section status rebuild_search_index."),
+        ),
+        ("search",),
+        first_runs=0,
+    ),
+    Example(
+        "on-call",
+        "Retry a failed run",
+        "export_invoices",
+        _day,
+        (
+            ("Ana", "The card links to the failed task's log. Press Retry, and receipt.json appears below."),
+            (
+                "Ana",
+                "Start a new run. It fails too, and shares the card. Clear its failed task in Airflow.",
+            ),
+        ),
+        ("invoices",),
     ),
 )
 

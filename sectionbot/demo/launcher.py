@@ -66,7 +66,8 @@ async def _serve(
         with uninterrupted():
             bot = cleanup.enter_context(BotProcess(config, slack.environment | password))
         await bot.wait_for("the bot to connect", lambda: slack.connections)
-        await bot.wait_for("the cards", lambda: all(slack.channel(each.channel).messages for each in EXAMPLES))
+        channels = [slack.channel(each.channel) for each in EXAMPLES if each.first_runs]
+        await bot.wait_for("the cards", lambda: all(channel.messages for channel in channels))
         ready(f"{slack.url}/")
         await bot.watch()
 

@@ -112,7 +112,7 @@ async def test_from_the_card_to_the_file_that_the_section_writes(demo, page):
     assert (release["version"], release["sha256"]) == ("2.4.0", hashlib.sha256(built.encode()).hexdigest())
     assert "Checked on staging" in await (await page.request.get(f"{url}demo/audit")).text()
 
-    for channel in ("month-end", "data-quality", "orders", "analytics", "checkout"):
+    for channel in ("month-end", "data-quality", "orders", "analytics", "checkout", "on-call"):
         await page.get_by_role("navigation").get_by_role("link", name=channel).click()
         await expect(page.locator(".message button.primary").first).to_be_visible(timeout=PATIENCE_MILLISECONDS)
 

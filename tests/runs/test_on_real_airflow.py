@@ -52,7 +52,7 @@ async def test_a_dag_is_triggered_stopped_and_retried(world, airflow):
     await world.start(triggers(dags='["runs_*"]'), failures(dags='["runs_runbook"]'), poll=0.5, slow_checks=5)
     await ask(world.ana, "trigger runs_runbook region=us", "as soon as you confirm")
     dialog = world.ana.dialog
-    run_id = "slack__" + json.loads(dialog.payload["private_metadata"])["offer_id"]
+    run_id = "slack__" + json.loads(dialog.definition["private_metadata"])["offer_id"]
     record = Path(airflow.home, "executed", "runs_runbook", run_id)
     record.parent.mkdir(parents=True, exist_ok=True)
     (hold := record.with_name(f"{run_id}.drain.held")).touch()
@@ -67,7 +67,7 @@ async def test_a_dag_is_triggered_stopped_and_retried(world, airflow):
     await ask(world.ana, f"retry runs_runbook {run_id}", "Will run 2 tasks")
     await world.ana.submit()
     await world.card("Failed run of runs_runbook", run_id, "Succeeded", within=PATIENCE)
-    assert record.read_text().split() == ["drain", "drain", "refill"]
+    assert (await asyncio.to_thread(record.read_text)).split() == ["drain", "drain", "refill"]
 
 
 async def test_a_retry_sets_up_again_and_leaves_the_section_locked(world, airflow):

@@ -76,7 +76,10 @@ async def prepare(
         draft = _draft(tx, form, {}, None, None)
         facts = await load_facts(session, policy, draft, linked_authors(context, draft), tx.now)
     role = gate.role_of(facts, person)
-    return form if isinstance(role, Refusal) else replace(form, role=role, verdict=gate.predict(facts, person))
+    # Files are attached in the dialog of the card, so a vote that needs them is given there.
+    if isinstance(role, Refusal) or gate.check_evidence(facts, gate.Vote(person, facts.now)):
+        return form
+    return replace(form, role=role, verdict=gate.predict(facts, person))
 
 
 async def request(

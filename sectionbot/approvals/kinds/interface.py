@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from sectionbot.airflow_client.client import AirflowClient
@@ -55,6 +56,10 @@ class Watcher:
 
     async def notice(self, run: DagRun) -> None:
         """The poll has shown that this run is new or has changed its state. It may show the same change again."""
+
+    def unread_since(self) -> datetime | None:
+        """A restart must poll again from this time, for the runs that were noticed and not yet dealt with."""
+        return None
 
     async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
         """Airflow's audit log tells of a change to this run or to the whole Dag, which no poll would show."""

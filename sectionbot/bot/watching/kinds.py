@@ -1,5 +1,6 @@
 """Runs the watchers of the kinds, each only while a policy has its action."""
 
+from datetime import datetime
 from functools import partial
 
 from sectionbot.airflow_client.client import AirflowClient
@@ -31,6 +32,9 @@ class KindWatchers:
         for action, watcher in self._watchers.items():
             if self._is_on(action):
                 await watcher.notice(run)
+
+    def unread_since(self) -> list[datetime]:
+        return [at for action, each in self._watchers.items() if self._is_on(action) and (at := each.unread_since())]
 
     async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
         for action, watcher in self._watchers.items():

@@ -123,7 +123,7 @@ class Poller:
 
     async def _save_cursor(self, cursor: Cursor) -> None:
         """A restart must poll again for the runs that were not yet read."""
-        read_until = min(self._unread_since.values(), default=cursor.read_until)
+        read_until = min([cursor.read_until, *self._unread_since.values(), *self._kinds.unread_since()])
         read_ends = frozenset(self._read_ends)
         await save_cursor(self._context.database, self._name, read_until, read_ends)
         cursor.read_ends = read_ends

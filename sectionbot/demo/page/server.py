@@ -65,7 +65,10 @@ class Page:
             {
                 "people": [{"name": each.name, "role": each.role} for each in CHARACTERS],
                 "channels": [each.name for each in self._slack.workspace.channels.values()],
-                "examples": {each.channel: {"title": each.title, "steps": each.steps} for each in EXAMPLES},
+                "examples": {
+                    each.channel: {"title": each.title, "steps": each.steps, "startsRuns": bool(each.first_runs)}
+                    for each in EXAMPLES
+                },
                 "airflow": {"url": airflow.url, "username": airflow.username, "password": airflow.password},
                 "config": str(self._config),
             }

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from cachetools import LRUCache
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.airflow_client.errors import AirflowUnreachable, NotFound
+from sectionbot.airflow_client.errors import AirflowDenied, NotFound
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.retry.offering import offer_retry, offers_of_run, target_of, was_told
 from sectionbot.approvals.kinds.run.kind import RunKind
-from sectionbot.approvals.kinds.run.watcher import SLOWEST_LOOK, RunWatcher
+from sectionbot.approvals.kinds.run.watcher import QUICKEST_LOOK, SLOWEST_LOOK, RunWatcher
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import deciding_policy
 from sectionbot.sections import states
@@ -38,23 +38,34 @@ class FailureWatcher(RunWatcher):
             self._unread[key] = self.clock() + POLLS_BEFORE_A_CARD * self.interval, run
             self._recent[key] = channel, run.end_date or run.run_after
 
+    def unread_since(self) -> datetime | None:
+        ends = super().unread_since(), *(run.end_date for _, run in self._unread.values())
+        return min(filter(None, ends), default=None)
+
     async def step(self) -> float:
         pause = await super().step()
         key = min(self._unread, key=lambda each: self._unread[each][0], default=None)
         if key is None or self._unread[key][0] > self.clock():
             return pause
         run = self._unread[key][1]
-        # A run that Airflow refuses to show must not hold up the others.
-        self._unread[key] = self.clock() + SLOWEST_LOOK * self.interval, run
+        # This is set first, so that a run that cannot be read does not hold up the others.
+        self._put_off(key, run, QUICKEST_LOOK)
         try:
             await self._announce(key, run)
-        except AirflowUnreachable:
-            if key in self._unread:
-                self._unread[key] = self.clock(), self._unread[key][1]
+        except AirflowDenied:
+            self._put_off(key, run, SLOWEST_LOOK)
             raise
-        if key in self._unread and self._unread[key][1] is run:
+        if self._is_still(key, run):
             del self._unread[key]
         return 0
+
+    def _put_off(self, key: RunKey, run: DagRun, polls: int) -> None:
+        if self._is_still(key, run):
+            self._unread[key] = self.clock() + polls * self.interval, run
+
+    def _is_still(self, key: RunKey, run: DagRun) -> bool:
+        """The poll may have shown the run anew meanwhile."""
+        return key in self._unread and self._unread[key][1] is run
 
     async def _announce(self, key: RunKey, run: DagRun) -> None:
         if (channel := self._channel_of(run)) is None or was_told(await offers_of_run(self.context, key), run):

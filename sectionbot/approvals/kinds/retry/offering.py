@@ -17,6 +17,7 @@ from sectionbot.approvals.refusals import Obstacle
 from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.policies.kind_names import OF_A_TASK, KindName
 from sectionbot.policies.policy import Target
+from sectionbot.sections.instances import is_later
 from sectionbot.store.queries.offers import RunKey, offers_where
 from sectionbot.store.states import LIVE, State
 from sectionbot.store.tables import Card, Offer
@@ -42,18 +43,15 @@ def in_hand(offers: Sequence[Offer]) -> list[Offer]:
 
 
 def was_told(offers: Sequence[Offer], run: DagRun) -> bool:
-    """Whether some card has shown this failure, or will. Nobody needs to be told of a run that they stopped."""
-    ends = [each.preview.clearing.run_ended for each in offers if not each.quiet]
-    ends += [each.progress.ended for each in offers if each.progress and not each.quiet]
-    stopped = any(
-        each.state is State.STOPPED
-        and each.progress
-        and each.progress.ended
-        and run.queued_at
-        and run.queued_at < each.progress.ended
-        for each in offers
-    )
-    return run.end_date in ends or stopped or any(not each.quiet for each in in_hand(offers))
+    """Whether some card has shown this failure, or will."""
+    return any(_tells_of(each, run) for each in offers if not each.quiet)
+
+
+def _tells_of(offer: Offer, run: DagRun) -> bool:
+    ended = offer.progress.ended if offer.progress else offer.preview.clearing.run_ended
+    # A stop may mark its run as failed after the run has ended, so the two ends need not be the same.
+    stopped = offer.state is State.STOPPED and is_later(ended, run.queued_at)
+    return offer.state in _IN_HAND or stopped or ended == run.end_date
 
 
 async def offer_retry(

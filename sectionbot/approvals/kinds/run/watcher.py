@@ -1,12 +1,13 @@
 """Decides when to look at the runs of one kind's offers. With no run under way, it asks Airflow nothing."""
 
 import asyncio
-import math
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, select, tuple_
 
 from sectionbot.airflow_client.client import AirflowClient
+from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.interface import Watcher
@@ -23,6 +24,15 @@ QUICKEST_LOOK = 2
 SLOWEST_LOOK = 60
 
 
+@dataclass
+class _Watched:
+    due: float
+    moved_at: float
+    progress: Progress | None = None
+    unread_end: datetime | None = None
+    """The poll has shown that the run ended at this time, and no look has followed yet."""
+
+
 class RunWatcher(Watcher):
     def __init__(
         self, kind: RunKind, name: KindName, context: Context, airflow: str, client: AirflowClient, interval: float
@@ -34,59 +44,72 @@ class RunWatcher(Watcher):
         self.clock = asyncio.get_running_loop().time
         self._kind = kind
         self._own = Offer.airflow == airflow, Offer.kind == name
-        self._changed_runs: set[tuple[str, str]] = set()
+        self._changed: list[tuple[str, str, datetime | None]] = []
         self._followed: set[tuple[str, datetime]] = set()
-        self._due: dict[str, float] = {}
-        self._moved: dict[str, tuple[Progress | None, float]] = {}
+        self._watched: dict[str, _Watched] = {}
 
     async def notice(self, run: DagRun) -> None:
-        self._changed_runs.add((run.dag_id, run.dag_run_id))
+        self._changed.append((run.dag_id, run.dag_run_id, run.end_date))
+
+    def unread_since(self) -> datetime | None:
+        ends = *(end for _, _, end in self._changed), *(each.unread_end for each in self._watched.values())
+        return min(filter(None, ends), default=None)
 
     async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
         if run_id:
-            self._changed_runs.add((dag_id, run_id))
-        else:
-            await self._look_soon(Offer.dag_id == dag_id, Offer.state.in_((*OPEN, *FOLLOWED)))
+            self._changed.append((dag_id, run_id, None))
+            return
+        for offer_id, *_ in await self._offers(Offer.dag_id == dag_id, Offer.state.in_((*OPEN, *FOLLOWED))):
+            self._look_now(offer_id)
 
     async def step(self) -> float:
         await self._find_due()
-        offer_id = min(self._due, key=self._due.__getitem__, default=None)
-        if offer_id is None or self._due[offer_id] > self.clock():
+        offer_id = min(self._watched, key=lambda each: self._watched[each].due, default=None)
+        if offer_id is None or (watched := self._watched[offer_id]).due > self.clock():
             return self.interval
         # This is set first, so that a run that cannot be read does not hold up the others.
-        later = self._due[offer_id] = self._next_look(offer_id)
-        offer = await self._kind.look(self.context, self.client, offer_id)
-        if self._moved[offer_id][0] != offer.progress:
-            self._moved[offer_id] = offer.progress, self.clock()
-        if self._due[offer_id] == later:
-            self._due[offer_id] = self._next_look(offer_id)
-            # The poll reports when a queued run starts, and when a run ends.
+        later = watched.due = self._next_look(watched)
+        try:
+            offer = await self._kind.look(self.context, self.client, offer_id)
+        except AirflowDenied:
+            watched.due = self.clock() + SLOWEST_LOOK * self.interval
+            raise
+        if watched.progress != offer.progress:
+            watched.progress, watched.moved_at = offer.progress, self.clock()
+        if watched.due == later:
+            watched.due, watched.unread_end = self._next_look(watched), None
+            # The poll reports when a queued run starts.
             if offer.state not in FOLLOWED or not (offer.progress and offer.progress.started):
-                del self._due[offer_id], self._moved[offer_id]
+                del self._watched[offer_id]
         return 0
 
-    def _next_look(self, offer_id: str) -> float:
+    def _next_look(self, watched: _Watched) -> float:
         """The longer a run has not changed, the later that is."""
-        now = self.clock()
-        quiet = now - self._moved.setdefault(offer_id, (None, now))[1]
-        return now + min(max(QUICKEST_LOOK * self.interval, quiet / 5), SLOWEST_LOOK * self.interval)
+        quiet = self.clock() - watched.moved_at
+        return self.clock() + min(max(QUICKEST_LOOK * self.interval, quiet / 5), SLOWEST_LOOK * self.interval)
 
     async def _find_due(self) -> None:
-        if runs := list(self._changed_runs)[:OFFERS_A_QUERY]:
-            self._changed_runs.difference_update(runs)
-            try:
-                named = Offer.dag_id.in_({dag_id for dag_id, _ in runs}), tuple_(Offer.dag_id, Offer.run_id).in_(runs)
-                await self._look_soon(*named, Offer.state.in_((*OPEN, *FOLLOWED, State.FAILED)))
-            except Exception:
-                self._changed_runs.update(runs)
-                raise
-        query = select(Offer.id, Offer.changed_at).where(*self._own, Offer.state.in_(FOLLOWED))
-        async with self.context.database.query() as session:
-            followed = {(row.id, row.changed_at) for row in await session.execute(query)}
-        self._due |= {offer_id: self.clock() for offer_id, _ in followed - self._followed}
+        while changed := self._changed[:OFFERS_A_QUERY]:
+            ends = {(dag_id, run_id): end for dag_id, run_id, end in changed}
+            named = Offer.dag_id.in_({dag_id for dag_id, _ in ends}), tuple_(Offer.dag_id, Offer.run_id).in_(ends)
+            for offer_id, dag_id, run_id, _ in await self._offers(
+                *named, Offer.state.in_((*OPEN, *FOLLOWED, State.FAILED))
+            ):
+                watched = self._look_now(offer_id)
+                watched.unread_end = watched.unread_end or ends[dag_id, run_id]
+            del self._changed[: len(changed)]
+        followed = {(offer_id, at) for offer_id, _, _, at in await self._offers(Offer.state.in_(FOLLOWED))}
+        for offer_id, _ in sorted(followed - self._followed):
+            self._look_now(offer_id)
         self._followed = followed
 
-    async def _look_soon(self, *conditions: ColumnElement[bool]) -> None:
+    def _look_now(self, offer_id: str) -> _Watched:
+        now = self.clock()
+        watched = self._watched.setdefault(offer_id, _Watched(now, now))
+        watched.due, watched.moved_at = min(watched.due, now), now
+        return watched
+
+    async def _offers(self, *conditions: ColumnElement[bool]) -> list[tuple[str, str, str, datetime]]:
+        query = select(Offer.id, Offer.dag_id, Offer.run_id, Offer.changed_at).where(*self._own, *conditions)
         async with self.context.database.query() as session:
-            found = list(await session.scalars(select(Offer.id).where(*self._own, *conditions)))
-        self._due |= {offer_id: min(self._due.get(offer_id, math.inf), self.clock()) for offer_id in found}
+            return [(offer_id, dag_id, run_id, at) for offer_id, dag_id, run_id, at in await session.execute(query)]

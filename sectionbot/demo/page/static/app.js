@@ -77,7 +77,7 @@ function drawExample(example) {
   return el("section", {},
     el("h2", {}, example.title),
     el("ol", {}, example.steps.map(([name, text]) => el("li", {}, el("button.as", { onclick: become(name) }, `As ${name}`), " ", text))),
-    el("button", { onclick: start }, "Start a new run"));
+    example.startsRuns ? el("button", { onclick: start }, "Start a new run") : []);
 }
 
 function openGuide(open) {
