@@ -124,6 +124,11 @@ def _leading_duration(text: str) -> tuple[timedelta, str]:
     while (following := _DURATION.match(text, part.end())) and _continues(part[1], following[1]):
         length += parse_duration(following[1].rstrip('"“”,:.'))
         part = following
+    if part is not first and _may_be_a_count(part[1], rest := text[part.end() :]):
+        raise BadCommand(
+            f"Nothing was frozen: “{part[1]}” could be part of the length, or the start of the reason. Put the reason "
+            f'in quotes: {text[: part.start()]}"{part[1]} {rest}" or {text[: part.end()]}"{rest}"'
+        )
     return length, text[part.end() :]
 
 
@@ -134,6 +139,15 @@ def _continues(part: str, following: str) -> bool:
     if not (unit and amount and _is_duration(following.rstrip('"“”,:.'))):
         return False
     return int(amount[1]) < _SMALLER_UNITS.get(unit[1] + amount[2], 0)
+
+
+def _may_be_a_count(part: str, rest: str) -> bool:
+    """An "m" can mean millions. It surely means minutes only in quarter hours, before a word that is no plural."""
+    word = re.match(r"[^\W\d_]*", rest.lower())
+    if not (word and word[0] and part[-1].isalpha()):
+        return False
+    is_minutes = part.lower() in ("15m", "30m", "45m") and not word[0].endswith("s")
+    return word[0] == "ago" or (re.fullmatch(r"\d+ ?m", part.lower()) is not None and not is_minutes)
 
 
 def _is_duration(text: str) -> bool:

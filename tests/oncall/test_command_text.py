@@ -77,6 +77,10 @@ def test_dates(typed, days):
     ("text", "patterns", "minutes", "reason"),
     [
         ("release_* 2h database failover", ["release_*"], 120, "database failover"),
+        ("a 1h 30m database failover", ["a"], 90, "database failover"),
+        ('a 1h "5m rows lost"', ["a"], 60, "5m rows lost"),
+        ('a 1h 5m "rows lost"', ["a"], 65, "rows lost"),
+        ("a 1h 5m, rows lost", ["a"], 65, "rows lost"),
         ("`a`, b for 1 hour 30 min “INC-7: it’s down”", ["a", "b"], 90, "INC-7: it’s down"),
         ("* 30m 2 hosts are down", ["*"], 30, "2 hosts are down"),
     ],
@@ -94,6 +98,10 @@ def test_a_freeze_order(text, patterns, minutes, reason):
         ("“” 2h why", "which Dags"),
         ("a 2h", "Give a reason"),
         ("a soon why", "not a duration"),
+        ("a 1h 5m rows lost", 'quotes: 1h "5m rows lost" or 1h 5m "rows lost"'),
+        ("a 1h 30m rows lost", "start of the reason"),
+        ("a 2h 3m EUR booked twice", "start of the reason"),
+        ("a 1d 2 hours ago it broke", "start of the reason"),
         ("a 31d why", "30d at most"),
     ],
 )
