@@ -58,7 +58,7 @@ class Transaction:
         if before is not State.WINDING_DOWN:
             offer.changed_at = self.now
         if before in BUSY and offer.state not in BUSY:
-            await self.wake(Offer.cause == Cause.ANOTHER_RUNNING, Offer.dag_id == offer.dag_id)
+            await self.wake(Offer.cause.in_((Cause.ANOTHER_RUNNING, Cause.OLDER_RUNNING)), Offer.dag_id == offer.dag_id)
         await self.touch(offer, urgent=offer.state not in _PASSING_STATES or cause is not None)
 
     def intend(self, offer: Offer, job: Job, person: Person | None = None, reason: str | None = None) -> Intent:
@@ -87,9 +87,9 @@ class Transaction:
 
     def actor(self, offer: Offer, person: Person, step: str | None = None) -> Actor:
         policy = self.context.policy_of(offer)
-        actor = Actor.of(person, qualification(policy, person) if policy else "")
+        actor = Actor.of(person, qualification(policy, person) if policy else "", step)
         approver = person.on_behalf_of and self.actor(offer, person.on_behalf_of)
-        return actor.model_copy(update={"step": step, "on_behalf_of": approver})
+        return actor.model_copy(update={"on_behalf_of": approver})
 
     async def record(self, event: Event, offer: Offer, person: Person | Actor | None = None, **fields: Any) -> str:
         """Adds an audit entry about the offer as it stands, and returns the chain's head."""

@@ -54,8 +54,10 @@ class Actor(_Record):
     """The approver in whose place a delegate acted."""
 
     @classmethod
-    def of(cls, person: Person, qualification: str = "") -> Self:
-        return cls(id=person.id, name=person.name, email=person.email, qualification=qualification)
+    def of(cls, person: Person, qualification: str = "", step: str | None = None) -> Self:
+        approver = person.on_behalf_of and cls.of(person.on_behalf_of)
+        known = {"id": person.id, "name": person.name, "email": person.email}
+        return cls(**known, qualification=qualification, step=step, on_behalf_of=approver)
 
 
 class Entry(_Record):

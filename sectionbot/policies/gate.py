@@ -10,7 +10,7 @@ from sectionbot.policies.authors import Authors
 from sectionbot.policies.delegations import Delegation, allowed_capacities, delegation_behind
 from sectionbot.policies.evidence import lacks_evidence
 from sectionbot.policies.freezes import Freeze
-from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, newer_release
+from sectionbot.policies.ordering import Peer, check_exclusive, check_started_together, check_superseded, newer_release
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.quorum import Quorum, quorum, quorum_in_order
@@ -247,7 +247,8 @@ def is_overtaken(facts: Facts, decided_at: datetime) -> bool:
 
 
 def _may_vote(facts: Facts, person: Person, *, breaks_glass: bool = False) -> Refusal | None:
-    if one_is_enough(facts) and not breaks_glass:
+    # An author may retry what others have approved, but may have no part in a delegation.
+    if one_is_enough(facts) and not (breaks_glass or person.on_behalf_of):
         return rules.may_decide(facts.policy, person)
     return rules.may_vote(facts.policy, person, facts.authors, breaks_glass=breaks_glass)
 
@@ -280,6 +281,9 @@ def _closure(facts: Facts) -> Closure | None:
 
 def _other_hold(facts: Facts, deciding: Vote | None) -> AnyHold | None:
     protects = deciding is not None and deciding.protect_running and facts.active_tasks
-    return check_exclusive(facts.policy, facts.offer, facts.peers) or (
-        TasksActive(facts.active_tasks) if protects else None
+    waited = deciding if deciding and not (deciding.breaks_glass or facts.in_bulk) else None
+    return (
+        check_exclusive(facts.policy, facts.offer, facts.peers)
+        or (check_started_together(facts.offer, facts.peers, waited.at) if waited else None)
+        or (TasksActive(facts.active_tasks) if protects else None)
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sectionbot.policies.policy import Policy
-from sectionbot.policies.refusals import AnotherRunning, Superseded
+from sectionbot.policies.refusals import AnotherRunning, OlderRunning, Superseded
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,13 @@ def check_superseded(policy: Policy, offer: Peer, peers: Iterable[Peer]) -> Supe
 def check_exclusive(policy: Policy, offer: Peer, peers: Iterable[Peer]) -> AnotherRunning | None:
     running = _newest(peer for peer in _rivals(offer, peers) if peer.running) if policy.exclusive else None
     return AnotherRunning(running.run_id) if running else None
+
+
+def check_started_together(offer: Peer, peers: Iterable[Peer], approved_at: datetime) -> OlderRunning | None:
+    """Runs that waited for the same opening go one after the other, or the older one could finish last."""
+    older = (peer for peer in _rivals(offer, peers) if peer.running and peer.run_after < offer.run_after)
+    running = _newest(peer for peer in older if peer.released_at and peer.released_at > approved_at)
+    return OlderRunning(running.run_id) if running else None
 
 
 def newer_release(offer: Peer, peers: Iterable[Peer]) -> Peer | None:

@@ -149,6 +149,11 @@ class AnotherRunning(Refusal):
 
 
 @dataclass(frozen=True)
+class OlderRunning(AnotherRunning):
+    """An older run started while this one was already approved."""
+
+
+@dataclass(frozen=True)
 class TasksActive(Refusal):
     labels: tuple[str, ...]
 

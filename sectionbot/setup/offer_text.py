@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from textwrap import indent
 
-from sectionbot.audit.entry import Entry
+from sectionbot.audit.entry import Actor, Entry
 from sectionbot.forms.form import plain_text
 from sectionbot.setup.offers import OfferRecord, OfferWithHistory
 from sectionbot.views.terminal import printable, table
@@ -33,7 +33,7 @@ def offer_page(offer: OfferWithHistory) -> str:
         "Policy": offer.policy or "none, so nobody may release it",
         "Card": offer.card.delivery if offer.card else "none",
         "Expires": _time(offer.expires_at) if offer.expires_at and not offer.released_at else None,
-        "Approved by": ", ".join(approval.person.name for approval in offer.approvals),
+        "Approved by": ", ".join(_signer(approval.person) for approval in offer.approvals),
         "Progress": ", ".join(f"{count} {state}" for state, count in (offer.progress or {}).items()),
     }
     files = [file for approval in offer.approvals for file in approval.evidence]
@@ -61,3 +61,8 @@ def _section(offer: OfferRecord) -> str:
 
 def _time(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M}Z"
+
+
+def _signer(actor: Actor) -> str:
+    approver = f" for {actor.on_behalf_of.name}" if actor.on_behalf_of else ""
+    return actor.name + approver + (f" ({actor.step})" if actor.step else "")

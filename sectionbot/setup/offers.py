@@ -153,7 +153,7 @@ def _record(offer: Offer) -> OfferRecord:
         released_at=offer.released_at,
         approvals=[
             Approval(
-                person=Actor.of(vote.person),
+                person=Actor.of(vote.person, step=vote.step),
                 at=vote.cast_at,
                 reason=vote.reason,
                 breaks_glass=vote.breaks_glass,

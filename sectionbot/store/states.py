@@ -61,6 +61,7 @@ class Cause(StrEnum):
     POLICY_BROKEN = "policy_broken"
     HELD = "held"
     ANOTHER_RUNNING = "another_running"
+    OLDER_RUNNING = "older_running"
     TASKS_ACTIVE = "tasks_active"
     SLACK_SILENT = "slack_silent"
     AIRFLOW_UNREACHABLE = "airflow_unreachable"

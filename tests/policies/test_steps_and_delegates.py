@@ -182,6 +182,8 @@ def test_a_delegation_gives_no_more_than_the_approver_has():
     assert "ana, who triggered this run" in refusal(facts([(ANA, DEE)], "ana", self_approval=False), DEE)
     assert "You triggered this run" in refusal(facts([(ANA, DEE)], "dee", self_approval=False), DEE)
     assert "Only @rm can stand in" in refusal(facts([(ANA, DEE)], delegates="@rm"), DEE)
+    retry = replace(facts([(ANA, DEE)], "ana", self_approval=False), earlier=gate.EarlierRelease(NOW, same_code=True))
+    assert "ana, who triggered this run" in refusal(retry, DEE)
     glass = facts([(ANA, DEE)], break_glass="@finance")
     assert gate.check_voter(glass, replace(DEE, on_behalf_of=ANA), breaks_glass=True)
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.scenarios.test_chosen_time import open_time
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
@@ -216,3 +217,23 @@ async def test_a_repair_that_is_finished_in_airflow_starts_no_rerun_by_itself(wo
     await world.act(world.ana, card, "Retry")
     await world.slack.shows(card, "Succeeded")
     assert run.executed == ["check", "repair", "check"]
+
+
+async def test_two_runs_that_waited_together_never_run_together(clock, world, dag):
+    await world.start(policy(*GLASS))
+    old, old_card = await offered(world, dag, "7.1.1", hanging={"deploy"})
+    new, new_card = await offered(world, dag, "7.1.2")
+    await world.ana.command("/section freeze release 2h outage")
+    await world.slack.shows(new_card, "frozen")
+    await world.vote(world.ana, old_card)
+    # The later time settles which of the two starts first.
+    await open_time(world.ben, new_card)
+    await world.ben.submit({"Not before": "2026-03-02T13:00Z"})
+    await world.slack.shows(new_card, "The section runs then")
+    clock.tick(timedelta(hours=2, minutes=30))
+    await world.slack.shows(old_card, "1 running")
+    clock.tick(timedelta(hours=1))
+    await world.slack.shows(new_card, "The older run 7.1.1 was approved too")
+    assert new.executed == ["build"]
+    old.finish("deploy")
+    await world.slack.shows(new_card, "Succeeded")

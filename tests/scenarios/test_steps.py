@@ -100,3 +100,25 @@ async def test_a_summary_card_offers_each_person_the_offers_at_their_step(world,
     await world.ben.submit({"Approve": True})
     await world.slack.shows(card, "Succeeded: 2", "Waiting for approval: 1")
     assert [each.person.step for each in await world.audit("approval")][2:] == ["Reviewed", "Reviewed", "Prepared"]
+
+
+async def test_the_card_follows_when_a_click_finds_that_a_signer_has_left(world, dag):
+    await world.start(sign_off(world))
+    card = await world.card(dag.run().run_id)
+    await world.vote(world.ana, card)
+    await world.slack.shows(card, "Prepared: @Ana")
+    await world.cy.click(card, "Run section")
+    await world.cy.sees_dialog("You sign the step Reviewed")
+    world.preparers.members.remove(world.ana)
+    await world.cy.submit()
+    await world.cy.sees_dialog("It is not your turn")
+    await world.slack.shows(card, "Prepared: waiting")
+
+    await world.vote(world.ben, card)
+    await world.slack.shows(card, "Prepared: @Ben")
+    world.ben.kind = "deactivated"
+    await world.stop()
+    await world.start()
+    await world.cy.click(card, "Run section")
+    await world.cy.sees_dialog("It is not your turn")
+    await world.slack.shows(card, "Prepared: waiting")

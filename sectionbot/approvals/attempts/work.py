@@ -94,7 +94,7 @@ class Work:
 
     def note(self, verb: str, people: Sequence[Person]) -> str:
         """Words the note that the cleared tasks get in Airflow."""
-        names = ", ".join(f"{person.name} ({person.email or person.id})" for person in people)
+        names = ", ".join(_named(person) for person in people)
         return f"{verb} through sectionbot by {names}" + (f": {self.intent.reason}" if self.intent.reason else ".")
 
     async def about_to_clear(self, tx: Transaction) -> None:
@@ -123,3 +123,8 @@ class Work:
             self.intent.last_failure = str(error)
             if not isinstance(error, AirflowUnreachable):
                 self.intent.clear_sent_at = None
+
+
+def _named(person: Person) -> str:
+    approver = f" for {_named(person.on_behalf_of)}" if person.on_behalf_of else ""
+    return f"{person.name} ({person.email or person.id}){approver}"

@@ -8,6 +8,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import Access, authorize, refuse
 from sectionbot.approvals.decisions.choosing import votes_at_stake
 from sectionbot.approvals.directory import RECENT
+from sectionbot.approvals.judging.consequences import adopt_voters
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
@@ -89,7 +90,10 @@ async def ballot_for(
         voters = await read_overrider(context, offer, policy, RECENT, person.id)
     else:
         voters = await read_voters(context, offer, policy, RECENT, person.id)
+    known = [vote.person for vote in offer.votes]
     voters.update(offer)
+    if policy.in_order and known != [vote.person for vote in offer.votes]:
+        await adopt_voters(context, offer.id, voters)
     async with context.database.read() as session:
         facts = await load_facts(session, policy, offer, voters.authors, now, proposal)
         precedents = await precedents_of(session, offer)

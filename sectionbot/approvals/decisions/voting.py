@@ -38,7 +38,7 @@ from sectionbot.policies.chosen_time import check_chosen_time
 from sectionbot.policies.evidence import EvidenceFile, without_copies
 from sectionbot.policies.people import Person, is_host
 from sectionbot.policies.policy import Policy
-from sectionbot.policies.refusals import NoPolicy, Refusal
+from sectionbot.policies.refusals import NoPolicy, NotYourTurn, Refusal, RoleChanged
 from sectionbot.policies.rules import right_to_override
 from sectionbot.store.states import OPEN, State, Topic
 from sectionbot.store.tables import KeptVote, Offer, Vote
@@ -307,6 +307,9 @@ async def _cast(
         or gate.check_evidence(facts, as_gate_vote(vote), approval.shown_at)
         or gate.check_role(facts, as_gate_vote(vote), approval.role)
     ):
+        if isinstance(refusal, NotYourTurn | RoleChanged):
+            # Slack's answers may have opened an earlier step again, which the card does not show yet.
+            await tx.touch(offer)
         return await record_refusal(tx, offer, person, refusal)
     await kept_votes.drop(tx, offer, person.id)
     if changed is not None:

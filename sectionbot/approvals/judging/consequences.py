@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from sectionbot.approvals.closing import close, reopen, void_votes
+from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.peers import same_section, same_subject
-from sectionbot.approvals.judging.voters import linked_authors
+from sectionbot.approvals.judging.voters import Voters, linked_authors
 from sectionbot.approvals.lifecycle import Change
-from sectionbot.approvals.transaction import Transaction
+from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies import gate
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Expired, Superseded
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
-from sectionbot.store.states import OPEN, Cause
+from sectionbot.store.states import OPEN, Cause, State
 from sectionbot.store.tables import Offer, Vote
 from sectionbot.text import listed
 
@@ -43,6 +44,15 @@ async def recount(tx: Transaction, offer: Offer) -> None:
     if not (verdict and (await void_stale_votes(tx, offer, verdict) or verdict.deciding)):
         await reopen(tx, offer)
     await tx.touch(offer)
+
+
+async def adopt_voters(context: Context, offer_id: str, voters: Voters) -> None:
+    """Stores what Slack now says of the voters. Otherwise a card could ask for a step that nobody may sign yet."""
+    async with begin(context) as tx:
+        offer = await tx.offer(offer_id)
+        if offer.state is State.WAITING and (policy := context.policy_of(offer)) and voters.update(offer):
+            await void_stale_votes(tx, offer, await stored_verdict(tx, policy, offer))
+            await tx.touch(offer)
 
 
 async def review_older_offers(tx: Transaction, offer: Offer) -> None:

@@ -29,7 +29,7 @@ async def rivals_of(session: AsyncSession, policy: Policy, offer: Offer) -> list
     newer = Offer.run_after > offer.run_after
     if policy.supersede != "on_offer":
         newer &= Offer.released_at.is_not(None) | Offer.state.in_(_RELEASED_WITHOUT_ATTEMPT)
-    matter = or_(newer, *([Offer.state.in_(BUSY)] if policy.exclusive else []))
+    matter = or_(newer, Offer.state.in_(BUSY))
     return await _peers(session, *same_section(offer), same_subject(offer), matter)
 
 

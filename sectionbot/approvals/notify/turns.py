@@ -16,4 +16,4 @@ async def ask_next_step(tx: Transaction, offer: Offer, facts: Facts, verdict: Ve
     key = (offer.card_id, f"{tx.now:%F %H}") if offer.batch else (offer.id, verdict.votes[-1].at)
     name = step.places.name or ""
     asked = Status(offer, facts.policy, verdict, facts).asked
-    await tx.notify_once(stable_id(Topic.TURN, key, name), Topic.TURN, offer, asked, {"step": name, "count": "1"})
+    await tx.notify_once(stable_id(Topic.TURN, key, name), Topic.TURN, offer, asked, {"step": name})

@@ -47,8 +47,11 @@ class Renderer:
             background, url = await background_of(self._context, offer), await card_url(self._context, offer)
             return override_message(notice, offer, background, url, self._links)
         pings = await self._ids(notice.mentions)
-        if offer and offer.votes and notice.topic in _ASKING and notice.facts["count"] == "1":
-            pings = await self._without(pings, {each for vote in offer.votes for each in vote.person.ids})
+        if offer and offer.votes and offer.card_id and notice.topic in _ASKING:
+            content = await content_of_card(self._context, offer.card_id)
+            status = content.oldest if isinstance(content, Batch) else content
+            if status.verdict and (not isinstance(content, Batch) or content.counts.get(State.WAITING) == 1):
+                pings = await self._without(pings, {each for vote in status.verdict.votes for each in vote.person.ids})
         return notice_message(notice, offer, pings, self._links)
 
     async def card_extras(self, policy: Policy | None, turn: Sequence[str] = ()) -> CardExtras:
