@@ -74,7 +74,7 @@ async def test_approvals_that_rest_on_withdrawn_evidence_are_void(world, dag):
     await world.ana.click(card, "Withdraw")
     await world.slack.reply(card, "@Ben", "no earlier approval with a file is left")
     await world.slack.until(lambda: STATEMENT.name not in card and "Approve" in card.buttons)
-    world.ana.close_dialog()
+    await world.ana.sees_dialog("is withdrawn")
     await world.vote(world.ana, card, {"Evidence": LEDGER})
     await world.slack.shows(card, LEDGER.name)
     # Cy's dialog still shows the file that was withdrawn.
