@@ -48,7 +48,7 @@ async def _samples(folder: Path, size: int, nights: int) -> dict[str, list[float
     async with SlackStandIn(rate_limits=False) as slack, FakeAirflow() as airflow:
         world = World(folder, slack, airflow)
         dag = airflow.add_dag("close", gate=Marker(label="Close the period"))
-        await world.start(policy())
+        await world.start(policy(), poll=0.1, timers=5, slow_checks=5, sweep=60)
         for night in range(nights):
             dag.run(f"night_{night:03}", details={"Trial balance": trial_balance(size, night)} if size else {})
             start = time.perf_counter()
