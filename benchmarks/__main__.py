@@ -8,13 +8,14 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from benchmarks import actions, audit, history, latency, lists, load, memory, policies, sizes, tables, years
+from benchmarks import actions, audit, guard, history, latency, lists, load, memory, policies, sizes, tables, years
 from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
+from tests.support.keys import AIRFLOW_ENVIRONMENT, BOT_ENVIRONMENT
 from tests.support.postgres import Postgres
 
-WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "parsing", "start", "history")
+WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "guard", "parsing", "start", "history")
 WITHOUT_AIRFLOW = {
     "years": years.measure,
     "lists": lists.measure,
@@ -51,6 +52,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
         "load": lambda: load.busy_then_at_rest(rig),
         "actions": lambda: actions.measure(rig, samples),
         "sizes": lambda: sizes.sections(rig, samples),
+        "guard": lambda: guard.measure(rig, samples),
         "parsing": lambda: sizes.parsing(rig, samples),
         "start": lambda: load.start_up(rig, samples),
         # This part comes last, because its history stays in Airflow.
@@ -78,6 +80,7 @@ def main() -> None:
 
     # Processes start from cached bytecode, as they do after an ordinary install.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(BOT_ENVIRONMENT)
     # Stopping must end the servers too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     row("What", "sectionbot", "Baseline", "Ratio")
@@ -87,7 +90,9 @@ def main() -> None:
         if set(parts) & set(WITH_AIRFLOW):
             with (
                 Postgres() as postgres,
-                LocalAirflow(folder / "airflow", database=(url := postgres.new_database())) as airflow,
+                LocalAirflow(
+                    folder / "airflow", database=(url := postgres.new_database()), environment=AIRFLOW_ENVIRONMENT
+                ) as airflow,
             ):
                 asyncio.run(run(airflow, postgres, url))
         for part, measure_alone in WITHOUT_AIRFLOW.items():

@@ -12,6 +12,7 @@ from random import Random
 from typing import Self
 
 from sectionbot.demo import processes
+from tests.support.keys import BOT_ENVIRONMENT
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Replica:
 class Replicas:
     def __init__(self, config: Path, slack: Mapping[str, str], count: int) -> None:
         self._config = config
-        self._environment = {**processes.environment_without("SLACK_", "SECTIONBOT_"), **slack}
+        self._environment = {**processes.environment_without("SLACK_", "SECTIONBOT_"), **BOT_ENVIRONMENT, **slack}
         self._logs: list[Path] = []
         self._replicas = [self._start() for _ in range(count)]
         self._leaderless_since: float | None = None

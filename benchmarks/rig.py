@@ -19,6 +19,7 @@ from sectionbot.demo.bot_process import BotProcess
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.demo.slack.person import Person
 from sectionbot.demo.slack.surfaces import Message, View
+from tests.support.keys import BOT_ENVIRONMENT
 
 T = TypeVar("T")
 PATIENCE = 120
@@ -117,7 +118,7 @@ class Rig:
     @asynccontextmanager
     async def bot(self, config: Path) -> AsyncIterator[BotProcess]:
         sockets = self.slack.connections
-        bot = BotProcess(config, self.slack.environment)
+        bot = BotProcess(config, self.slack.environment | BOT_ENVIRONMENT)
         try:
             await self.slack.until(lambda: self.slack.connections > sockets, PATIENCE)
             yield bot

@@ -64,6 +64,12 @@ spec:
                 secretKeyRef:
                   name: sectionbot
                   key: SECTIONBOT_DATABASE
+            # The first line of `sectionbot keygen`. Its second line goes to Airflow.
+            - name: SECTIONBOT_SIGNING_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: sectionbot
+                  key: SECTIONBOT_SIGNING_KEY
           ports:
             - name: health
               containerPort: 9464

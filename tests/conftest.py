@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from tests.support.keys import BOT_ENVIRONMENT
 from tests.support.postgres import Postgres
 from tests.support.real_airflow import configured_airflow
 
@@ -11,6 +12,7 @@ def pytest_configure():
     # Slack's SDK ignores NO_PROXY, and every server here is on loopback.
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
+    os.environ.update(BOT_ENVIRONMENT)
 
 
 def pytest_collection_modifyitems(items):

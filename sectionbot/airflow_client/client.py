@@ -31,6 +31,7 @@ from sectionbot.airflow_client.models import (
     DagRun,
     DagSource,
     EventLog,
+    GuardSettings,
     Health,
     ImportFailure,
     InstanceRef,
@@ -38,6 +39,7 @@ from sectionbot.airflow_client.models import (
     Region,
     Task,
     TaskInstance,
+    TaskTry,
     UnmetDependency,
     XComEntry,
 )
@@ -185,6 +187,14 @@ class AirflowClient:
             lambda instance: (instance.dag_id, instance.dag_run_id, instance.key, instance.region),
             limit,
         )
+
+    async def tries(self, instance: TaskInstance) -> list[TaskTry]:
+        target = run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key, "tries")
+        return parse_all(TaskTry, await self._api.send("GET", target, _region_of(instance)), "task_instances")
+
+    async def guard_settings(self, dag_id: str | None = None) -> GuardSettings:
+        """This asks sectionbot's plugin, because Airflow's API does not show its config by default."""
+        return parse(GuardSettings, await self._api.send("GET", "/sectionbot/guard", {"dag_id": dag_id}, root=""))
 
     async def unmet_dependencies(self, instance: TaskInstance) -> list[UnmetDependency]:
         """Returns what keeps the scheduler from queueing an instance that is scheduled or has no state."""

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, model_validator
+from pydantic import AliasChoices, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 InstanceRef = str | tuple[str, int]
 """A task id, which stands for all its map indexes, or a task id with one map index."""
@@ -109,6 +109,24 @@ class TaskInstance(Resource):
     def region(self) -> Region | None:
         """Airflow needs this to address a looped instance. It is None outside a loop."""
         return Region(self.region_id, self.region_index) if self.region_id and self.loop_iteration else None
+
+
+class TaskTry(Resource):
+    try_number: int
+    state: str | None = None
+    queued_when: AwareDatetime | None = Field(default=None, validation_alias=AliasChoices("queued_when", "queued_dttm"))
+    start_date: AwareDatetime | None = None
+    end_date: AwareDatetime | None = None
+
+
+class GuardSettings(Resource):
+    """sectionbot's own plugin gives this part of Airflow's config."""
+
+    public_keys: tuple[str, ...]
+    fault: str | None = None
+    """Why the setting with the public keys cannot be read."""
+    airflow_name: str | None = None
+    runs_in_airflow: bool = False
 
 
 class ClearedInstance(TaskInstance):

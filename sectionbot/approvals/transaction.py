@@ -17,6 +17,7 @@ from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.rules import qualification
+from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.states import BUSY, Cause, Job, Stage, State, Topic
 from sectionbot.store.tables import Card, Intent, Notice, Offer
 
@@ -59,6 +60,8 @@ class Transaction:
             offer.changed_at = self.now
         if before in BUSY and offer.state not in BUSY:
             await self.wake(Offer.cause.in_((Cause.ANOTHER_RUNNING, Cause.OLDER_RUNNING)), Offer.dag_id == offer.dag_id)
+        if before is not offer.state and offer.released_at:
+            await self.review_permits(PermitRow.dag_id == offer.dag_id)
         await self.touch(offer, urgent=offer.state not in _PASSING_STATES or cause is not None)
 
     def intend(self, offer: Offer, job: Job, person: Person | None = None, reason: str | None = None) -> Intent:
@@ -84,6 +87,10 @@ class Transaction:
         """Makes the held releases of these offers due now, so that they ask the gate again."""
         waiting = Intent.offer_id.in_(select(Offer.id).where(Offer.state == State.APPROVED, *offers))
         await self.session.execute(update(Intent).where(waiting, Intent.stage == Stage.NEW).values(due_at=self.now))
+
+    async def review_permits(self, *permits: ColumnElement[bool]) -> None:
+        """Has the gate asked again whether these failed sections may be cleared in Airflow."""
+        await self.session.execute(update(PermitRow).where(*permits).values(due_at=self.now))
 
     def actor(self, offer: Offer, person: Person, step: str | None = None) -> Actor:
         policy = self.context.policy_of(offer)

@@ -22,6 +22,7 @@ from sectionbot.bot.messages.rendering import Renderer
 from sectionbot.bot.monitoring.health import DATABASE, Health
 from sectionbot.bot.monitoring.metrics import LEADER
 from sectionbot.bot.pace import Pace
+from sectionbot.bot.permits import PermitKeeper
 from sectionbot.bot.slack.name_checks import NameChecks
 from sectionbot.bot.timers import Timers
 from sectionbot.bot.watching.kinds import KindWatchers
@@ -131,6 +132,7 @@ class Leader:
                 Loop(f"finding manual changes in {name}", manual_changes.step),
                 Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
                 Loop(f"closing offers in {name}", closures.step, after_commit=SOON),
+                Loop(f"keeping permits in {name}", PermitKeeper(name, context, pace).step, after_commit=SOON),
                 *kinds.loops,
             ]
             for loop in own:

@@ -101,6 +101,8 @@ def init(
         *([] if dags else [f"In {config}, put the ids of your Dags into `dags`."]),
         *([] if actions == [KindName.SECTION] else ["Give the bot's account the permissions that doctor asks for."]),
         *([f"Set {airflow_variable(name, 'password')}."] if needs_password else []),
+        "Run `sectionbot keygen`. Set its first line for the bot"
+        + (", and its second for every Airflow component." if KindName.SECTION in actions else "."),
         "Create the Slack app with `sectionbot manifest`, and set SLACK_BOT_TOKEN and SLACK_APP_TOKEN.",
         f"Invite the bot to {answers.channel}.",
         "Run `sectionbot doctor`, then `sectionbot serve`.",

@@ -16,6 +16,7 @@ from sectionbot.demo.page.server import Page
 from sectionbot.demo.processes import STOP_SIGNALS, uninterrupted
 from sectionbot.demo.runs import Runs
 from sectionbot.demo.slack import SlackStandIn
+from sectionbot.keys import PUBLIC_KEYS_VARIABLE, SIGNING_KEY_VARIABLE, SigningKey
 
 HERE = Path(__file__).parent
 DAG_IDS = tuple(dict.fromkeys(example.dag_id for example in EXAMPLES))
@@ -34,20 +35,28 @@ def run_demo(report: Report, ready: Callable[[str], None]) -> None:
         signal.signal(number, _interrupt_once)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sectionbot-demo-")))
-        airflow = LocalAirflow(folder / "airflow", environment=AIRFLOW_SETTINGS)
+        key = SigningKey.generate()
+        airflow = LocalAirflow(
+            folder / "airflow", environment=AIRFLOW_SETTINGS | {PUBLIC_KEYS_VARIABLE: key.public.text}
+        )
         cleanup.callback(airflow.stop)
         try:
             airflow.start(report)
             report("Loading the example Dags")
             _install_dags(airflow)
-            asyncio.run(_serve(airflow, write_config(airflow, folder), cleanup, report, ready))
+            asyncio.run(_serve(airflow, write_config(airflow, folder), key, cleanup, report, ready))
         finally:
             _ignore_stop_signals()
             report("Stopping")
 
 
 async def _serve(
-    airflow: LocalAirflow, config: Path, cleanup: contextlib.ExitStack, report: Report, ready: Callable[[str], None]
+    airflow: LocalAirflow,
+    config: Path,
+    key: SigningKey,
+    cleanup: contextlib.ExitStack,
+    report: Report,
+    ready: Callable[[str], None],
 ) -> None:
     # On SQLite, Airflow's API stalls when two writes meet. So the runs end before the bot and the visitor begin.
     report("Running each example once")
@@ -62,9 +71,12 @@ async def _serve(
     add_company(slack)
     Page(slack, airflow, runs, config).mount()
     async with slack:
-        password = {"SECTIONBOT_AIRFLOW__DEMO__PASSWORD": airflow.passwords[BOT_ROLE]}
+        secrets = {
+            "SECTIONBOT_AIRFLOW__DEMO__PASSWORD": airflow.passwords[BOT_ROLE],
+            SIGNING_KEY_VARIABLE: key.secret_text,
+        }
         with uninterrupted():
-            bot = cleanup.enter_context(BotProcess(config, slack.environment | password))
+            bot = cleanup.enter_context(BotProcess(config, slack.environment | secrets))
         await bot.wait_for("the bot to connect", lambda: slack.connections)
         channels = [slack.channel(each.channel) for each in EXAMPLES if each.first_runs]
         await bot.wait_for("the cards", lambda: all(channel.messages for channel in channels))

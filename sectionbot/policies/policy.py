@@ -153,6 +153,8 @@ class Policy(Table):
     """When a newer run closes the older offers of the same section and subject."""
     exclusive: bool = False
     """One release at a time for a section and subject."""
+    repeat_in_airflow: bool = False
+    """Clearing a released section's tasks in Airflow runs them again. For work that is safe to repeat."""
 
     break_glass: Principals = ()
     """Who may override quorum, windows and freezes."""

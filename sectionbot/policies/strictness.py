@@ -57,6 +57,7 @@ MEASURES = {
     "expires": _Measure(lambda policy: policy.expires or timedelta.max, lt),
     "supersede": _Measure(lambda policy: ("never", "on_release", "on_offer").index(policy.supersede)),
     "exclusive": _Measure(lambda policy: policy.exclusive),
+    "repeat_in_airflow": _Measure(lambda policy: not policy.repeat_in_airflow),
     "break_glass": _Measure(lambda policy: frozenset(policy.break_glass), lt),
     "break_glass_from_host": _Measure(lambda policy: policy.break_glass_from_host, lt),
 }

@@ -44,6 +44,14 @@ def hold_with_chosen_time(
     return replace(then, not_before=not_before)
 
 
+def next_hold_at(policy: Policy, now: datetime, extra_freezes: Iterable[Freeze] = ()) -> datetime | None:
+    """Returns when the next freeze begins or the windows close, whichever is first."""
+    now = now.astimezone(UTC)
+    freezes = (*(dated.in_zone(policy.zone) for dated in policy.freezes), *extra_freezes)
+    starts = [freeze.start.astimezone(UTC) for freeze in freezes if freeze.start > now]
+    return min(filter(None, (*starts, _next_outside_windows(policy, now))), default=None)
+
+
 def is_outside_windows(policy: Policy, now: datetime) -> bool:
     return _next_in_window(policy, now) != now
 
@@ -61,6 +69,17 @@ def _next_in_window(policy: Policy, instant: datetime) -> datetime:
         # A change of the clocks can jump into a window or over one, so stop there and read the clock again.
         instant = _clock_change(policy, instant, opening) or opening
     return instant
+
+
+def _next_outside_windows(policy: Policy, now: datetime) -> datetime | None:
+    instant = now
+    # Windows that are open for more than a week never close.
+    while policy.windows and instant - now < timedelta(days=8):
+        left = max(window.closing_in(_wall_clock(policy, instant)) for window in policy.windows)
+        if left <= timedelta(0):
+            return instant
+        instant = _clock_change(policy, instant, instant + left) or instant + left
+    return None
 
 
 def _wall_clock(policy: Policy, instant: datetime) -> datetime:

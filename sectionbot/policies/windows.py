@@ -27,6 +27,10 @@ class Window:
     def contains(self, wall_clock: datetime) -> bool:
         return any(since < self.length for since in self._since_openings(wall_clock))
 
+    def closing_in(self, wall_clock: datetime) -> timedelta:
+        """Returns zero or less when the window is closed."""
+        return self.length - min(self._since_openings(wall_clock))
+
     def next_opening_in(self, wall_clock: datetime) -> timedelta:
         return _WEEK - max(self._since_openings(wall_clock))
 

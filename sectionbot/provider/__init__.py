@@ -22,7 +22,27 @@ def get_provider_info() -> dict[str, Any]:
                         "type": "string",
                         "example": "sandbox_*,reprocess_partition",
                         "default": "",
-                    }
+                    },
+                    "public_keys": {
+                        "description": (
+                            "Comma-separated public keys from `sectionbot keygen`. "
+                            "A section then runs only on a release that one of them has signed."
+                        ),
+                        "version_added": None,
+                        "type": "string",
+                        "example": "sbpublic_...",
+                        "default": "",
+                    },
+                    "airflow_name": {
+                        "description": (
+                            "The NAME of this Airflow's [airflow.NAME] table in the bot's config. "
+                            "A release that the bot has signed for another Airflow then unlocks nothing here."
+                        ),
+                        "version_added": None,
+                        "type": "string",
+                        "example": "prod",
+                        "default": "",
+                    },
                 },
             }
         },

@@ -3,17 +3,36 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.utils.file import open_maybe_zipped
 
-from sectionbot.provider.layout import Task, mapped_group_id
+from sectionbot.errors import SectionbotError
+from sectionbot.provider import settings
+from sectionbot.provider.layout import Task, is_marker
+from sectionbot.provider.markers import MarkerView
 from sectionbot.sections import states
-from sectionbot.sections.manifest import MANIFEST_ID_KEY, RELEASE_KEY, ManifestError, Release
+from sectionbot.sections.admission import Applicant, Denial, check
+from sectionbot.sections.code import Code, hash_of
+from sectionbot.sections.tries import Try
 
 Hook = Callable[[Context], Any]
+
+_REASONS = {
+    Denial.LOCKED: "The on-demand section of `{}` is not released for this task.",
+    Denial.UNSIGNED: (
+        "The release of `{}` is not signed for this run by a key in [sectionbot] public_keys, so it unlocks nothing. "
+        "If the bot wrote it, run `sectionbot doctor`."
+    ),
+    Denial.SPENT: (
+        "The release of `{}` is spent, so clearing this task runs nothing. To run the section once more, use "
+        "Offer again on its card in Slack, or clear the marker. If the section has failed, use Retry on its card."
+    ),
+}
 
 
 def install_guard(task: Task, markers: tuple[str, ...]) -> None:
@@ -37,57 +56,63 @@ def guarding_markers(task: Task) -> tuple[str, ...]:
 
 
 def check_released(context: Context, markers: tuple[str, ...]) -> None:
-    """Skips or fails the task unless every marker is released. It makes up to three calls for each marker."""
+    """Skips or fails the task unless every marker is released. A first attempt costs three calls for each marker."""
     ti: Any = context["ti"]
-    views = [_MarkerView(ti, marker) for marker in markers]
+    views = [MarkerView(ti, marker) for marker in markers]
     # A marker's XComs outlive a clear until it starts again, so they count only while it is successful.
-    marker_states = [(view, view.states()) for view in views]
-    for view, found in marker_states:
-        if states.BROKEN.intersection(found):
+    for view in views:
+        if states.BROKEN.intersection(view.states):
             raise AirflowFailException(
                 f"The marker `{view.task_id}` failed or was held up by a failure, so its section stays locked."
             )
-    for view, found in marker_states:
-        if set(found) != {states.SUCCESS} or not view.admits(ti.task_id, instances=len(found)):
-            raise AirflowSkipException(f"The on-demand section of `{view.task_id}` is not released for this task.")
+    if unfinished := next((view for view in views if set(view.states) != {states.SUCCESS}), None):
+        raise AirflowSkipException(_REASONS[Denial.LOCKED].format(unfinished.task_id))
+    others = (
+        MarkerView(ti, each.task_id) for each in ti.task.dag.tasks if is_marker(each) and each.task_id not in markers
+    )
+    try:
+        denied = check(_applicant(context), [view.records for view in views], (view.records for view in others))
+    except SectionbotError as error:
+        raise AirflowFailException(str(error)) from None
+    if denied:
+        if denied.why is not Denial.LOCKED:
+            ti.xcom_push(denied.why.key, True)
+        raise AirflowSkipException(_REASONS[denied.why].format(denied.marker))
 
 
-class _MarkerView:
-    """The instances of a marker that control one task instance. BaseXCom keeps custom XCom backends out of it."""
+def _applicant(context: Context) -> Applicant:
+    ti: Any = context["ti"]
+    # The scheduler works out `max_tries` from the task as the Dag defines it, before any expansion.
+    task = ti.task.dag.task_dict[ti.task_id]
+    loop: Any = context.get("loop")
+    attempt = Try(
+        ti.task_id,
+        ti.map_index,
+        loop_pass=loop.index if loop else 0,
+        number=ti.try_number,
+        max_tries=ti.max_tries,
+        retries=task.retries or 0,
+        # The id is a UUID of version 7, which begins with its time in milliseconds.
+        created_at=datetime.fromtimestamp((ti.id.int >> 80) / 1000, UTC),
+    )
+    return Applicant(
+        attempt,
+        may_repeat=_makes_offers(task) or settings.runs_in_airflow(ti.dag_id),
+        run_started_at=context["dag_run"].start_date or datetime.now(UTC),
+        code=partial(_running_code, ti),
+    )
 
-    def __init__(self, ti: Any, task_id: str) -> None:
-        self.task_id = task_id
-        self._ti = ti
-        group = mapped_group_id(ti.task.dag.task_dict[task_id])
-        self._map_index: int | None = -1
-        if group is not None:
-            # A task after the marker's mapped group waits for every index.
-            self._map_index = ti.map_index if group == mapped_group_id(ti.task.dag.task_dict[ti.task_id]) else None
 
-    def states(self) -> list[str | None]:
-        ti = self._ti
-        by_run = ti.get_task_states(ti.dag_id, map_index=self._map_index, task_ids=[self.task_id], run_ids=[ti.run_id])
-        return [state for state in by_run.get(ti.run_id, {}).values() if state != states.REMOVED]
+def _makes_offers(task: Task) -> bool:
+    """A marker inside a spent section must still make a fresh offer when it is cleared, and it needs its setups."""
+    markers = filter(is_marker, task.dag.tasks if task.is_setup else ())
+    needed = (setup.task_id for marker in markers for setup in marker.get_upstreams_only_setups_and_teardowns())
+    return is_marker(task) or task.task_id in needed
 
-    def admits(self, task_id: str, instances: int) -> bool:
-        try:
-            releases = [Release.from_json(value) for value in self._xcoms(RELEASE_KEY)]
-        except ManifestError as error:
-            raise AirflowFailException(f"The release of `{self.task_id}` cannot be read. {error}") from None
-        released = {release.manifest_id for release in releases if task_id in release.tasks}
-        if len(released) < instances:
-            return False
-        # Indexes that Airflow has removed keep their XComs. They come last.
-        manifest_ids = self._xcoms(MANIFEST_ID_KEY)[:instances]
-        return len(manifest_ids) == instances and released.issuperset(manifest_ids)
 
-    def _xcoms(self, key: str) -> list[Any]:
-        """Returns the values in the order of their map indexes."""
-        where = {"key": key, "dag_id": self._ti.dag_id, "run_id": self._ti.run_id, "task_id": self.task_id}
-        if self._map_index is None:
-            return list(BaseXCom.get_all(**where) or ())
-        value = BaseXCom.get_one(**where, map_index=self._map_index)
-        return [] if value is None else [value]
+def _running_code(ti: Any) -> Code:
+    with open_maybe_zipped(ti.task.dag.fileloc, "r") as file:  # type: ignore[no-untyped-call]
+        return Code(commit=ti.bundle_instance.version, source_hash=hash_of(file.read()))
 
 
 def _maker(task: Task) -> str:

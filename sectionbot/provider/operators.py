@@ -10,7 +10,7 @@ from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
 
 from sectionbot.errors import SectionbotError
-from sectionbot.provider import arguments
+from sectionbot.provider import arguments, settings
 from sectionbot.provider.guard import guarding_markers
 from sectionbot.provider.layout import AuthoringError, Section, Task, ancestors, descendants, find_sections, quoted
 from sectionbot.provider.plugin.card_link import CardLink
@@ -150,5 +150,7 @@ class OnDemandSectionOperator(BaseOperator):
             unfinished_ancestors=unfinished,
             skippers=skippers(self.dag),
             fail_fast=self.dag.fail_fast,
+            public_keys=tuple(key.text for key in settings.trust(self.dag_id).keys),
+            runs_in_airflow=settings.runs_in_airflow(self.dag_id),
             timeout=int(self.dag.dagrun_timeout.total_seconds()) if self.dag.dagrun_timeout else None,
         )

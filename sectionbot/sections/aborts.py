@@ -15,6 +15,9 @@ from sectionbot.sections.planning import STOPPED_NOTE
 class Abort(StrEnum):
     TIMEOUT = "timeout"
     FAIL_FAST = "fail_fast"
+    SPENT = "spent"
+    UNSIGNED = "unsigned"
+    """For these two reasons the guard turns away a task in spite of a release."""
     OTHER = "other"
     """Nothing in the Dag explains the skip. Marking a run as failed has this effect."""
 

@@ -11,6 +11,7 @@ from sectionbot.sections.graph import Graph
 from sectionbot.sections.instances import Instance, Key, Position
 from sectionbot.sections.loops import resumed_tasks
 from sectionbot.sections.proof import has_landed, tag_for
+from sectionbot.sections.tries import instance_name
 from sectionbot.sections.values import Value
 
 
@@ -22,6 +23,8 @@ class Clearing(Value):
     instances: tuple[Instance, ...] = ()
     unfinished: dict[str, str | None] = Field(default_factory=dict)
     """The states, by id, of the instances that had not finished. The clear may leave them their ids."""
+    tries: dict[str, int] = Field(default_factory=dict)
+    """The tries that each instance had used, by its name. The release covers the next one."""
     tag: str | None = None
     """The text in the clear's note that proves it. It is set only when no instance had finished."""
     by_ids: bool = False
@@ -47,6 +50,7 @@ class Clearing(Value):
             run_id=run.dag_run_id,
             instances=tuple(Instance.of(instance) for instance in instances),
             unfinished={each.id: each.state for each in instances if each.state not in states.FINISHED},
+            tries=used_tries(instances, graph),
             tag=tag_for(instances),
             by_ids=any(_needs_id(each, graph) for each in instances),
             run_ended=run.end_date,
@@ -95,6 +99,19 @@ class Clearing(Value):
         """Whether nobody has cleared any of its instances since it was planned."""
         present = list(instances)
         return self.ids <= {each.id for each in present} and not (self.tag and self.shows_in(present))
+
+
+def used_tries(instances: Sequence[TaskInstance], graph: Graph | None = None) -> dict[str, int]:
+    resumed = resumed_tasks(graph, (each.position for each in instances)) if graph else {}
+    tries: dict[str, int] = {}
+    for each in instances:
+        # The clear drops the later passes of a loop, and they come back with no tries.
+        if each.task_id not in resumed or each.loop_pass <= resumed[each.task_id].after_pass:
+            # From Airflow 3.4 an instance has the number of its next try while it waits for it.
+            is_waiting = each.state in (None, "up_for_retry") and each.queued_when is None
+            name = instance_name(*each.position)
+            tries[name] = max(tries.get(name, 0), each.try_number - is_waiting)
+    return tries
 
 
 def _needs_id(instance: TaskInstance, graph: Graph | None) -> bool:

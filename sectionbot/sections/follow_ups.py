@@ -21,11 +21,13 @@ def retry_clearing(
     chosen: Collection[Position] | None = None,
     *,
     cleared: Clearing | None = None,
+    repeat_hidden: bool = True,
 ) -> Clearing:
     """Plans to clear the failed instances, or those in `chosen`, with what they held up or an abort skipped.
 
     The plan is empty while the section is locked. With `cleared`, it also covers the tasks beyond the section and
-    those of `rerun`.
+    those of `rerun`. A task that succeeded and was then turned away is skipped in Airflow, and would skip the retried
+    ones. With `repeat_hidden` it runs again.
     """
     release = snapshot.releases.get(address)
     if release is None or release.manifest_id != manifest.id:
@@ -37,6 +39,10 @@ def retry_clearing(
         if instance.state == states.FAILED and (picked is None or instance.position in picked)
     ]
     wanted = [*failed, *_aborted(snapshot, address, manifest, cleared, failed)]
+    if repeat_hidden and snapshot.turned_away:
+        before = manifest.graph.ancestors(*{each.task_id for each in wanted}) & reach(manifest, cleared)
+        hidden = (each for each in snapshot.around(address, manifest, before) if each.id in snapshot.turned_away)
+        wanted += [each for each in hidden if each.state == states.SUCCESS]
     return Clearing.of(snapshot.run, snapshot.plan(address, manifest, wanted).instances, graph=manifest.graph)
 
 

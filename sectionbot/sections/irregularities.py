@@ -52,6 +52,7 @@ def irregularities(
         Irregularity(kind=IrregularityKind.RAN_AGAIN, instance=Instance.of(each))
         for each in done
         if ids.get(each.position, each.id) != each.id
+        and each.id not in snapshot.turned_away
         # Other releases run setups again, and so does a shared task's other marker when it is offered again.
         and not graph[each.task_id].setup
         and renewed.isdisjoint((each.task_id, *graph.markers_of(each.task_id)))

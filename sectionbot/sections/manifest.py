@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field, fields, replace
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from sectionbot.errors import SectionbotError
 from sectionbot.forms.form import Form, FormError
+from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.graph import Bounds, Graph, Node
 
 MARKER_OPERATOR = "OnDemandSectionOperator"
@@ -19,6 +22,9 @@ MANIFEST_KEY = "sectionbot_manifest"
 MANIFEST_ID_KEY = "sectionbot_manifest_id"  # The guard reads this, which is far smaller than the manifest.
 TABLES_KEY = "sectionbot_tables"
 RELEASE_KEY = "sectionbot_release"
+# These two hold a `Release` as well. Without the first record, neither unlocks a section.
+ATTEMPT_KEY = "sectionbot_attempt"  # for the bot's latest clear after the release, such as a retry
+PERMIT_KEY = "sectionbot_permit"  # for a person's clear of the failed tasks
 CARD_KEY = "sectionbot_card"  # the address of the card, which the bot leaves for the link in Airflow
 SKIP_KEY = "skipmixin_key"
 
@@ -56,6 +62,8 @@ class Manifest:
     skippers: tuple[str, ...] | None = None  # the branches and the like, which skip other tasks; None if not recorded
     fail_fast: bool = False
     timeout: int | None = None  # the Dag's dagrun_timeout, in seconds
+    public_keys: tuple[str, ...] = ()  # The guard asked for a signature by one of these when the marker executed.
+    runs_in_airflow: bool = False
     form: Form = field(default_factory=Form)
 
     @property
@@ -79,6 +87,8 @@ class Manifest:
             "skippers": None if self.skippers is None else list(self.skippers),
             "fail_fast": self.fail_fast,
             "timeout": self.timeout,
+            "public_keys": list(self.public_keys),
+            "runs_in_airflow": self.runs_in_airflow,
             **({"inputs": json.dumps(self.form.params)} if self.form else {}),  # text keeps its order and its digits
             "tasks": [_changed_fields(node) for node in self.graph.nodes],
         }
@@ -101,6 +111,8 @@ class Manifest:
             unfinished_ancestors=_texts(record.get("unfinished_ancestors"), "unfinished_ancestors"),
             skippers=None if skippers is None else _texts(skippers, "skippers"),
             fail_fast=_flag(record, "fail_fast"),
+            public_keys=_texts(record.get("public_keys", []), "public_keys"),
+            runs_in_airflow=_flag(record, "runs_in_airflow"),
             form=_form(record["inputs"]) if "inputs" in record else Form(),
             timeout=None if timeout is None else _typed(timeout, int, "timeout"),
         )
@@ -111,8 +123,16 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class Permit:
+    """The limits of a person's clear."""
+
+    code: str  # the approved commit, or the hash of the approved Dag file
+    until: datetime | None
+
+
+@dataclass(frozen=True)
 class Release:
-    """The record that unlocks a section."""
+    """The record that unlocks a section. Its signature covers every other field."""
 
     manifest_id: str
     tasks: tuple[str, ...]  # The guard lets only these tasks run.
@@ -121,24 +141,67 @@ class Release:
     witness: str | None = None
     witness_state: str | None = None
     clear_tag: str | None = None
+    address: MarkerAddress | None = None
+    airflow: str | None = None
+    # These say which tries the release covers; see tries.py.
+    issued_at: datetime | None = None
+    tries: Mapping[str, int] = field(default_factory=dict)
+    widths: Mapping[str, int] = field(default_factory=dict)
+    repeatable: bool = False
+    permit: Permit | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    signature: str | None = None
+
+    @property
+    def message(self) -> bytes:
+        """The bytes that are signed."""
+        return json.dumps(replace(self, signature=None).to_json(), sort_keys=True).encode()
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **_changed_fields(self)}
+        permit = self.permit
+        optional = {
+            "witness": self.witness,
+            "witness_state": self.witness_state,
+            "clear_tag": self.clear_tag,
+            "address": self.address and list(astuple(self.address)),
+            "airflow": self.airflow,
+            "issued_at": self.issued_at and self.issued_at.isoformat(),
+            "tries": dict(self.tries),
+            "widths": dict(self.widths),
+            "repeatable": self.repeatable,
+            "permit": permit and {"code": permit.code, "until": permit.until and permit.until.isoformat()},
+            # PostgreSQL would rewrite the numbers in an object, and so break the signature. It leaves a text alone.
+            "values": self.values and json.dumps(self.values),
+            "signature": self.signature,
+        }
+        required = {"format": FORMAT, "manifest_id": self.manifest_id, "tasks": list(self.tasks), "owner": self.owner}
+        return required | {name: value for name, value in optional.items() if value}
 
     @classmethod
     def from_json(cls, value: object) -> Self:
         record = _versioned(value, "release")
-        return cls(
+        release = cls(
             manifest_id=_text(record.get("manifest_id"), "manifest_id"),
             tasks=_texts(record.get("tasks"), "tasks"),
             owner=_text(record.get("owner"), "owner", MAX_DETAIL),
             witness=_optional_text(record.get("witness"), "witness"),
             witness_state=_optional_text(record.get("witness_state"), "witness_state"),
             clear_tag=_optional_text(record.get("clear_tag"), "clear_tag"),
+            address=_address(record.get("address")),
+            airflow=_optional_text(record.get("airflow"), "airflow"),
+            issued_at=_time(record.get("issued_at"), "issued_at"),
+            tries=_counts(record, "tries"),
+            widths=_counts(record, "widths"),
+            repeatable=_flag(record, "repeatable"),
+            permit=_permit(record.get("permit")),
+            values=_json_object(record.get("values", "{}"), "values"),
+            signature=_optional_text(record.get("signature"), "signature"),
         )
+        # The signature is checked against the fields that were read, so a record must hold nothing else.
+        return release if release.to_json() == record else replace(release, signature=None)
 
 
-def _changed_fields(value: Node | Bounds | Release) -> dict[str, Any]:
+def _changed_fields(value: Node | Bounds) -> dict[str, Any]:
     """Returns the fields that differ from their defaults, as JSON."""
     record: dict[str, Any] = {}
     for each in fields(value):
@@ -202,6 +265,42 @@ def _node(record: Mapping[str, Any]) -> Node:
         loop=_optional_text(record.get("loop"), "loop"),
         max_passes=None if max_passes is None else _typed(max_passes, int, "max_passes"),
     )
+
+
+def _counts(record: Mapping[str, Any], name: str) -> dict[str, int]:
+    return {key: _typed(count, int, name) for key, count in _typed(record.get(name, {}), dict, name).items()}
+
+
+def _time(value: object, name: str) -> datetime | None:
+    if value is None:
+        return None
+    with suppress(ValueError):
+        if (time := datetime.fromisoformat(_text(value, name))).tzinfo:
+            return time
+    raise ManifestError(f"`{name}` must be a time with its zone.")
+
+
+def _address(value: object) -> MarkerAddress | None:
+    match value:
+        case None:
+            return None
+        case [str(dag_id), str(run_id), str(task_id), int(map_index)]:
+            return MarkerAddress(dag_id, run_id, task_id, map_index)
+    raise ManifestError("`address` must hold a Dag, a run, a marker and a map index.")
+
+
+def _permit(value: object) -> Permit | None:
+    if value is None:
+        return None
+    record = _typed(value, dict, "permit")
+    return Permit(_text(record.get("code"), "code"), _time(record.get("until"), "until"))
+
+
+def _json_object(value: object, name: str) -> dict[str, Any]:
+    try:
+        return _typed(json.loads(_typed(value, str, name)), dict, name)
+    except (ValueError, RecursionError):
+        raise ManifestError(f"`{name}` must be the text of a JSON object.") from None
 
 
 def _bounds(record: Mapping[str, Any]) -> Bounds:

@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterable
 
+from pydantic import Field
+
 from sectionbot.forms.form import Form
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code
@@ -56,6 +58,8 @@ class Preview(Value):
     """The Dag's newest commit when the run's own would run, or the run's own when the newest would."""
     admitted: tuple[str, ...] = ()
     """The tasks that the release record names."""
+    widths: dict[str, int] = Field(default_factory=dict)
+    """The release covers no further indexes of these mapped tasks."""
     warnings: tuple[PreviewWarning, ...] = ()
     active: tuple[Instance, ...] = ()
     """The previewed instances that have not finished. Unlocking now could run them twice."""

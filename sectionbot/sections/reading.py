@@ -19,6 +19,7 @@ from sectionbot.sections.preview import Preview
 from sectionbot.sections.records import Records, address_of
 from sectionbot.sections.skips import read_skips
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.turned_away import read_turned_away
 from sectionbot.sections.warnings import AirflowHold
 
 T = TypeVar("T")
@@ -86,7 +87,13 @@ async def read_run(
         holds=holds,
         **code._asdict(),
     )
-    return await _with_causes(client, snapshot, advice=advice)
+    snapshot = await _with_causes(client, snapshot, advice=advice)
+    hidden = await read_turned_away(client, records, snapshot.run, snapshot.instances, offers, snapshot.releases)
+    if hidden is None:
+        return await read_run(client, dag_id, run_id, records=records, advice=advice, reread=reread)
+    return (
+        replace(snapshot, instances=[hidden.get(each.id, each) for each in snapshot.instances]) if hidden else snapshot
+    )
 
 
 async def _with_causes(client: AirflowClient, snapshot: RunSnapshot, *, advice: bool) -> RunSnapshot:

@@ -8,8 +8,9 @@ from datetime import datetime
 from cachetools import LRUCache
 
 from sectionbot.airflow_client.client import AirflowClient
-from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.airflow_client.models import TaskInstance, TaskTry
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.admission import Denial
 from sectionbot.sections.manifest import (
     MANIFEST_ID_KEY,
     MANIFEST_KEY,
@@ -24,6 +25,7 @@ from sectionbot.sections.release import read_record, read_release
 
 TASKS_REMEMBERED = MAX_TASKS + 1
 RELEASES_REMEMBERED = 2048
+TRIES_REMEMBERED = 4096
 ASKED_ONE_BY_ONE = 3
 
 
@@ -39,6 +41,9 @@ class Records:
         default_factory=lambda: LRUCache(TASKS_REMEMBERED, lambda manifest: len(manifest.graph.nodes))
     )
     _releases: LRUCache[tuple[str, datetime], Release] = field(default_factory=lambda: LRUCache(RELEASES_REMEMBERED))
+    denials: LRUCache[str, Denial] = field(default_factory=lambda: LRUCache(TRIES_REMEMBERED))
+    """Why the guard turned away an instance, by its id."""
+    _tries: LRUCache[str, list[TaskTry]] = field(default_factory=lambda: LRUCache(TRIES_REMEMBERED))
 
     async def manifests(
         self, client: AirflowClient, markers: Sequence[TaskInstance], reread: Collection[MarkerAddress] = ()
@@ -63,6 +68,11 @@ class Records:
             return found
 
         return await overlap(release, markers)
+
+    async def tries(self, client: AirflowClient, finished: TaskInstance) -> list[TaskTry]:
+        if (tries := self._tries.get(finished.id)) is None:
+            tries = self._tries[finished.id] = await client.tries(finished)
+        return tries
 
     async def _reread(self, client: AirflowClient, marker: TaskInstance) -> Manifest | str:
         """A clean-up of Airflow's database can delete the records, and the guard needs the manifest's id."""

@@ -1,18 +1,19 @@
 """Releases a section, and locks it again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
-from sectionbot.airflow_client.models import ClearedInstance
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.clearing import send_clear
 from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest, ManifestError, Release
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain, Obstacle
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.signatures import Trust
+
+ANYBODY = Trust()
 
 
 class UnlockRefused(SectionbotError):
@@ -24,41 +25,47 @@ class UnlockRefused(SectionbotError):
         self.obstacle = obstacle
 
 
-async def unlock_and_clear(
-    client: AirflowClient,
-    address: MarkerAddress,
-    manifest_id: str,
-    preview: Preview,
-    owner: str,
-    *,
-    note: str,
-    protect_running: bool,
-    before_clear: Callable[[], Awaitable[None]],
-) -> list[ClearedInstance]:
-    """Makes the three writes of a release. `before_clear` runs once the section is unlocked, and may raise to stop."""
-    await unlock(client, address, manifest_id, preview, owner)
-    await before_clear()
-    return await send_clear(client, preview.clearing, protect_running=protect_running, note=note)
+def new_release(
+    client: AirflowClient, address: MarkerAddress, manifest_id: str, preview: Preview, owner: str
+) -> Release:
+    """Returns the unsigned record that covers the preview's clear."""
+    clearing, admitted = preview.clearing, set(preview.admitted)
+    # Other releases may clear the setups and teardowns, so a task of the section is the better witness.
+    witness = min(clearing.witnesses, key=lambda instance: instance.task_id not in admitted, default=None)
+    return Release(
+        manifest_id,
+        preview.admitted,
+        owner,
+        witness=witness.id if witness else None,
+        witness_state=clearing.unfinished.get(witness.id) if witness else None,
+        clear_tag=clearing.tag,
+        address=address,
+        issued_at=datetime.now(UTC) + client.clock_offset,
+        tries=clearing.tries,
+        widths=preview.widths,
+    )
 
 
-async def unlock(client: AirflowClient, address: MarkerAddress, manifest_id: str, preview: Preview, owner: str) -> None:
-    """Writes the release record and deletes the skip record. The same owner may repeat it."""
-    release = _record(manifest_id, preview, owner)
+async def unlock(client: AirflowClient, address: MarkerAddress, release: Release, trust: Trust = ANYBODY) -> None:
+    """Writes the release record and deletes the skip record. The same owner may repeat it.
+
+    A record in the way is replaced if `trust` does not accept it.
+    """
     try:
         await _create(client, address, release)
     except Conflict:
-        await _replace_if_stale(client, address, release)
+        await _replace_if_stale(client, address, release, trust)
     # Airflow can answer "created" to two callers at once, so look at whose record it kept.
-    _, kept = await asyncio.gather(_delete(client, address, SKIP_KEY), read_release(client, address))
-    if kept is None or kept.manifest_id != manifest_id:
+    _, kept = await asyncio.gather(delete_record(client, address, SKIP_KEY), read_release(client, address))
+    if kept is None or kept.manifest_id != release.manifest_id:
         raise UnlockRefused(MarkerExecutedAgain())
-    if kept.owner != owner:
+    if kept.owner != release.owner:
         raise UnlockRefused(AlreadyReleased(kept.owner))
 
 
 async def lock(client: AirflowClient, address: MarkerAddress) -> None:
     """Deletes the release record, so the guard lets no further task start. It is safe to repeat."""
-    await _delete(client, address, RELEASE_KEY)
+    await delete_record(client, address, RELEASE_KEY)
 
 
 async def read_release(client: AirflowClient, address: MarkerAddress) -> Release | None:
@@ -73,19 +80,24 @@ async def read_record(client: AirflowClient, address: MarkerAddress, key: str) -
     return await client.xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
 
 
-def _record(manifest_id: str, preview: Preview, owner: str) -> Release:
-    clearing, admitted = preview.clearing, set(preview.admitted)
-    if not clearing.instances:
-        return Release(manifest_id, preview.admitted, owner)
-    # Other releases may clear the setups and teardowns, so a task of the section is the better witness.
-    witness = min(clearing.witnesses, key=lambda instance: instance.task_id not in admitted)
-    return Release(manifest_id, preview.admitted, owner, witness.id, clearing.unfinished.get(witness.id), clearing.tag)
+async def replace_record(client: AirflowClient, address: MarkerAddress, key: str, value: Any) -> None:
+    await client.replace_xcom(address.dag_id, address.run_id, address.task_id, key, value, address.map_index)
 
 
-async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, release: Release) -> None:
-    """A late write can leave the release of an earlier manifest on a marker that has executed again."""
+async def delete_record(client: AirflowClient, address: MarkerAddress, key: str) -> bool:
+    """Returns whether there was one."""
+    return await client.delete_xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
+
+
+async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, release: Release, trust: Trust) -> None:
+    """A late write can leave the release of an earlier manifest, or an earlier one of the same owner."""
     held = await read_release(client, address)
-    if held and held.manifest_id == release.manifest_id:
+    if (
+        held
+        and held.manifest_id == release.manifest_id
+        and held.owner != release.owner
+        and trust.accepts(held, address)
+    ):
         return
     if Manifest.from_json(await read_record(client, address, MANIFEST_KEY)).id != release.manifest_id:
         raise UnlockRefused(MarkerExecutedAgain())
@@ -97,7 +109,3 @@ async def _create(client: AirflowClient, address: MarkerAddress, release: Releas
     await client.create_xcom(
         address.dag_id, address.run_id, address.task_id, RELEASE_KEY, release.to_json(), address.map_index
     )
-
-
-async def _delete(client: AirflowClient, address: MarkerAddress, key: str) -> None:
-    await client.delete_xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)

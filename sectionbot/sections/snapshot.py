@@ -8,6 +8,7 @@ from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.aborts import Abort, is_skipped_without_cause
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.admission import Denial
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import Code, hash_of
 from sectionbot.sections.graph import reachable
@@ -24,11 +25,14 @@ from sectionbot.sections.obstacles import (
 )
 from sectionbot.sections.outdating import ancestors_run_again
 from sectionbot.sections.planning import Plan, Planner
-from sectionbot.sections.preview import Preview, fingerprint
+from sectionbot.sections.preview import Line, Preview, fingerprint
 from sectionbot.sections.preview_lines import plan_lines
 from sectionbot.sections.proof import has_landed
 from sectionbot.sections.skips import SkipRecord
+from sectionbot.sections.turned_away import TurnedAway
 from sectionbot.sections.warnings import AirflowHold, CodeChanged, TasksMissing
+
+_DENIALS = {Denial.SPENT: Abort.SPENT, Denial.UNSIGNED: Abort.UNSIGNED}
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class RunSnapshot:
     @cached_property
     def index(self) -> InstanceIndex:
         return InstanceIndex(self.instances)
+
+    @cached_property
+    def turned_away(self) -> dict[str, TurnedAway]:
+        return {each.id: each for each in self.instances if isinstance(each, TurnedAway)}
 
     @property
     def ended(self) -> bool:
@@ -117,10 +125,15 @@ class RunSnapshot:
         before = reachable(never_started, lambda task_id: filter(skipped_of, graph.upstream(task_id)))
         before -= {each.task_id for each in skipped}
         ordinary = (task_id for task_id in graph.order if task_id in before and not graph.markers_of(task_id))
+        aborts = {
+            **self.aborts,
+            **{key: _DENIALS[each.denial] for key, each in self.turned_away.items() if each.was_due},
+        }
         return [
-            (each, self.aborts.get(each.id, Abort.OTHER))
+            (each, aborts.get(each.id, Abort.OTHER))
             for each in (*(each for task_id in ordinary for each in skipped_of(task_id)), *skipped)
-            if each.id in self.aborts or is_skipped_without_cause(self.index, manifest, each)
+            if each.id in aborts
+            or (each.id not in self.turned_away and is_skipped_without_cause(self.index, manifest, each))
         ]
 
     def calls_for_records(self, changed: TaskInstance) -> bool:
@@ -189,6 +202,7 @@ class RunSnapshot:
             lines=lines,
             clearing=Clearing.of(self.run, plan.instances, plan.waiting, graph=manifest.graph),
             admitted=tuple(sorted(manifest.section)),
+            widths=_widths(manifest, lines),
             warnings=(*([TasksMissing(task_ids=missing)] if missing else ()), *self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),
             failed_tasks=self._failed,
@@ -246,3 +260,9 @@ class RunSnapshot:
     def _failed(self) -> tuple[Instance, ...]:
         failed = (each for each in self.instances if each.state == states.FAILED)
         return tuple(Instance.of(each) for each in sorted(failed, key=lambda each: each.position))
+
+
+def _widths(manifest: Manifest, lines: Iterable[Line]) -> dict[str, int]:
+    """Returns the widths that the preview promises for whole mapped tasks of the section."""
+    whole = (line for line in lines if line.mapped and not line.map_indexes and not line.later_passes)
+    return {line.task_id: line.width for line in whole if line.width is not None and line.task_id in manifest.section}

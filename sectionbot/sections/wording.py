@@ -12,6 +12,11 @@ NO_SUCH_TASK = (
 ABORTS = {
     Abort.TIMEOUT: "The run reached its time limit (dagrun_timeout), so Airflow skipped what had not finished.",
     Abort.FAIL_FAST: "The Dag ends its run at the first failure (fail_fast), so Airflow skipped what had not finished.",
+    Abort.SPENT: "These tasks were skipped because of a clear in Airflow that the release does not cover.",
+    Abort.UNSIGNED: (
+        "Airflow did not accept the release, because the bot has no signing key that Airflow trusts. "
+        "Ask the bot's operator to run sectionbot doctor, then use Retry."
+    ),
     Abort.OTHER: "These tasks were skipped before they could start, as when a run is ended early in Airflow.",
 }
 

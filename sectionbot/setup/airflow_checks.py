@@ -13,7 +13,8 @@ from sectionbot.errors import SectionbotError
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy, has_action, matches_any
 from sectionbot.setup.action_checks import check_actions
-from sectionbot.setup.checks import Check, failure, passed, warning
+from sectionbot.setup.checks import Check, Verdict, failure, passed, warning
+from sectionbot.setup.key_checks import check_keys
 from sectionbot.setup.markers import FoundMarker, find_markers
 from sectionbot.setup.permissions import check_audit_access, check_permissions, check_source_access, grant
 
@@ -21,11 +22,12 @@ INSTALL = "Install sectionbot into the environment of every Airflow component, a
 
 
 class AirflowExam:
-    def __init__(self, name: str, settings: AirflowSettings, policies: Sequence[Policy]) -> None:
+    def __init__(self, name: str, settings: AirflowSettings, policies: Sequence[Policy], *, has_siblings: bool) -> None:
         self.name = name
         self.markers: list[FoundMarker] | None = None
         """This is None until the checks have found the markers."""
         self._settings = settings
+        self._has_siblings = has_siblings
         self._policies = [policy for policy in policies if matches_any(name, policy.airflows)]
 
     async def checks(self) -> AsyncIterator[Check]:
@@ -62,7 +64,9 @@ class AirflowExam:
         # The other actions need neither the provider nor the right to write XComs.
         has_sections = self.markers or not self._policies or has_action(self._policies, KindName.SECTION, self.name)
         if has_sections:
-            yield await _check_provider(client)
+            yield (provider := await _check_provider(client))
+            if provider.verdict is not Verdict.FAILURE:
+                yield await check_keys(client, self.name, has_siblings=self._has_siblings)
         if not dags:
             yield warning("The account sees no Dag, so its permissions were not checked.", "Add a Dag with a marker.")
             return

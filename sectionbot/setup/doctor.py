@@ -26,7 +26,10 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
         yield check
     # A missing Airflow password is no reason to leave Slack and the database unchecked.
     try:
-        exams = [AirflowExam(name, table, settings.policy) for name, table in load_settings(config).airflow.items()]
+        tables = load_settings(config).airflow
+        exams = [
+            AirflowExam(name, each, settings.policy, has_siblings=len(tables) > 1) for name, each in tables.items()
+        ]
     except ConfigError as error:
         exams = []
         yield failure(str(error), "Supply that. Airflow and the markers are checked after it.")

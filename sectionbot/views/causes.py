@@ -80,6 +80,31 @@ _CAUSES = {
         "Airflow already has a run with this id, so the bot starts none. It has no record of starting that run: "
         "check Airflow's audit log."
     ),
+    Cause.RELEASE_SPENT: (
+        "{} was cleared in Airflow, and was skipped because a release runs only once. Nothing ran again. "
+        + USE_OFFER_AGAIN
+    ),
+    Cause.FAILURE_LOCKED: (
+        "{} was cleared in Airflow, and was skipped because the release no longer covers that. Nothing ran again. "
+        "Use Retry, or Offer again for a fresh offer."
+    ),
+    Cause.FORGED_RELEASE: (
+        "Somebody wrote a release in Airflow, in the name of “{}”, that the bot has not signed. It unlocks nothing. "
+        "Check Airflow's audit log."
+    ),
+    Cause.NO_SIGNING_KEY: (
+        "Nothing ran: Airflow accepts only signed releases, and the bot has no signing key. "
+        "Ask its operator to set SECTIONBOT_SIGNING_KEY, then try again."
+    ),
+    Cause.OTHER_SIGNING_KEY: (
+        "Nothing ran: Airflow does not trust the bot's signing key. "
+        "Ask its operator to run sectionbot doctor, then try again."
+    ),
+    Cause.BAD_PUBLIC_KEYS: "Nothing ran. Ask Airflow's operator to fix this, then try again: {}",
+    Cause.OTHER_AIRFLOW: (
+        "Nothing ran: this Airflow accepts only releases for “{}”, and the bot knows it by another name. "
+        "Ask its operator to run sectionbot doctor, then try again."
+    ),
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }
 STATE_NAMES = {

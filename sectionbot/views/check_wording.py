@@ -126,6 +126,8 @@ def _unasked(policy: Policy) -> Iterator[tuple[str, str]]:
         yield "supersede", f"Closed when a newer run {event}."
     if policy.exclusive:
         yield "exclusive", "One release at a time."
+    if policy.repeat_in_airflow:
+        yield "repeat", "Clearing the released tasks in Airflow runs them again."
     if policy.delegates:
         yield "delegates", f"An approver may hand their place to {word_principals(policy.delegates)}."
     if policy.break_glass:

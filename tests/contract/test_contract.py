@@ -7,8 +7,13 @@ from pydantic import SecretStr
 from sectionbot.airflow_client import paging
 from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
+from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing, send_clear
-from sectionbot.sections.manifest import MANIFEST_KEY, MARKER_OPERATOR, RELEASE_KEY, SKIP_KEY, Manifest, Release
+from sectionbot.sections.manifest import MANIFEST_KEY, MARKER_OPERATOR, RELEASE_KEY, SKIP_KEY, Manifest
+from sectionbot.sections.reading import read_run
+from sectionbot.sections.release import new_release
+from sectionbot.sections.signatures import signed
+from tests.support.keys import KEY
 
 DAG = "contract"
 SECTION = [("load", 0), ("load", 1), ("smoke", -1)]
@@ -114,7 +119,10 @@ async def test_a_section_from_locked_to_released_to_locked_again(client, world):
     assert run.executed == ["build"], "the guard alone holds the section"
 
     before = await client.task_instances(DAG, run.run_id)
-    await client.create_xcom(*marker, RELEASE_KEY, Release(first.id, ("load", "smoke"), "contract").to_json())
+    address = MarkerAddress(*marker)
+    preview = (await read_run(client, DAG, run.run_id)).preview(address)
+    release = signed(new_release(client, address, first.id, preview, "contract"), KEY)
+    await client.create_xcom(*marker, RELEASE_KEY, release.to_json())
     cleared = await client.clear(DAG, run.run_id, SECTION, dry_run=False, note="n" * 1001)
     run.settle()
     assert keys(cleared) == SECTION

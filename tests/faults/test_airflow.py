@@ -51,7 +51,9 @@ async def test_a_slow_clear_is_waited_for_and_not_sent_again(world, dag):
 
 @pytest.mark.parametrize("hanging", [(), ("smoke",)], ids=["after the outcome", "while it runs"])
 async def test_a_clear_that_lands_after_it_was_sent_again_is_announced(world, dag, impatient, hanging):
-    run, card = await offered(world, dag)
+    """Only a release that may be repeated lets the late clear run anything."""
+    await world.start(policy("repeat_in_airflow = true"))
+    run, card = dag.run(), await world.card("Deploy")
     run.hanging.update(hanging)
     world.airflow.fail("down", on=CLEAR, times=1)
     await world.vote(world.ana, card)

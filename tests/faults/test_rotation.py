@@ -47,6 +47,7 @@ async def test_every_secret_is_replaced_without_a_restart(world, dag, postgres, 
     name, user = world.database_url.rpartition("/")[2], f"bot_{uuid.uuid4().hex}"
     postgres.sql(f"CREATE USER {user} PASSWORD 'old' IN ROLE with_password", f"ALTER DATABASE {name} OWNER TO {user}")
     keys = [SigningKey.generate(), SigningKey.generate()]
+    airflow.public_keys = tuple(key.public for key in keys)
 
     def secrets(password, key):
         return {
@@ -95,6 +96,7 @@ async def test_only_the_new_signing_secret_is_taken(world, dag, mount, change):
 
 async def test_a_file_that_cannot_be_used_changes_nothing(world, dag, mount, change, tmp_path):
     key, url = SigningKey.generate(), world.database_url
+    world.airflow.public_keys = (key.public,)
     good = {"SLACK_BOT_TOKEN": world.slack.bot_token, PASSWORD: world.airflow.password, "SECTIONBOT_DATABASE": url}
     mount(**good, SLACK_APP_TOKEN=world.slack.app_token, SECTIONBOT_SIGNING_KEY=key.secret_text)
     run, card = await offered(world, dag)

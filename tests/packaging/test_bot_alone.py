@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from tests.packaging.installing import ROOT, Environment, Shell
+from tests.support.keys import BOT_ENVIRONMENT
 
 
 def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(wheel):
@@ -39,7 +40,7 @@ async def test_the_main_job(source, wheel, world, tmp_path):
         assert any(name.startswith("psycopg==") for name in environment.packages)
     assert not [name for name in environment.packages if "airflow" in name]
 
-    shell = Shell(environment, tmp_path, world.slack.environment)
+    shell = Shell(environment, tmp_path, world.slack.environment | BOT_ENVIRONMENT)
     dag = world.airflow.add_dag("release")
     await shell.set_up(world.airflow)
     health_check = json.loads(re.search(r"HEALTHCHECK.*\n *CMD (.*)", (ROOT / "Dockerfile").read_text())[1])

@@ -9,6 +9,7 @@ import pytest
 from sectionbot.airflow_client.versions import NEWEST_TESTED
 from sectionbot.demo.airflow import LocalAirflow
 from tests.packaging.installing import AIRFLOWS, Shell
+from tests.support.keys import AIRFLOW_ENVIRONMENT, BOT_ENVIRONMENT
 from tests.support.real_runs import PRELUDE, RealRun
 
 DAG = f"""{PRELUDE}
@@ -42,6 +43,7 @@ async def test_the_main_job_with_xcoms_in_object_storage(airflow_with_wheel, pos
     environment, _ = airflow_with_wheel(os.environ.get("SECTIONBOT_TEST_AIRFLOW_VERSION", min(AIRFLOWS)))
     (storage := tmp_path / "xcoms").mkdir()
     backend = {
+        **AIRFLOW_ENVIRONMENT,
         "AIRFLOW__CORE__XCOM_BACKEND": "airflow.providers.common.io.xcom.backend.XComObjectStorageBackend",
         "AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_PATH": storage.as_uri(),
         "AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_THRESHOLD": "0",
@@ -57,7 +59,7 @@ async def test_the_main_job_with_xcoms_in_object_storage(airflow_with_wheel, pos
         def stored(task_id, key):
             return airflow.api("GET", f"{run.path}/taskInstances/{task_id}/xcomEntries/{key}").json()["value"]
 
-        shell = Shell(environment, tmp_path, world.slack.environment)
+        shell = Shell(environment, tmp_path, world.slack.environment | BOT_ENVIRONMENT)
         await shell.set_up(airflow)
         async with shell.serving():
             card = await world.card("eu+us", "Will run 3 tasks", within=120)

@@ -12,7 +12,7 @@ from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import send_clear
 from sectionbot.sections.manifest import RELEASE_KEY
 from sectionbot.sections.reading import read_run
-from sectionbot.sections.release import lock, unlock
+from sectionbot.sections.release import lock, new_release, unlock
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Verdict
 from sectionbot.store.tables import Offer
@@ -175,16 +175,21 @@ async def test_a_rejected_offer_is_refused_and_the_bot_follows_the_release_of_a_
     assert (entries[-2].person.id, entries[-2].reason, sorted(run.executed)) == ("airflow:op", "Ticket 8", ONCE)
 
 
+async def unlock_as(client, snapshot, address, owner):
+    record = new_release(client, address, snapshot.offers[address].id, snapshot.preview(address), owner)
+    await unlock(client, address, record)
+
+
 async def test_a_release_that_was_cut_off_is_finished_by_its_owner_only(site):
     run = site.run("plugin_regions").settle()
     eu = MarkerAddress(run.dag_id, run.run_id, "region.gate", 0)
     assert_refused(site.call(run, "region.gate"), 404, "map_index -1")
     async with aclosing(connect(site.settings("op"))) as client:
         snapshot = await read_run(client, run.dag_id, run.run_id)
-        await unlock(client, eu, snapshot.offers[eu].id, snapshot.preview(eu), "the bot's offer 1")
+        await unlock_as(client, snapshot, eu, "the bot's offer 1")
         assert_refused(site.call(run, "region.gate", map_index=0, dry_run=False), 409, "being released from Slack")
         await lock(client, eu)
-        await unlock(client, eu, snapshot.offers[eu].id, snapshot.preview(eu), "airflow:op")
+        await unlock_as(client, snapshot, eu, "airflow:op")
 
     assert_refused(site.call(run, "region.gate", user="admin", map_index=0, dry_run=False), 409, "by op in Airflow")
     assert_refused(site.call(run, "region.gate", map_index=1, dry_run=False), 409, "must finish first")
@@ -235,7 +240,7 @@ async def test_the_documented_fab_role_is_enough_for_the_bot(fab_site):
         assert await client.dags() and await client.providers() and await client.tasks(run.dag_id)
         assert await client.backfills(run.dag_id) == []
         snapshot = await read_run(client, run.dag_id, run.run_id)
-        await unlock(client, gate, snapshot.offers[gate].id, snapshot.preview(gate), "the bot's offer 2")
+        await unlock_as(client, snapshot, gate, "the bot's offer 2")
         await send_clear(client, snapshot.preview(gate).clearing, note="Approved")
         assert sorted(run.settle().executed) == ONCE
         (smoke,) = await client.task_instances(run.dag_id, run.run_id, task_id="smoke")

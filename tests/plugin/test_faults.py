@@ -21,6 +21,7 @@ ONCE = ["build", "deploy", "smoke"]
 @pytest.fixture
 async def fake():
     async with FakeAirflow() as airflow:
+        airflow.runs_in_airflow = True
         yield airflow
 
 
@@ -45,9 +46,12 @@ async def shown(caller, run):
 
 
 @pytest.mark.parametrize("kind", ["lost", 500])
-@pytest.mark.parametrize("write", ["POST .*xcomEntries", "DELETE", CLEAR])
-async def test_cut_off_at_any_write_and_repeated_it_runs_once(fake, caller, run, write, kind):
-    fake.fail(kind, write, times=1)
+@pytest.mark.parametrize(
+    ("write", "after"),
+    [("POST .*xcomEntries", 0), ("POST .*xcomEntries", 1), ("DELETE .*skip", 0), ("DELETE .*claim", 1), (CLEAR, 0)],
+)
+async def test_cut_off_at_any_write_and_repeated_it_runs_once(fake, caller, run, write, after, kind):
+    fake.fail(kind, write, after=after, times=1)
     with pytest.raises(AirflowUnreachable):
         await release(caller, run)
     assert isinstance(await release(caller, run), Refusal) == ((write, kind) == (CLEAR, "lost"))

@@ -1,5 +1,6 @@
 """The plugin and the bot share one fake Airflow. The bot tells of closed offers, and follows the plugin's releases."""
 
+import asyncio
 from contextlib import aclosing
 from unittest.mock import AsyncMock
 
@@ -42,6 +43,7 @@ class Dana:
 
 @pytest.fixture
 async def dana(world):
+    world.airflow.runs_in_airflow = True
     async with aclosing(connect(world.airflow.settings)) as client:
         yield Dana(world.airflow, client)
 
@@ -171,7 +173,7 @@ async def test_the_card_follows_the_tasks_beyond_a_section_that_the_plugin_relea
     await world.card("Failed after", "publish")
 
 
-async def test_a_release_that_is_called_off_while_the_bot_reads_leaves_the_offer_open(world, dag):
+async def test_a_release_that_is_called_off_while_the_bot_reads_leaves_the_offer_open(world, dag, dana):
     run = dag.run()
     run.set_xcom(
         RELEASE_KEY,
@@ -180,3 +182,34 @@ async def test_a_release_that_is_called_off_while_the_bot_reads_leaves_the_offer
     world.airflow.fail(lambda: run.xcoms.pop(("gate", -1, RELEASE_KEY)), on="GET /eventLogs", times=1, after=1)
     await world.start(slow_checks=3600)
     await world.card("Waiting for approval")
+
+
+async def test_dana_gives_way_while_the_bot_unlocks(world, dag, dana):
+    """Airflow could answer "created" to both, so she must not even try to write her release."""
+    answers = []
+
+    async def dana_cuts_in():
+        answers.extend(await asyncio.gather(dana.release(run), return_exceptions=True))
+
+    await world.start()
+    run, card = dag.run(), await world.card("Deploy")
+    world.airflow.fail(dana_cuts_in, on="GET .*claim_plugin", times=1)
+    await world.vote(world.ana, card)
+    await world.slack.shows(card, "Succeeded", "Released by @Ana")
+    assert [str(each) for each in answers] == ["This section is being released from Slack."]
+    assert (len(world.airflow.clears), run.executed) == (1, ONCE)
+
+
+async def test_the_bot_gives_way_while_dana_unlocks(world, dag, dana):
+    async def ana_cuts_in():
+        await world.vote(world.ana, card)
+        await world.slack.until(lambda: len(world.airflow.received("GET .*claim_plugin")) > 1)
+        assert not run.is_unlocked()
+
+    await world.start()
+    run, card = dag.run(), await world.card("Deploy")
+    claims = world.airflow.fail(ana_cuts_in, on="GET .*claim_bot", times=1)
+    # The bot keeps trying, so Dana may find its claim in turn. Then it is the bot that releases.
+    await asyncio.gather(dana.release(run), return_exceptions=True)
+    await world.slack.shows(card, "Succeeded")
+    assert (claims.hits, len(world.airflow.clears), run.executed) == (1, 1, ONCE)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sectionbot.policies.freezes import Freeze
-from sectionbot.policies.timing import expires_at, hold
+from sectionbot.policies.timing import expires_at, hold, next_hold_at
 from sectionbot.views.policy_wording import word_refusal
 from tests.policies.builders import policy
 
@@ -120,3 +120,20 @@ def test_the_opening_is_the_one_found_by_watching_the_clock(change, weekly, froz
     texts = [f"{DAYS[d]} {s // 4:02}:{s % 4 * 15:02}-{e // 4:02}:{e % 4 * 15:02}" for d, s, e in weekly]
     held = hold(policy(timezone=zone, windows=texts), now, freezes)
     assert (held.opens_at if held else now) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "now", "begins"),
+    [
+        ({}, "2026-03-02 10:00", None),
+        ({"windows": ["daily"]}, "2026-03-02 10:00", None),
+        ({"windows": ["9:00-12:00", "11:00-17:00"]}, "2026-03-02 10:00", "2026-03-02 16:00"),
+        ({"windows": ["mon-fri"]}, "2026-03-02 10:00", "2026-03-06 23:00"),
+        ({"windows": ["22:00-06:00"]}, "2026-03-28 22:00", "2026-03-29 04:00"),
+        ({"windows": ["22:00-02:30"]}, "2026-03-28 22:00", "2026-03-29 01:00"),
+        ({"windows": ["22:00-06:00"]}, "2026-10-24 22:00", "2026-10-25 05:00"),
+        ({"freezes": [{"from": "2026-03-04", "to": "2026-03-05"}]}, "2026-03-02 10:00", "2026-03-03 23:00"),
+    ],
+)
+def test_when_the_next_hold_begins(keys, now, begins):
+    assert next_hold_at(policy(timezone="Europe/Berlin", **keys), utc(now)) == (begins and utc(begins))

@@ -150,6 +150,7 @@ async def test_a_task_marked_successful_closes_the_offer_and_is_announced(world,
 
 @pytest.mark.parametrize("rejected", [False, True])
 async def test_a_release_record_that_only_claims_an_airflow_user_is_irregular(world, dag, rejected):
+    world.airflow.public_keys = ()
     await world.start()
     run = dag.run()
     card = await world.card("Deploy")
@@ -165,7 +166,7 @@ async def test_a_release_record_that_only_claims_an_airflow_user_is_irregular(wo
 
 
 async def test_a_task_cleared_after_its_release_is_announced(world, dag):
-    await world.start()
+    await world.start(policy("repeat_in_airflow = true"))
     run = dag.run()
     card = await world.card("Deploy")
     await world.vote(world.ana, card)

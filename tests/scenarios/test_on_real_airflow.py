@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from sectionbot.sections.manifest import PERMIT_KEY
 from tests.support.real_world import real_world
 from tests.support.world import policy
 
@@ -108,6 +109,10 @@ class Story:
         await self.api("POST", "/dagRuns", {"dag_run_id": self.run_id, "logical_date": None, "conf": conf})
         self.card = await self.world.card(self.run_id, "Waiting for approval", within=PATIENCE)
 
+    async def has_permit(self):
+        records = await self.api("GET", f"/dagRuns/{self.run_id}/taskInstances/gate/xcomEntries")
+        return PERMIT_KEY in [each["key"] for each in records["xcom_entries"]]
+
     async def act(self, label, *shown, **fields):
         await self.world.act(self.person, self.card, label, fields)
         await self.shows(*shown)
@@ -175,6 +180,7 @@ async def clear_a_failure_by_hand(story):
     await story.offered("fail-eu")
     await story.act("Run section", "Failed after")
     (story.folder / "fail-eu").unlink()
+    await story.world.slack.until(story.has_permit, within=PATIENCE)
     clear = {"dag_run_id": story.run_id, "dry_run": False, "only_failed": True}
     await story.api("POST", "/clearTaskInstances", clear)
     await story.shows("Succeeded", "Cleared in Airflow")

@@ -166,6 +166,7 @@ async def test_the_retry_of_a_newer_run_supersedes_an_offer_that_was_made_again(
 async def test_a_failed_section_that_is_cleared_in_airflow_is_followed_and_counts_as_running(world, dag):
     await world.start(policy("exclusive = true"))
     run, card = await released(world, dag, "one", "Failed", failing={"deploy"})
+    await world.slack.until(run.has_permit)
     run.hanging.add("deploy")
     run.rerun("deploy", "smoke")
     await world.slack.shows(card, "Running", "Cleared in Airflow")
@@ -180,6 +181,7 @@ async def test_a_failed_section_that_is_cleared_in_airflow_is_followed_and_count
 async def test_a_failed_task_that_is_marked_successful_is_named(world, dag):
     await world.start()
     run, card = await released(world, dag, "one", "Failed", failing={"deploy"})
+    await world.slack.until(run.has_permit)
     run.mark("deploy")
     await world.slack.shows(card, "deploy failed, and was then marked successful")
 

@@ -4,9 +4,11 @@ from contextlib import aclosing, closing
 import pytest
 from structlog.testing import capture_logs
 
+from sectionbot.keys import SigningKey
 from sectionbot.store.database import Database
 from sectionbot.store.queries.slack_names import bind
 from tests.support.fake_airflow import Marker
+from tests.support.keys import KEY
 from tests.support.world import policy
 
 READS = {"auth.test", "apps.connections.open", "conversations.info"}
@@ -54,6 +56,23 @@ async def test_a_sound_set_up_passes_and_nothing_changes(world, doctor, tmp_path
 async def test_a_dead_scheduler_or_dag_processor(world, doctor):
     world.airflow.down = {"scheduler", "dag_processor"}
     assert_told(await doctor(), "FAIL  Airflow's scheduler is not running", "FAIL  Airflow's Dag processor is not")
+
+
+async def test_the_keys_of_both_sides(world, doctor, monkeypatch):
+    other = SigningKey.generate()
+    world.airflow.public_keys = (other.public,)
+    assert_told(problems := await doctor(), "FAIL  The bot's signing key belongs to none")
+    assert KEY.public.text in problems[0] and KEY.raw.hex() not in doctor.output
+    world.airflow.public_keys, world.airflow.name = (other.public, KEY.public), "prod"
+    assert_told(await doctor(), "AIRFLOW_NAME=test")
+    monkeypatch.setenv("SECTIONBOT_SIGNING_KEY", KEY.public.text)
+    assert_told(await doctor(), "FAIL  the environment: SECTIONBOT_SIGNING_KEY: This is a public key")
+    monkeypatch.delenv("SECTIONBOT_SIGNING_KEY")
+    assert_told(await doctor(), "FAIL  Airflow accepts only signed releases, and the bot has no signing key")
+    world.airflow.public_keys = ()
+    assert_told(await doctor(), "warn  Airflow has no public key")
+    world.airflow.fail("html", on="GET /sectionbot/guard")
+    assert_told(await doctor(), "warn  Airflow's public keys could not be read")
 
 
 async def test_a_broken_or_missing_config(world, doctor):

@@ -31,6 +31,7 @@ async def test_init_finds_the_markers_and_doctor_tells_the_roles_apart(airflow, 
     report = (await sectionbot("doctor")).stdout
     assert "may read runs, write XComs and clear tasks" in report and "is installed" in report, report
     assert "The scheduler and the Dag processor are running." in report
+    assert "trusts the bot's key" in report
     assert 'prod: doctor_sample / own: "default" decides.' in report
 
     monkeypatch.setenv("SECTIONBOT_AIRFLOW__PROD__USERNAME", "viewer")

@@ -29,5 +29,6 @@ async def test_each_airflow_has_its_own_card_policy_and_release(world, sectionbo
         listed = json.loads((await sectionbot("list", "--all", "--json")).stdout)
         assert {offer["airflow"]: offer["state"] for offer in listed} == {"test": "waiting", "eu-prod": "succeeded"}
         report = (await sectionbot("doctor")).stdout
+        assert "could be copied to this one" in report and "AIRFLOW_NAME=eu-prod" in report
         assert 'test: release / gate: "deploys" decides.' in report
         assert 'eu-prod: release / gate: "europe" decides.' in report

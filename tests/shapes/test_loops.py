@@ -55,8 +55,9 @@ async def failed_pass_is_retried_alone_and_the_loop_goes_on(trial):
     assert await offer.irregular(settled=settled) == []
     first_pass = (await trial.snapshot()).index.get("b", -1, 1)
     await trial.client.clear(trial.dag_id, trial.run_id, ["b"], ids=[first_pass.id], dry_run=False)
-    assert await trial.settle() == "b@1"
-    assert await offer.irregular(settled=settled) == [("ran_again", "b (pass 1)")]
+    assert await trial.settle() == ""
+    assert await offer.irregular(settled=settled) == []
+    assert (await offer.progress()).counts == {"success": 10}
 
 
 @shape('marker() >> loop(lambda: step("a"), passes=2)')

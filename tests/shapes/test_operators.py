@@ -123,7 +123,7 @@ async def released_tasks_are_ordinary(trial):
     assert await trial.release() == "flaky flaky flaky:callback reader:7"
     instances = await trial.client.task_instances(trial.dag_id, trial.run_id, task_id="reader")
     assert instances[0].note == "Released by a test"
-    assert await trial.clear("reader") == "reader:7"
+    assert await trial.clear("reader") == ""
 
 
 @shape('marker() >> step("a") >> step("b", trigger_rule="always")')

@@ -118,6 +118,7 @@ async def fail_fast_leaves_unfinished_work(trial, card):
     assert await trial.settle() == "eu"
     # A clear by hand removes the failure, but the skipped task has still not run.
     trial.untell("fail", "eu")
+    await trial.until_permit()
     assert await trial.clear("eu") == "eu"
     await card.shows("Failed after", "1 succeeded", "Unfinished: us")
     await card.press("Retry", "Succeeded")

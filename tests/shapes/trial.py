@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 from uuid import uuid4
@@ -12,11 +13,14 @@ from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.follow_ups import again_clearing, clearing_lines, retry_clearing
 from sectionbot.sections.irregularities import irregularities
+from sectionbot.sections.manifest import ATTEMPT_KEY, PERMIT_KEY
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import progress
 from sectionbot.sections.reading import checked_preview, read_run
-from sectionbot.sections.release import unlock
+from sectionbot.sections.release import new_release, replace_record, unlock
+from sectionbot.sections.signatures import signed
 from sectionbot.sections.stop import stop
+from tests.support.keys import KEY
 
 PATIENCE_SECONDS = 400
 
@@ -149,6 +153,12 @@ class Trial:
 
         await self.until(reached)
 
+    async def until_permit(self, *, given=True):
+        async def reached():
+            return bool(await self.client.xcom(self.dag_id, self.run_id, "gate", PERMIT_KEY)) == given
+
+        await self.until(reached)
+
     async def state(self):
         return (await self.client.run(self.dag_id, self.run_id)).state
 
@@ -194,7 +204,7 @@ class Trial:
 class Offer:
     def __init__(self, trial, address, manifest):
         self.trial, self.client, self.address, self.manifest = trial, trial.client, address, manifest
-        self.cleared = None
+        self.cleared = self.approved = None
 
     async def preview(self):
         return await checked_preview(self.client, await self.trial.snapshot(), self.address, self.manifest.id)
@@ -207,15 +217,28 @@ class Offer:
         preview = await self.preview()
         assert isinstance(preview, Preview), preview
         assert not preview.active
-        await unlock(self.client, self.address, self.manifest.id, preview, "tester")
-        await self.send(preview.clearing)
+        await self.unlock(preview)
+        await self.send(preview.clearing, covered=True)
         return preview
+
+    def record(self, preview, owner="tester", **changes):
+        """Returns the record that the bot would sign for this preview."""
+        self.approved = self.approved or preview
+        return signed(replace(new_release(self.client, self.address, self.manifest.id, preview, owner), **changes), KEY)
+
+    async def unlock(self, preview, owner="tester", **changes):
+        await unlock(self.client, self.address, self.record(preview, owner, **changes))
 
     async def release(self):
         await self.start()
         return await self.trial.settle()
 
-    async def send(self, clearing):
+    async def send(self, clearing, *, covered=False):
+        """A clear after the release needs a record of its own."""
+        if not covered:
+            preview = self.approved or (await self.trial.snapshot()).preview(self.address)
+            record = self.record(preview.model_copy(update={"clearing": clearing}))
+            await replace_record(self.client, self.address, ATTEMPT_KEY, record.to_json())
         await send_clear(self.client, clearing, note="Released by a test")
         assert await took_effect(self.client, clearing)
         self.cleared = self.cleared.then(clearing) if self.cleared else clearing

@@ -4,7 +4,6 @@ from contextlib import AsyncExitStack, suppress
 
 from sectionbot.airflow_client.client import connect
 from sectionbot.approvals.context import Context
-from sectionbot.bot.config.environment import read_signing_key
 from sectionbot.bot.leader import Leader
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.pace import Pace
@@ -13,6 +12,7 @@ from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.bot.wiring import WORDING, Parts
 from sectionbot.errors import SectionbotError
 from sectionbot.views.offer import AirflowLinks
+from tests.support.keys import KEY
 
 # Under a frozen clock no step may sleep.
 PACE = Pace(watch_requests_per_second=None, between_posts=0, between_edits=0, before_minor_edits=0, retry=0)
@@ -29,7 +29,7 @@ class Process:
         """`config.current` holds the settings, which a schedule may replace."""
         airflows = {name: connect(table) for name, table in config.current.airflow.items()}
         workspace = Workspace(slack, names=Names(database))
-        self.context = Context(database, workspace, airflows, lambda: config.current, WORDING, read_signing_key)
+        self.context = Context(database, workspace, airflows, lambda: config.current, WORDING, lambda: KEY)
         parts = Parts(
             self.context, slack, workspace, AirflowLinks({name: each.links for name, each in airflows.items()})
         )

@@ -35,6 +35,7 @@ CHORES = (
     "timers",
     "finding manual changes in sim",
     "linking cards in sim",
+    "keeping permits in sim",
     "looking for deleted cards",
     "checking names",
 )

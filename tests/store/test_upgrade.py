@@ -130,6 +130,7 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
     if dialect == "postgresql":
         world.database_url = postgres.new_database()
     world.airflow.version, world.airflow_keys = "3.3.2", "timeout = 60"
+    keys, world.airflow.public_keys = world.airflow.public_keys, ()
     world.write_config(*POLICIES)
     async with released_bot(world, tmp_path / "released"):
         runs, cards = await make_history(world)
@@ -157,6 +158,9 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
     await shows(cards["approved"], "Succeeded")
     runs["running"].finish()
     await shows(cards["running"], "Succeeded")
+    runs["succeeded"].rerun("deploy")
+    # A retry brings its own signature, so the old release of a failed section needs none.
+    world.airflow.public_keys = keys
     await world.act(world.ben, cards["failed"], "Retry")
     await shows(cards["failed"], "Succeeded", "Retried by @Ben")
     await world.ben.click(cards["succeeded"], "Review override")

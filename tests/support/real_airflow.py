@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from sectionbot.demo.airflow import LocalAirflow
+from tests.support.keys import AIRFLOW_ENVIRONMENT
 from tests.support.postgres import Postgres
 
 SETTINGS = {
-    "AIRFLOW__SECTIONBOT__RUN_IN_AIRFLOW": "plugin_*",
+    **AIRFLOW_ENVIRONMENT,
+    "AIRFLOW__SECTIONBOT__RUN_IN_AIRFLOW": "plugin_*,*.exempt_*",
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
 }
 

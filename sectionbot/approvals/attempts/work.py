@@ -101,11 +101,11 @@ class Work:
         self.give_way_to_a_stop()
         self.intent.stage, self.intent.clear_sent_at = Stage.CLEARING, await self.context.database.now(tx.session)
 
-    async def clear(self, note: str) -> None:
+    async def clear(self, note: str, *, protect_running: bool = True) -> None:
         """Call this only after `about_to_clear` has committed, because the answer may be lost."""
         await self.confirm_claim()
         async with self.writing():
-            await send_clear(self.airflow, self.clearing, note=note)
+            await send_clear(self.airflow, self.clearing, protect_running=protect_running, note=note)
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:

@@ -205,6 +205,7 @@ async def _publish(
         policy_text=policy.text,
     )
     await tx.append(entry)
+    await tx.review_permits()
     facts = {"name": person.name, "person": person.id, "dags": names, "policy": policy.name, "reason": reason or ""}
     if until:
         facts["until"] = until.isoformat()

@@ -43,6 +43,7 @@ async def adopt_policies(context: Context, before: LiveConfig | None) -> None:
     # This comes last, so that a crash on the way leaves the work to be done again.
     async with begin(context) as tx:
         await tx.wake()
+        await tx.review_permits()
         await tx.append(Entry(event=Event.POLICY_CHANGE, at=tx.now, policy_text=text))
 
 

@@ -17,6 +17,7 @@ from sectionbot.sections import states
 from sectionbot.sections.holds import read_holds, read_task_holds
 from sectionbot.sections.reading import is_marker
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.sections.turned_away import TurnedAway
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.queries.watching import running_since
 
@@ -86,7 +87,7 @@ class Reader:
                 watchlist.note_no_marker(run)
                 return True
             moved = last is None or _states(last.instances) != _states(instances)
-            partial = last is not None and (not moved or _has_only_advanced(last, instances))
+            partial = last is not None and not last.turned_away and (not moved or _has_only_advanced(last, instances))
             if last and partial:
                 carried = await self._carry_forward(watched, last, run or last.run, instances, moved=moved)
                 if carried is last:
@@ -148,4 +149,5 @@ def _is_at_rest(snapshot: RunSnapshot, watched: Watched) -> bool:
 
 
 def _states(instances: Sequence[TaskInstance]) -> set[tuple[str, str | None]]:
-    return {(instance.id, instance.state) for instance in instances}
+    """Returns the states as Airflow lists them."""
+    return {(each.id, states.SKIPPED if isinstance(each, TurnedAway) else each.state) for each in instances}

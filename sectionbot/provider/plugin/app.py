@@ -17,10 +17,13 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
+from sectionbot.airflow_client.models import GuardSettings
 from sectionbot.errors import SectionbotError
+from sectionbot.keys import BadKey
+from sectionbot.provider import settings
 from sectionbot.provider.plugin import database
 from sectionbot.provider.plugin.checks import Refusal, check_preview_rights
-from sectionbot.provider.plugin.login import AIRFLOW_APP, CallerDep
+from sectionbot.provider.plugin.login import AIRFLOW_APP, CallerDep, logged_in_user
 from sectionbot.provider.plugin.overview import Overview, read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.provider.plugin.tables import ShownTable, read_shown_tables
@@ -102,6 +105,17 @@ async def sections(
 @app.get(RUN + "/sections/{task_id}/tables", include_in_schema=False)
 async def tables(dag_id: Id, dag_run_id: Id, task_id: Id, caller: CallerDep, map_index: int = -1) -> list[ShownTable]:
     return await read_shown_tables(caller.client, MarkerAddress(dag_id, dag_run_id, task_id, map_index))
+
+
+@app.get("/guard", include_in_schema=False, dependencies=[Depends(logged_in_user)])
+async def guard(dag_id: str | None = None) -> GuardSettings:
+    """The bot and `doctor` compare their key with these."""
+    is_exempt = dag_id is not None and settings.runs_in_airflow(dag_id)
+    try:
+        keys = tuple(key.text for key in settings.public_keys())
+    except BadKey as error:
+        return GuardSettings(public_keys=(), fault=str(error), runs_in_airflow=is_exempt)
+    return GuardSettings(public_keys=keys, airflow_name=settings.airflow_name(), runs_in_airflow=is_exempt)
 
 
 @app.exception_handler(SectionbotError)

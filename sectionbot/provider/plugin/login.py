@@ -1,14 +1,12 @@
 """Turns a request's Airflow login into a `Caller`."""
 
 from collections.abc import AsyncIterator
-from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import httpx
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import bearer_scheme, get_user, requires_access_dag
-from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Request, status
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials
@@ -18,15 +16,16 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.links import Links
 from sectionbot.airflow_client.settings import LONGEST_REQUEST
 from sectionbot.provider.plugin.caller import Caller, Rights
+from sectionbot.provider.settings import runs_in_airflow
 
 AIRFLOW_APP = "sectionbot.airflow_app"
 """The key under which a request's scope holds Airflow's own app."""
 TOKEN_SECONDS = 600
 
 
-async def _caller(
-    request: Request, dag_id: str, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_scheme)]
-) -> AsyncIterator[Caller]:
+async def logged_in_user(
+    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_scheme)]
+) -> Any:
     try:
         user = await get_user(request, None, bearer)
     except HTTPException as error:
@@ -35,6 +34,12 @@ async def _caller(
     if user is None:
         # The Keycloak auth manager finds no user when a browser has lost Keycloak's cookies.
         raise _not_logged_in("Not authenticated")
+    return user
+
+
+async def _caller(
+    request: Request, dag_id: str, user: Annotated[Any, Depends(logged_in_user)]
+) -> AsyncIterator[Caller]:
     rights = await run_in_threadpool(_rights, request, user, dag_id)
     airflow = request.scope[AIRFLOW_APP]
     url = f"{request.url.scheme}://{request.url.netloc}{airflow.root_path}"
@@ -66,12 +71,11 @@ def _rights(request: Request, user: Any, dag_id: str) -> Rights:
             return False
         return True
 
-    patterns = (conf.get("sectionbot", "run_in_airflow", fallback="") or "").split(",")
     return Rights(
         name=user.get_name(),
         may_clear=may("PUT", DagAccessEntity.TASK_INSTANCE),
         may_write_xcoms=may("POST", DagAccessEntity.XCOM) and may("DELETE", DagAccessEntity.XCOM),
-        running_is_on=any(fnmatchcase(dag_id, pattern.strip()) for pattern in patterns),
+        running_is_on=runs_in_airflow(dag_id),
     )
 
 

@@ -13,19 +13,16 @@ from sectionbot.provider.plugin.caller import Caller
 from sectionbot.provider.plugin.checks import Refusal
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import BEGUN, CALLED_OFF, ReleaseEvent
+from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.closures import read_closure
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
-from sectionbot.sections.release import UnlockRefused, lock, unlock_and_clear
+from sectionbot.sections.release import UnlockRefused, lock, new_release, unlock
 
 EventLogger = Callable[[str, ReleaseEvent], Awaitable[None]]
 """It adds an event about the caller and the marker to Airflow's audit log."""
-
-
-class _ClearedMeanwhile(Exception):
-    """Somebody else cleared the tasks between our preview and our unlock."""
 
 
 class RunSectionBody(BaseModel):
@@ -78,34 +75,22 @@ async def _release(
     body: RunSectionBody,
     log_event: EventLogger,
 ) -> list[ClearedInstance] | Refusal:
-    client, unlocked = caller.client, False
-
-    async def check_not_cleared() -> None:
-        nonlocal unlocked
-        # The bot does not take the run's lock, and Airflow can tell both the bot and us that the record is ours.
-        if preview.clearing.instances and await took_effect(client, preview.clearing):
-            raise _ClearedMeanwhile
-        unlocked = True
-
+    client, owner, unlocked = caller.client, caller.rights.owner, False
     beyond = tuple(sorted({task_id for task_id, _ in preview.clearing.keys}.difference(preview.admitted)))
     event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note, beyond=beyond)
     await log_event(BEGUN, event)
     try:
-        return await unlock_and_clear(
-            client,
-            address,
-            manifest_id,
-            preview,
-            caller.rights.owner,
-            note=f"Released by {caller.rights.name} in Airflow" + (f": {body.note}" if body.note else "."),
-            protect_running=body.prevent_running_task,
-            before_clear=check_not_cleared,
-        )
+        async with claim(client, address, owner):
+            await unlock(client, address, new_release(client, address, manifest_id, preview, owner))
+        # Anybody's clear runs the section from the moment that it is unlocked.
+        if preview.clearing.instances and await took_effect(client, preview.clearing):
+            return checks.conflict("Somebody else cleared the section's tasks just now.")
+        unlocked = True
+        note = f"Released by {caller.rights.name} in Airflow" + (f": {body.note}" if body.note else ".")
+        return await send_clear(client, preview.clearing, protect_running=body.prevent_running_task, note=note)
     except UnlockRefused as refused:
         await log_event(CALLED_OFF, event)
         return checks.refuse_obstacle(refused.obstacle)
-    except _ClearedMeanwhile:
-        return checks.conflict("Somebody else cleared the section's tasks just now.")
     except (Conflict, AirflowDenied):
         # A refused clear locks the section again. Before our unlock, the record could be somebody else's.
         if unlocked:

@@ -231,6 +231,12 @@ def task_instances(call):
     return call.page("task_instances", rows, **filters)
 
 
+@route("GET", TASK + "/{map_index}/tries")
+def tries(call):
+    instance = _found(call.run.instances, (call.ids["task_id"], int(call.ids["map_index"])), "Task Instance")
+    return call.page("task_instances", [*instance.earlier_tries.values(), asdict(instance)])
+
+
 @route("GET", TASK + "/xcomEntries")
 def xcom_entries(call):
     run = call.run

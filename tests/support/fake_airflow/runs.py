@@ -1,8 +1,8 @@
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY
+from sectionbot.sections.manifest import MANIFEST_KEY, PERMIT_KEY, RELEASE_KEY
 from sectionbot.sections.states import BROKEN, FINISHED
 from tests.support.fake_airflow import scheduler
 
@@ -21,6 +21,17 @@ class Instance:
     start_date: datetime | None = None
     end_date: datetime | None = None
     note: str | None = None
+
+    def __post_init__(self):
+        self.id_time = self.updated_at
+        self.earlier_tries = {}
+
+    def renew(self, clock):
+        """Airflow keeps the first record that it has made of a try."""
+        state = self.state if self.state in FINISHED else "failed"
+        self.earlier_tries.setdefault(self.try_number, asdict(self) | {"state": state})
+        self.id, self.id_time, self.max_tries = clock.new_id(), clock.stamp(), self.try_number
+
     request: dict | None = None
 
     @property
@@ -89,6 +100,13 @@ class Run:
     def is_unlocked(self, task_id="gate", map_index=-1):
         return self.xcom(RELEASE_KEY, task_id, map_index) is not None
 
+    def has_permit(self, task_id="gate", map_index=-1):
+        """Whether the bot has allowed the failed tasks, as they are now, to be cleared by hand."""
+        tries = (self.xcom(PERMIT_KEY, task_id, map_index) or {}).get("tries", {})
+        return any(
+            each.state == "failed" and tries.get(each.name) == each.try_number for each in self.instances.values()
+        )
+
     def step(self):
         """Ends the running tasks, then starts those that are ready. Says whether anything changed."""
         return scheduler.step(self)
@@ -131,7 +149,7 @@ class Run:
     def clear(self, instances):
         for instance in instances:
             if self.dag.airflow.is_before(3, 4):
-                instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
+                instance.renew(self.clock)
                 instance.request = instance.request and instance.request | {"resumes": False}
                 self.move(instance, None)
             elif instance.state in ("running", "restarting"):
@@ -145,7 +163,7 @@ class Run:
 
     def next_attempt(self, instance):
         """From 3.4 each attempt is a row of its own, which has its try number before it starts."""
-        instance.id, instance.max_tries = self.clock.new_id(), instance.try_number
+        instance.renew(self.clock)
         instance.try_number += 1
         instance.queued_when = instance.start_date = instance.end_date = instance.request = None
         self.move(instance, None)

@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 from sectionbot.forms.params import form_of
-from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, TABLES_KEY, Manifest
+from sectionbot.sections.admission import Applicant, Denial, MarkerRecords, check
+from sectionbot.sections.code import Code, hash_of
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, SKIP_KEY, TABLES_KEY, Manifest, ManifestError
 from sectionbot.sections.states import BROKEN, FINISHED, lets_run
 from sectionbot.sections.tables import tables_to_json
 from sectionbot.sections.tabulating import as_table
+from sectionbot.sections.tries import Try
 
 
 def step(run):
@@ -85,14 +88,34 @@ def _enter(run, instance, state):
 
 
 def _guard(run, instance):
-    for marker in _related(run, instance, run.dag.graph.markers_of(instance.task_id)):
-        if marker.state in BROKEN:
-            return "failed"
-        release = run.xcom(RELEASE_KEY, marker.task_id, marker.map_index) or {}
-        is_current = release.get("manifest_id") == run.xcom(MANIFEST_ID_KEY, marker.task_id, marker.map_index)
-        if marker.state != "success" or not is_current or instance.task_id not in release.get("tasks", ()):
-            return "skipped"
-    return None
+    """Returns the state in which the guard ends the task, or None. The rule is the real one."""
+    graph = run.dag.graph
+    controlling = graph.markers_of(instance.task_id)
+    states = {marker.state for marker in _related(run, instance, controlling)}
+    if not controlling or states != {"success"}:
+        return "failed" if states & BROKEN else "skipped" if controlling else None
+    attempt = Try(instance.task_id, instance.map_index, 0, instance.try_number, instance.max_tries, 0, instance.id_time)
+    makes_offers = any(instance.task_id in (marker, *graph.setups_of(marker)) for marker in graph.sections)
+    may_repeat = makes_offers or run.dag.airflow.runs_in_airflow
+    code = Code(commit=run.commit, source_hash=hash_of(run.dag.source))
+    records = {marker: _records(run, instance, marker) for marker in graph.sections}
+    own = [records.pop(marker) for marker in controlling]
+    try:
+        denied = check(Applicant(attempt, may_repeat, run.start_date, lambda: code), own, records.values())
+    except ManifestError:
+        return "failed"
+    if denied and denied.why is not Denial.LOCKED:
+        run.set_xcom(denied.why.key, True, instance.task_id, instance.map_index)
+    return denied and "skipped"
+
+
+def _records(run, instance, marker):
+    addresses = [run.address(marker, each.map_index) for each in _related(run, instance, [marker])]
+
+    def read(key):
+        return [value for at in addresses if (value := run.xcom(key, marker, at.map_index)) is not None]
+
+    return MarkerRecords(addresses, read, run.dag.airflow.trust)
 
 
 def _end(run, instance):
@@ -123,6 +146,8 @@ def _offer(run, instance):
         announce=marker.announce,
         requested_by=tuple(marker.requested_by),
         rerun=tuple(marker.rerun),
+        public_keys=tuple(key.text for key in run.dag.airflow.trust.keys),
+        runs_in_airflow=run.dag.airflow.runs_in_airflow,
         form=form_of(marker.inputs),
     )
     values = {

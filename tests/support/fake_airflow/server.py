@@ -9,10 +9,12 @@ from importlib import metadata
 from aiohttp import web
 
 from sectionbot.airflow_client.settings import AirflowSettings
+from sectionbot.sections.signatures import Trust
 from tests.support.fake_airflow.clock import Clock
 from tests.support.fake_airflow.dags import Dag
 from tests.support.fake_airflow.faults import Fault, Request, check_that_all_fired
 from tests.support.fake_airflow.routes import ROUTES, Call, Refused
+from tests.support.keys import KEY
 
 json_response = partial(web.json_response, dumps=partial(json.dumps, default=datetime.isoformat))
 
@@ -26,6 +28,9 @@ class FakeAirflow:
     def __init__(self, *, version="3.4.1", automatic=True, prefix="", ssl_context=None):
         self.version = version
         self.automatic = automatic
+        self.public_keys = (KEY.public,)
+        self.name = None
+        self.runs_in_airflow = False  # for every Dag
         self.page_limit = 100
         self.providers = [{"package_name": "sectionbot", "version": metadata.version("sectionbot")}]
         self.clock = Clock()
@@ -41,6 +46,7 @@ class FakeAirflow:
         self._ssl_context = ssl_context
         self.app = web.Application()
         self.app.router.add_post(f"{prefix}/auth/token", self._endpoint(self._login, 201))
+        self.app.router.add_get(f"{prefix}/sectionbot/guard", self._endpoint(self._guard_settings, 200))
         for method, path, status, handler in ROUTES:
             root = "" if path.startswith("/ui/") else "/api/v2"
             self.app.router.add_route(method, prefix + root + path, self._endpoint(handler, status))
@@ -61,6 +67,10 @@ class FakeAirflow:
             raise self._bugs[0]
         if error is None:
             check_that_all_fired(self._faults)
+
+    @property
+    def trust(self):
+        return Trust() if self.runs_in_airflow else Trust(self.public_keys, self.name)
 
     def is_before(self, major, minor):
         return tuple(map(int, re.findall(r"\d+", self.version)[:2])) < (major, minor)
@@ -124,6 +134,11 @@ class FakeAirflow:
         if call.body != self.credentials():
             raise Refused(401, "Invalid credentials")
         return {"access_token": self.issue_token()}
+
+    def _guard_settings(self, call):
+        is_exempt = self.runs_in_airflow and "dag_id" in call.query
+        keys = [key.text for key in self.public_keys]
+        return {"public_keys": keys, "airflow_name": self.name, "runs_in_airflow": is_exempt}
 
     def _endpoint(self, handler, status):
         async def endpoint(request):

@@ -1,12 +1,13 @@
 """Following an attempt in Airflow to its outcome."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.approvals.attempts.results import add_attempt, ended
 from sectionbot.approvals.closing import close
 from sectionbot.approvals.kinds.section.irregularities import report, report_changes_to_a_failure
-from sectionbot.approvals.kinds.section.obstacles import closure_of
+from sectionbot.approvals.kinds.section.obstacles import closure_of, may_repeat
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
@@ -14,9 +15,11 @@ from sectionbot.sections import states
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.code import short
 from sectionbot.sections.follow_ups import rerun_clearing
+from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.progress import Outcome, Progress, progress
 from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.states import Cause, Job, State, Topic
 from sectionbot.store.tables import Attempt, Offer
 
@@ -24,6 +27,13 @@ CLEARED_BY_HAND = "The failed tasks were cleared or marked in Airflow. Airflow's
 
 
 async def follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
+    before = offer.progress
+    await _follow(tx, offer, snapshot)
+    if offer.state is State.FAILED and offer.progress != before and not may_repeat(offer, snapshot):
+        await tx.session.merge(PermitRow(offer_id=offer.id, dag_id=offer.dag_id, due_at=tx.now))
+
+
+async def _follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
     manifest, attempt = snapshot.manifest(offer.address, offer.manifest_id), offer.attempt
     if manifest is None:
         await _follow_without_manifest(tx, offer, snapshot)
@@ -87,13 +97,20 @@ async def _follow_without_manifest(tx: Transaction, offer: Offer, snapshot: RunS
 async def _notice_clear_by_hand(
     tx: Transaction, offer: Offer, failed: Attempt, snapshot: RunSnapshot, manifest: Manifest
 ) -> Attempt | None:
-    """A failed section stays unlocked, so clearing its tasks in Airflow starts a new attempt, which this returns."""
+    """Clearing the failed tasks in Airflow starts a new attempt if the guard admits them. This returns that attempt."""
     before = failed.progress
     if before is None or before.outcome is not Outcome.FAILED or offer.address not in snapshot.releases:
         return None
     now = progress(snapshot, offer.address, manifest, failed.cleared)
     still_failed = {each.id for each in now.failed}
-    if all(each.id in still_failed for each in before.failed) and (before.failed or now.outcome is Outcome.FAILED):
+    turned_away = {each.position for each in now.failed if each.id in snapshot.turned_away}
+    changed = [each for each in before.failed if each.id not in still_failed and each.position not in turned_away]
+    if not changed and (before.failed or now.outcome is Outcome.FAILED):
+        if snapshot.turned_away and now.outcome is Outcome.FAILED:
+            failed.progress = now  # The instances have new ids, by which a retry goes.
+        return None
+    permit = await tx.session.get(PermitRow, offer.id)
+    if not (may_repeat(offer, snapshot) or (permit and permit.terms) or _has_a_result(snapshot, changed, now)):
         return None
     await tx.apply(offer, Change.CLEAR_BY_HAND)
     offer.decided_by = offer.reason = None
@@ -101,6 +118,13 @@ async def _notice_clear_by_hand(
     await report_changes_to_a_failure(tx, offer, snapshot, before)
     nothing_new = Clearing(dag_id=offer.dag_id, run_id=offer.run_id, run_ended=failed.cleared.run_ended)
     return await add_attempt(tx, offer, Job.RETRY, None, nothing_new)
+
+
+def _has_a_result(snapshot: RunSnapshot, changed: Sequence[Instance], now: Progress) -> bool:
+    """Without a permit the guard will turn the cleared tasks away, so only a new result proves an attempt."""
+    instances = (snapshot.index.get(*each.position) for each in changed)
+    has_ended = any(each and each.state in states.EXECUTED for each in instances)
+    return has_ended or now.outcome not in (None, Outcome.FAILED)
 
 
 async def _check_commit(tx: Transaction, offer: Offer, snapshot: RunSnapshot, *, has_ended: bool) -> None:

@@ -5,8 +5,9 @@ from itertools import groupby
 
 import structlog
 
+from sectionbot.airflow_client.models import TaskInstance
 from sectionbot.approvals.attempts.late_clears import cleared_late
-from sectionbot.approvals.kinds.section.obstacles import is_other_bot, release_owner
+from sectionbot.approvals.kinds.section.obstacles import is_other_bot, may_repeat, release_owner
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.notify.other_bots import note_others_release
 from sectionbot.approvals.transaction import Transaction
@@ -14,6 +15,7 @@ from sectionbot.audit.entry import Event
 from sectionbot.sections import states
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.irregularities import IrregularityKind, irregularities
+from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.progress import Progress
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import LIVE, Cause, Job, State, Topic
@@ -33,7 +35,8 @@ async def report_irregularities(tx: Transaction, offer: Offer, snapshot: RunSnap
     # While a stop is pending, its job accounts for any clear that was on its way.
     if manifest is None or offer.state is State.STOPPING:
         return
-    await _report_instances(tx, offer, Cause.LATE_CLEAR, cleared_late(offer, snapshot.instances))
+    await _report_instances(tx, offer, Cause.LATE_CLEAR, cleared_late(offer, _admitted(offer, snapshot)))
+    await _report_turned_away(tx, offer, snapshot, manifest)
     release = snapshot.releases.get(offer.address)
     if release and offer.released_at is None:
         if is_other_bot(release.owner, offer):
@@ -60,7 +63,12 @@ async def report_changes_to_a_failure(tx: Transaction, offer: Offer, snapshot: R
     graph = snapshot.offers[offer.address].graph
     repeated = [each for each in before.executed if each.id not in {*failed, *now} and not graph[each.task_id].setup]
     await _report_instances(tx, offer, Cause.FAILURE_OVERRULED, marked)
-    await _report_instances(tx, offer, Cause.RAN_AGAIN, repeated)
+    # Elsewhere the guard turns them away.
+    await _report_instances(tx, offer, Cause.RAN_AGAIN, repeated if may_repeat(offer, snapshot) else ())
+
+
+async def report_forgery(tx: Transaction, offer: Offer, owner: str) -> None:
+    await report(tx, offer, f"forged by {owner}", Cause.FORGED_RELEASE, owner)
 
 
 async def report(tx: Transaction, offer: Offer, key: str, cause: Cause, detail: str) -> bool:
@@ -75,6 +83,28 @@ async def report(tx: Transaction, offer: Offer, key: str, cause: Cause, detail: 
         await tx.touch(offer)
         await tx.record(Event.IRREGULARITY, offer, note=tx.context.words.cause(cause, detail))
     return True
+
+
+def _admitted(offer: Offer, snapshot: RunSnapshot) -> list[TaskInstance]:
+    """Returns the instances whose try is sure to have executed, or that no guard could have turned away."""
+    guarded = () if may_repeat(offer, snapshot) else offer.preview.admitted
+    known = (each for each in snapshot.instances if each.task_id not in guarded or each.state in states.EXECUTED)
+    return [each for each in known if each.id not in snapshot.turned_away]
+
+
+async def _report_turned_away(tx: Transaction, offer: Offer, snapshot: RunSnapshot, manifest: Manifest) -> None:
+    """It waits for the last of the cleared tasks, so that one clear gets one report."""
+    if not snapshot.turned_away or offer.released_at is None:
+        return
+    section = snapshot.around(
+        offer.address, manifest, (each for each in manifest.graph.order if each in manifest.section)
+    )
+    if offer.state in LIVE or any(each.state not in states.FINISHED for each in section):
+        return
+    # The card names the tasks that were due among the failures.
+    again = [each for each in section if each.id in snapshot.turned_away and each.state in states.EXECUTED]
+    cause = Cause.FAILURE_LOCKED if offer.state is State.FAILED else Cause.RELEASE_SPENT
+    await _report_instances(tx, offer, cause, [Instance.of(each) for each in again if each.id not in offer.reported])
 
 
 async def _report_instances(tx: Transaction, offer: Offer, cause: Cause, instances: Sequence[Instance]) -> None:

@@ -11,7 +11,8 @@ from sectionbot.approvals.closing import close
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.adopting import adopt
 from sectionbot.approvals.kinds.section.following import follow
-from sectionbot.approvals.kinds.section.irregularities import report_irregularities
+from sectionbot.approvals.kinds.section.irregularities import report_forgery, report_irregularities
+from sectionbot.approvals.kinds.section.keys import is_forged, without_releases
 from sectionbot.approvals.kinds.section.new_tables import NewTables, read_new_tables
 from sectionbot.approvals.kinds.section.obstacles import pending_retry_obstacle, release_obstacle
 from sectionbot.approvals.kinds.trigger.authors import authors_of_run
@@ -23,13 +24,13 @@ from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.policies.kind_names import KindName
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease, read_airflow_release
-from sectionbot.sections.manifest import BY_AIRFLOW_USER
+from sectionbot.sections.manifest import BY_AIRFLOW_USER, Release
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.release import read_release
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.tables import Table
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where
-from sectionbot.store.states import BUSY, LIVE, OPEN, Cause, State, Topic
+from sectionbot.store.states import BUSY, LIVE, OPEN, UNDER_WAY, Cause, State, Topic
 from sectionbot.store.tables import Offer, Proposal
 from sectionbot.text import normalised
 
@@ -83,7 +84,8 @@ async def observe(
         if reading is None:
             await _close_deleted(tx, offers)
             return True
-        snapshot = reading.snapshot
+        forged = _forgeries(context, reading.snapshot, offers, allowed)
+        snapshot = without_releases(reading.snapshot, set(forged))
         if partial and any(each.preview.code != snapshot.code for each in offers if each.state in OPEN):
             return False
         for offer in offers:
@@ -92,6 +94,8 @@ async def observe(
             release = allowed.get(snapshot.offers[address].id)
             offers.append(await _admit(tx, key, snapshot, address, offers, release, tables.found[address], quiet=quiet))
         for offer in offers:
+            if (record := forged.get(offer.address)) and record.manifest_id == offer.manifest_id:
+                await report_forgery(tx, offer, record.owner)
             overdue = tx.now - offer.offered_at >= CARD_WITHOUT_END_AFTER
             if offer.announced_at is None and (snapshot.ended or overdue or offer.offered_again):
                 await announce(tx, offer)
@@ -103,6 +107,20 @@ async def observe(
 async def _read_new_tables(context: Context, key: RunKey, known: Known, snapshot: RunSnapshot) -> NewTables:
     new = [at for at, manifest in snapshot.offers.items() if _offer_id(key, at, manifest.id) not in known.revisions]
     return await read_new_tables(context.airflow(key.airflow), snapshot, new)
+
+
+def _forgeries(
+    context: Context, snapshot: RunSnapshot, offers: list[Offer], allowed: Mapping[str, AirflowRelease | None]
+) -> dict[MarkerAddress, Release]:
+    """Returns the records that claim to release an offer, and that the guard refuses. They close no offer."""
+    begun = {offer.manifest_id for offer in offers if offer.released_at or offer.state in UNDER_WAY}
+    return {
+        address: release
+        for address, release in snapshot.releases.items()
+        if release.manifest_id not in begun
+        and not allowed.get(release.manifest_id)
+        and is_forged(snapshot, address, context.signing_key())
+    }
 
 
 async def _read_airflow_releases(

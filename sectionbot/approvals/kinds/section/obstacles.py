@@ -33,6 +33,12 @@ def is_other_bot(owner: str, offer: Offer) -> bool:
     return _A_BOT.fullmatch(owner) is not None and stamp_on(owner) != offer.stamp
 
 
+def may_repeat(offer: Offer, snapshot: RunSnapshot) -> bool:
+    """Whether the guard admits the offer's tasks after any clear in Airflow."""
+    manifest, release = snapshot.offers.get(offer.address), snapshot.releases.get(offer.address)
+    return bool(manifest and release and (manifest.runs_in_airflow or release.repeatable))
+
+
 def closure_of(obstacle: obstacles.Obstacle, offer: Offer) -> Closure:
     match obstacle:
         case obstacles.MarkerNotSuccessful(state):

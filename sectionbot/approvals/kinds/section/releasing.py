@@ -1,52 +1,54 @@
 """The writes that start a section, and finding out what became of writes that were cut off."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-from sectionbot.airflow_client.models import TaskInstance
+from sectionbot.airflow_client.models import GuardSettings, TaskInstance
 from sectionbot.approvals.attempts.late_clears import Landing, landing
-from sectionbot.approvals.attempts.results import done
+from sectionbot.approvals.attempts.results import done, give_up
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.closing import close
+from sectionbot.approvals.kinds.section.keys import guard_settings, key_trouble, trust_of
 from sectionbot.approvals.kinds.section.obstacles import closure_of, release_owner
+from sectionbot.approvals.kinds.section.records import cover_clear, record_for
 from sectionbot.approvals.kinds.section.refreshing import snapshot_for
+from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import took_effect
-from sectionbot.sections.release import UnlockRefused, lock, read_release, unlock_and_clear
+from sectionbot.sections.manifest import ATTEMPT_KEY
+from sectionbot.sections.release import UnlockRefused, delete_record, lock, read_release, unlock
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Job, Stage
 
 
 async def start(work: Work, *, protect_running: bool) -> None:
-    async def before_clear() -> None:
-        async with work.step() as tx:
-            await work.about_to_clear(tx)
-        await work.confirm_claim()
-
     offer, people = work.offer, work.offer.proposal.approvers or list(filter(None, [work.intent.person]))
-    await work.confirm_claim()
-    if work.intent.job is not Job.RELEASE:
-        # A failed section is still unlocked.
-        await before_clear()
-        await work.clear(work.note("Retried", people))
-    else:
-        try:
-            async with work.writing():
-                await unlock_and_clear(
-                    work.airflow,
-                    offer.address,
-                    offer.manifest_id,
-                    offer.preview,
-                    release_owner(offer),
-                    note=work.note("Released", people),
-                    protect_running=protect_running,
-                    before_clear=before_clear,
-                )
-        except UnlockRefused as refused:
-            await _lock_again(work)
-            async with work.step() as tx:
-                work.give_way_to_a_stop()
-                return await close(tx, work.offer, *closure_of(refused.obstacle, offer))
+    settings = await guard_settings(work)
+    if settings and (trouble := key_trouble(settings, work.context.signing_key(), offer.airflow)):
+        async with work.step() as tx:
+            work.give_way_to_a_stop()
+            return await give_up(work, tx, *trouble)
+    is_first = work.intent.job is Job.RELEASE
+    try:
+        await (_unlock(work, settings) if is_first else cover_clear(work))
+    except UnlockRefused as refused:
+        await _lock_again(work)
+        async with work.step() as tx:
+            work.give_way_to_a_stop()
+            return await close(tx, work.offer, *closure_of(refused.obstacle, work.offer))
+    async with work.step() as tx:
+        await work.about_to_clear(tx)
+    note = work.note("Released" if is_first else "Retried", people)
+    await work.clear(note, protect_running=protect_running or not is_first)
     async with work.step() as tx:
         return await done(work, tx)
+
+
+async def _unlock(work: Work, settings: GuardSettings | None) -> None:
+    address, record = work.offer.address, record_for(work.context, work.offer, work.clearing)
+    has_rival = settings is None or settings.runs_in_airflow
+    await work.confirm_claim()
+    async with work.writing(), claim(work.airflow, address, record.owner) if has_rival else nullcontext():
+        await unlock(work.airflow, address, record, trust_of(settings))
 
 
 async def check_landing(work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
@@ -60,7 +62,8 @@ async def check_landing(work: Work) -> tuple[Landing, Sequence[TaskInstance]]:
     shows = provable and work.clearing.shows_in(instances)
     doubt = shows and intent.job is not Job.AGAIN and may_be_anothers(work, await snapshot_for(work, instances))
     found = landing(shows=shows, may_be_anothers=doubt, may_still_land=may_still_land)
-    if found is Landing.NOT_LANDED and intent.job is Job.RELEASE and await _lock_again(work):
+    take_back = _lock_again if intent.job is Job.RELEASE else _uncover
+    if found is Landing.NOT_LANDED and intent.job is not Job.AGAIN and await take_back(work):
         # Until the lock, anybody's clear would have run the section.
         landed_meanwhile = has_instances and await took_effect(work.airflow, work.clearing)
         found = Landing.LANDED if landed_meanwhile else found
@@ -85,6 +88,12 @@ async def _is_unlocked(work: Work) -> bool:
     """Only this offer's own release record counts."""
     record = await read_release(work.airflow, work.offer.address)
     return record is not None and record.owner == release_owner(work.offer)
+
+
+async def _uncover(work: Work) -> bool:
+    """Takes back the record of a later clear that did not land. Returns whether there was one."""
+    await work.confirm_claim()
+    return await delete_record(work.airflow, work.offer.address, ATTEMPT_KEY)
 
 
 async def _lock_again(work: Work) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sectionbot.approvals.attempts.results import done, give_up
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.judging.facts import load_facts
+from sectionbot.approvals.kinds.section.records import cover_clear, meets_a_guard
 from sectionbot.approvals.kinds.section.refreshing import snapshot_for
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.policies import gate
@@ -26,6 +27,8 @@ async def rerun(work: Work) -> None:
         if cause := await _why_not(work, tx, snapshot):
             return await give_up(work, tx, cause)
         await work.about_to_clear(tx)
+    if meets_a_guard(work.clearing, snapshot):
+        await cover_clear(work)
     await work.clear(work.note("Run again after a section released", list(filter(None, [work.intent.person]))))
     async with work.step() as tx:
         return await done(work, tx)

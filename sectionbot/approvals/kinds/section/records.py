@@ -1,0 +1,50 @@
+"""The signed records with which the bot lets a section's tasks run."""
+
+from dataclasses import replace
+
+from sectionbot.approvals.attempts.work import Work
+from sectionbot.approvals.context import Context
+from sectionbot.approvals.kinds.section.obstacles import release_owner
+from sectionbot.sections.clearing import Clearing, used_tries
+from sectionbot.sections.manifest import ATTEMPT_KEY, Permit, Release
+from sectionbot.sections.release import new_release, replace_record
+from sectionbot.sections.signatures import signed
+from sectionbot.sections.snapshot import RunSnapshot
+from sectionbot.store.tables import Offer
+
+
+def record_for(context: Context, offer: Offer, clearing: Clearing, permit: Permit | None = None) -> Release:
+    """Returns the record that covers one clear. It is built from the database alone, never from what Airflow holds."""
+    policy = context.policy_of(offer)
+    preview = offer.proposals[0].preview.model_copy(update={"clearing": clearing})
+    release = new_release(
+        context.airflow(offer.airflow), offer.address, offer.manifest_id, preview, release_owner(offer)
+    )
+    release = replace(
+        release,
+        airflow=offer.airflow,
+        repeatable=bool(policy and policy.repeat_in_airflow),
+        permit=permit,
+        values=offer.proposal.choices.values,
+    )
+    return signed(release, context.signing_key())
+
+
+async def cover_clear(work: Work) -> None:
+    """Lets the guard admit the tasks that a later clear of the bot names."""
+    clearing = work.clearing
+    if not clearing.tries:
+        # Version 0.1.0 stored its pending retries without the tries.
+        instances = await work.airflow.task_instances(clearing.dag_id, clearing.run_id)
+        tries = used_tries([each for each in instances if each.id in clearing.ids])
+        clearing = clearing.model_copy(update={"tries": tries})
+    record = record_for(work.context, work.offer, clearing)
+    await work.confirm_claim()
+    async with work.writing():
+        await replace_record(work.airflow, work.offer.address, ATTEMPT_KEY, record.to_json())
+
+
+def meets_a_guard(clearing: Clearing, snapshot: RunSnapshot) -> bool:
+    """Whether the clear includes work of a released section. A rerun mostly includes none."""
+    guarded = {task_id for release in snapshot.releases.values() for task_id in release.tasks}
+    return any(each.task_id in guarded for each in clearing.instances)

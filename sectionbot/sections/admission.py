@@ -1,0 +1,128 @@
+"""Decides whether a task may execute, from the records on its markers. The guard supplies the facts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.code import Code
+from sectionbot.sections.manifest import (
+    ATTEMPT_KEY,
+    MANIFEST_ID_KEY,
+    PERMIT_KEY,
+    RELEASE_KEY,
+    ManifestError,
+    Release,
+)
+from sectionbot.sections.signatures import Trust
+from sectionbot.sections.tries import Try, covers
+
+
+class Denial(StrEnum):
+    LOCKED = "locked"
+    UNSIGNED = "unsigned"
+    SPENT = "spent"
+
+    @property
+    def key(self) -> str:
+        """A task that is turned away in spite of a release leaves an XCom with this key, for the bot to find."""
+        return f"sectionbot_turned_away_{self}"
+
+
+@dataclass(frozen=True)
+class Denied:
+    why: Denial
+    marker: str
+
+
+@dataclass(frozen=True)
+class MarkerRecords:
+    """The records on those instances of one marker that control a task."""
+
+    addresses: Sequence[MarkerAddress]
+    read: Callable[[str], list[Any]]
+    """It returns the instances' XComs with one key, in the order of their map indexes."""
+    trust: Trust
+
+    @property
+    def task_id(self) -> str:
+        return self.addresses[0].task_id
+
+    def is_released_for(self, task_id: str) -> bool:
+        """Whether every instance holds a release of its present manifest for this task, signed or not."""
+        released = {release.manifest_id for release in self._releases if task_id in release.tasks}
+        return len(released) >= len(self.addresses) == len(self._places) and released.issuperset(self._places)
+
+    def accepted(self, key: str) -> dict[MarkerAddress, Release]:
+        """Returns the records with this key that are for the present manifests, and that Airflow trusts."""
+        return {
+            address: release
+            for release in (self._releases if key == RELEASE_KEY else self._parse(key))
+            if (address := self._places.get(release.manifest_id)) and self.trust.accepts(release, address)
+        }
+
+    @cached_property
+    def _releases(self) -> list[Release]:
+        return self._parse(RELEASE_KEY)
+
+    @cached_property
+    def _places(self) -> dict[str, MarkerAddress]:
+        # Indexes that Airflow has removed keep their XComs. They come last.
+        return dict(zip(map(str, self.read(MANIFEST_ID_KEY)), self.addresses, strict=False))
+
+    def _parse(self, key: str) -> list[Release]:
+        try:
+            return [Release.from_json(value) for value in self.read(key)]
+        except ManifestError as error:
+            raise ManifestError(f"The release of `{self.task_id}` cannot be read. {error}") from None
+
+
+@dataclass(frozen=True)
+class Applicant:
+    """A task that is about to execute."""
+
+    attempt: Try
+    may_repeat: bool
+    """No release is spent for a marker and its setups, or in a Dag that may be run from Airflow."""
+    run_started_at: datetime
+    code: Callable[[], Code]
+
+    def is_covered_by(self, release: Release) -> bool:
+        if not covers(release, self.attempt):
+            return False
+        if (permit := release.permit) is None:
+            return True
+        # A clear gives an ended run a new start. So a retry that began in time may finish, however long it takes.
+        in_time = permit.until is None or self.run_started_at < permit.until
+        code = self.code()
+        return in_time and (code.commit == permit.code or code.source_hash == permit.code)
+
+
+def check(applicant: Applicant, own: Sequence[MarkerRecords], others: Iterable[MarkerRecords]) -> Denied | None:
+    """All of the task's `own` markers must be released, and one record must cover this try.
+
+    Each reading is a call to Airflow, so the records of later attempts are read only if the releases are not enough.
+    """
+    task_id = applicant.attempt.task_id
+    if locked := next((marker for marker in own if not marker.is_released_for(task_id)), None):
+        return Denied(Denial.LOCKED, locked.task_id)
+    lacking = [address for marker in own for address in marker.addresses]
+    records: list[Release] = []
+    for key in (RELEASE_KEY, ATTEMPT_KEY, PERMIT_KEY):
+        found = {at: each for marker in own for at, each in marker.accepted(key).items() if task_id in each.tasks}
+        lacking = [address for address in lacking if address not in found]
+        records += found.values()
+        repeats = applicant.may_repeat or all(each.repeatable for each in records)
+        if not lacking and (repeats or any(map(applicant.is_covered_by, records))):
+            return None
+    if lacking:
+        return Denied(Denial.UNSIGNED, lacking[0].task_id)
+    # Another marker's clear can include a task of this section, such as a setup that both need.
+    for marker in (*own, *others):
+        for key in (RELEASE_KEY, ATTEMPT_KEY, PERMIT_KEY):
+            if any(map(applicant.is_covered_by, marker.accepted(key).values())):
+                return None
+    return Denied(Denial.SPENT, own[0].task_id)

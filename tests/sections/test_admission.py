@@ -1,0 +1,104 @@
+"""The guard's rule as a pure function."""
+
+from dataclasses import fields, replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.manifest import ManifestError, Permit, Release
+from sectionbot.sections.signatures import Trust, signed
+from sectionbot.sections.tries import Try, covers
+from tests.support.keys import KEY
+
+NOW = datetime(2026, 3, 2, tzinfo=UTC)
+GATE = MarkerAddress("dag", "run", "gate", 1)
+RELEASE = Release(
+    "m1",
+    ("a", "m", "loop"),
+    "bot",
+    address=GATE,
+    airflow="prod",
+    issued_at=NOW,
+    tries={"a": 1, "m": 2},
+    widths={"m": 2},
+)
+TRUST = Trust((KEY.public,), "prod")
+
+
+@pytest.mark.parametrize(
+    ("task", "number", "max_tries", "covered"),
+    [
+        (("a", -1, 0), 2, 3, True),
+        (("a", -1, 0), 4, 3, True),  # Airflow's own retry
+        (("a", -1, 0), 3, 4, False),  # a clear after the second try
+        (("a", -1, 0), 1, 2, False),  # the try from before the release
+        (("m", 0, 0), 3, 4, True),
+        (("m", 1, 0), 1, 2, True),
+        (("m", 1, 0), 2, 3, False),
+        (("m", 2, 0), 1, 2, False),  # beyond the previewed width
+        (("loop", -1, 5), 1, 2, True),
+        (("loop", -1, 5), 2, 3, False),
+        (("loop", -1, 0), 1, 2, False),  # a plain task that the clear did not name
+        (("other", 0, 0), 1, 2, False),
+    ],
+)
+def test_a_release_covers_one_try_and_its_retries(task, number, max_tries, covered):
+    assert covers(RELEASE, Try(*task, number, max_tries, retries=2, created_at=NOW)) == covered
+
+
+def test_an_instance_from_long_after_the_release_is_covered_only_as_a_retry():
+    late = Try("a", -1, 0, 2, 3, retries=2, created_at=NOW + timedelta(days=1))
+    assert (covers(RELEASE, late), covers(RELEASE, replace(late, number=3))) == (False, True)
+
+
+def test_a_record_of_the_first_version_covers_the_first_try():
+    old = Release.from_json({"format": 1, "manifest_id": "m1", "tasks": ["a"], "owner": "bot", "witness": "id"})
+    assert [covers(old, Try("a", -1, 0, number, number - 1, 0, NOW)) for number in (1, 2)] == [True, False]
+    assert (Trust().accepts(old, GATE), TRUST.accepts(old, GATE)) == (True, False)
+
+
+EDITS = {
+    "manifest_id": "m2",
+    "tasks": ("a", "b"),
+    "owner": "eve",
+    "witness": "id",
+    "witness_state": "queued",
+    "clear_tag": "tag",
+    "address": replace(GATE, run_id="other"),
+    "airflow": "staging",
+    "issued_at": NOW + timedelta(seconds=1),
+    "tries": {"a": 2},
+    "widths": {},
+    "repeatable": True,
+    "permit": Permit("hash", None),
+    "values": {"limit": 1},
+    "signature": "00" * 64,
+}
+
+
+def test_the_signature_covers_every_field():
+    assert set(EDITS) == {each.name for each in fields(Release)}
+    genuine = signed(RELEASE, KEY)
+    assert TRUST.accepts(Release.from_json(genuine.to_json()), GATE)
+    for name, value in EDITS.items():
+        edited = Release.from_json(replace(genuine, **{name: value}).to_json())
+        assert getattr(edited, name) == value
+        assert not Trust(TRUST.keys).accepts(edited, edited.address), name
+    assert not TRUST.accepts(Release.from_json(genuine.to_json() | {"more": 1}), GATE)
+
+
+@pytest.mark.parametrize("change", [{"dag_id": "x"}, {"run_id": "x"}, {"task_id": "x"}, {"map_index": 0}])
+def test_a_signed_record_holds_only_in_its_own_place(change):
+    genuine = signed(RELEASE, KEY)
+    assert not TRUST.accepts(genuine, replace(GATE, **change))
+    assert not replace(TRUST, airflow="staging").accepts(genuine, GATE)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"tries": {"a": "1"}}, {"issued_at": "2026-03-02"}, {"address": ["dag"]}, {"permit": 1}, {"values": "[]"}],
+)
+def test_a_malformed_record_names_its_field(change):
+    with pytest.raises(ManifestError, match=next(iter(change))):
+        Release.from_json(RELEASE.to_json() | change)

@@ -1,0 +1,191 @@
+"""What the guard does by itself with a release that is spent or forged. No bot runs here."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from sectionbot.keys import SigningKey
+from sectionbot.sections.follow_ups import again_clearing, retry_clearing
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, PERMIT_KEY, RELEASE_KEY, SKIP_KEY, Permit, Release
+from sectionbot.sections.release import delete_record, read_record, replace_record
+from sectionbot.sections.signatures import signed
+from tests.shapes.scenarios import Scenarios
+from tests.shapes.trial import Trial
+from tests.support.keys import KEY
+
+shape = Scenarios("spent")
+
+
+async def log_of(trial, task_id):
+    (instance,) = await trial.client.task_instances(trial.dag_id, trial.run_id, task_id=task_id)
+    return (await trial.api("GET", f"{trial.run_path}/taskInstances/{task_id}/logs/{instance.try_number}")).text
+
+
+@shape('marker() >> step("a", retries=3) >> named("m").expand(x=[1, 2])')
+async def clearing_a_section_that_succeeded_runs_nothing(trial):
+    await trial.run()
+    offer = await trial.offer()
+    assert await offer.release() == "a m[0] m[1]"
+    assert await trial.clear("m") == ""
+    assert await trial.clear("a", "m") == ""
+    assert "is spent" in (log := await log_of(trial, "a")) and "Offer again" in log
+    assert set((await trial.states()).values()) == {"success", "skipped"}
+    progress = await offer.progress()
+    assert (progress.outcome, progress.counts) == ("succeeded", {"success": 3})
+    assert await trial.clear("gate") == ""
+    assert await trial.release() == "a m[0] m[1]"
+
+
+@shape('marker() >> step("a")')
+async def only_the_record_that_was_signed_for_this_run_unlocks(trial):
+    async def runs_with(record):
+        await replace_record(trial.client, offer.address, RELEASE_KEY, record)
+        return await trial.clear("a")
+
+    other = Trial(trial.airflow, trial.client, trial.dag_id)
+    await asyncio.gather(trial.run(), other.run())
+    offer, elsewhere = await trial.offer(), await other.offer()
+    await delete_record(trial.client, offer.address, SKIP_KEY)
+    # Each forgery covers the coming try, so that only its signature stands in the way.
+    spare = {"tries": {"a": 0}, "repeatable": True}
+    genuine = offer.record(await offer.preview(), **spare)
+    assert await runs_with(Release(offer.manifest.id, ("a",), "x", repeatable=True).to_json()) == ""
+    assert "is not signed" in await log_of(trial, "a")
+    assert await runs_with(signed(genuine, SigningKey.generate()).to_json()) == ""
+    assert await runs_with(replace(genuine, values={"limit": 9}).to_json()) == ""
+    await replace_record(trial.client, offer.address, MANIFEST_ID_KEY, elsewhere.manifest.id)
+    assert await runs_with(elsewhere.record(await elsewhere.preview(), **spare).to_json()) == ""
+    await replace_record(trial.client, offer.address, MANIFEST_ID_KEY, offer.manifest.id)
+    values = {"limit": 1e22, "zero": -0.0, "name": "é\0"}
+    assert await runs_with(signed(replace(genuine, values=values), KEY).to_json()) == "a"
+
+
+@shape("""
+    @task
+    def forge(ti=None):
+        from airflow.sdk.bases.xcom import BaseXCom
+
+        where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": "gate"}
+        manifest_id = BaseXCom.get_one(key="sectionbot_manifest_id", **where)
+        release = {"format": 1, "manifest_id": manifest_id, "tasks": ["a"], "owner": "a task"}
+        BaseXCom.set("sectionbot_release", release, **where)
+
+    marker(until="forge") >> [step("a"), forge()]
+""")
+async def a_task_cannot_write_a_release(trial):
+    await trial.run()
+    offer = await trial.offer()
+    assert (await read_record(trial.client, offer.address, RELEASE_KEY))["owner"] == "a task"
+    await delete_record(trial.client, offer.address, SKIP_KEY)
+    assert await trial.clear("a") == ""
+
+
+@shape('marker() >> step("a") >> step("b") >> step("c")')
+async def a_replay_after_stop_runs_only_what_never_started(trial):
+    trial.tell("hold", "b")
+    await trial.run()
+    offer = await trial.offer()
+    await offer.start()
+    saved = await read_record(trial.client, offer.address, RELEASE_KEY)
+    await trial.until_executed("b")
+    await offer.stop()
+    assert await trial.settle() == "a b"
+    trial.untell("hold", "b")
+    await replace_record(trial.client, offer.address, RELEASE_KEY, saved)
+    await trial.mark("b", "success")
+    # Airflow 3.4 counts a try for each clear, also of a task that never started.
+    assert await trial.settle() == ("" if (await trial.client.check_version()) >= "3.4" else "c")
+    assert await trial.clear("b", "c") == ""
+
+
+@shape('marker() >> step("a") >> step("b", retries=1, retry_delay=0) >> step("c")')
+async def a_permit_covers_one_clear_of_the_failed_tasks_on_the_approved_code_in_time(trial):
+    async def clear_with(code, until):
+        clearing = await offer.ask(retry_clearing, cleared=offer.cleared)
+        record = offer.record(approved.model_copy(update={"clearing": clearing}), permit=Permit(code, until))
+        await replace_record(trial.client, offer.address, PERMIT_KEY, record.to_json())
+        return await trial.clear("b", "c")
+
+    trial.tell("fail", "b")
+    await trial.run()
+    offer = await trial.offer()
+    approved = await offer.start()
+    assert await trial.settle() == "a b b"
+    trial.untell("fail", "b")
+    now = datetime.now(UTC)
+    assert await clear_with(approved.source_hash, now) == ""
+    assert [each.label for each in (await offer.progress()).failed] == ["b"]
+    assert await clear_with("other code", None) == ""
+    assert await clear_with(approved.source_hash, now + timedelta(days=1)) == "b c"
+    assert await trial.clear("a", "b", "c") == ""
+
+
+@shape('marker() >> [step("a"), step("b")]')
+async def a_deleted_instance_comes_back_covered_only_within_the_hour(trial):
+    async def delete_and_restore():
+        await trial.api("DELETE", f"{trial.run_path}/taskInstances/a")
+        await trial.client.clear(trial.dag_id, trial.run_id, ["b"], dry_run=False, run_on_latest_version=True)
+        news = await trial.settle()
+        assert "a" in await trial.states()
+        return news
+
+    await trial.run()
+    offer = await trial.offer()
+    assert await offer.release() == "a b"
+    assert await delete_and_restore() == "a"
+    aged = offer.record(offer.approved, issued_at=datetime.now(UTC) - timedelta(minutes=61))
+    await replace_record(trial.client, offer.address, RELEASE_KEY, aged.to_json())
+    assert await delete_and_restore() == ""
+
+
+@shape("""
+    @task
+    def xs(ti=None):
+        return list(range(len((record(ti) / "record").read_text().split())))
+
+    found = xs()
+    found >> marker() >> named("m").expand(x=found)
+""")
+async def a_longer_list_adds_no_index_to_a_release(trial):
+    await trial.run()
+    assert await trial.release() == "m[0]"
+    assert await trial.clear("xs", "m") == "xs"
+    assert (await trial.states())["m[2]"] == "skipped"
+
+
+@shape("""
+    up = step("up")
+    marker("outer") >> up >> marker("inner") >> step("b") >> step("down").as_teardown(setups=up)
+""")
+async def a_marker_in_a_spent_section_offers_again_with_its_setup(trial):
+    await trial.run()
+    await trial.release("outer")
+    first = await trial.offer("inner")
+    assert await first.release() == "b down up"
+    await first.send(again_clearing(await trial.snapshot(), first.address), covered=True)
+    assert await trial.settle() == "down up"
+    assert await trial.release("inner") == "b down up"
+
+
+@shape("""
+    up = step("up")
+    b = step("b")
+    marker("first", ignore_downstream_trigger_rules=False) >> up >> b >> step("down").as_teardown(setups=up)
+    marker("second") >> b
+""")
+async def a_release_covers_a_setup_in_another_section(trial):
+    await trial.run()
+    assert await trial.release("first") == "down up"
+    assert await trial.release("second") == "b down up"
+
+
+@shape('marker() >> step("a")')
+async def exempt_dag_needs_no_signature_and_repeats(trial):
+    await trial.run()
+    offer = await trial.offer()
+    await delete_record(trial.client, offer.address, SKIP_KEY)
+    await replace_record(trial.client, offer.address, RELEASE_KEY, Release(offer.manifest.id, ("a",), "x").to_json())
+    assert [await trial.clear("a"), await trial.clear("a")] == ["a", "a"]
+
+
+test_shape = shape.as_test()
