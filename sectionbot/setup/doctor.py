@@ -10,12 +10,13 @@ from sectionbot.setup.checks import Check, failure, passed
 from sectionbot.setup.config_findings import remarks_on_policies
 from sectionbot.setup.coverage import check_coverage
 from sectionbot.setup.database_checks import check_database
-from sectionbot.setup.slack_checks import check_slack
+from sectionbot.setup.slack_checks import check_slack, send_test_cards
+from sectionbot.setup.trial_cards import Trial
 
 Heading = str
 
 
-async def examine(config: Path) -> AsyncIterator[Heading | Check]:
+async def examine(config: Path, trial: Trial | None = None) -> AsyncIterator[Heading | Check]:
     yield "Config"
     try:
         settings = load_settings(config, offline=True)
@@ -49,6 +50,10 @@ async def examine(config: Path) -> AsyncIterator[Heading | Check]:
     if troubles := await check_bot(settings.database):
         yield "The bot"
         for check in troubles:
+            yield check
+    if trial:
+        yield "Test cards"
+        async for check in send_test_cards(settings, trial):
             yield check
 
 

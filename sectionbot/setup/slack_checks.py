@@ -1,12 +1,10 @@
 """`sectionbot doctor` runs these checks on Slack."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import aiohttp
 
@@ -23,15 +21,15 @@ from sectionbot.policies.authors import SERVICE_ACCOUNT, Authors
 from sectionbot.policies.people import Person, Standing, is_group
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.quorum import quorum
-from sectionbot.setup.checks import Check, failure, passed, warning
+from sectionbot.setup.checks import Check, Verdict, failure, passed, warning
 from sectionbot.setup.database import Schema, schema_of
+from sectionbot.setup.rate_limits import patiently
+from sectionbot.setup.trial_cards import Trial, TrialCards
 from sectionbot.store.database import Database
 from sectionbot.store.queries.slack_names import bound_ids
 from sectionbot.views.blocks import counted
 from sectionbot.views.policy_wording import word_missing
 
-T = TypeVar("T")
-RATE_LIMITS_WAITED_OUT = 3
 REACH = "Check that this host can reach Slack, and SLACK_API_URL and HTTPS_PROXY if they are set."
 STANDINGS = {
     Standing.OUTSIDER: "is not in this workspace",
@@ -50,7 +48,7 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
     async with aiohttp.ClientSession() as session:
         slack = SlackClient(tokens, session)
         try:
-            identity = await _patiently(slack.auth_test)
+            identity = await patiently(slack.auth_test)
         except SlackError as error:
             yield _refused("SLACK_BOT_TOKEN", error, "Copy the Bot User OAuth Token from OAuth & Permissions.")
             return
@@ -68,7 +66,7 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
         workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
         try:
             for channel in channels_of(settings):
-                yield await _patiently(partial(_check_channel, slack, workspace, channel, identity["user"]))
+                yield await patiently(partial(_check_channel, slack, workspace, channel, identity["user"]))
             async for check in _check_people(workspace, settings):
                 yield check
             async for check in _check_names(workspace, settings):
@@ -88,6 +86,27 @@ def _check_evidence_scope(settings: Settings, scopes: set[str]) -> Check:
     return passed("The app has every scope that it needs.")
 
 
+async def send_test_cards(settings: Settings, trial: Trial) -> AsyncGenerator[Check, None]:
+    channel = trial.channel or settings.operators_channel or next(iter(channels_of(settings)), None)
+    if channel is None:
+        yield failure("The config names no channel.", "Give one with --channel.")
+        return
+    async with aiohttp.ClientSession() as session:
+        try:
+            slack = SlackClient(SlackSettings.from_environment(), session)
+            workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
+            bot = (await patiently(slack.auth_test))["user"]
+            yield (membership := await patiently(partial(_check_channel, slack, workspace, channel, bot)))
+            channel_id = await workspace.channel_id(channel)
+        except (ConfigError, SlackError) as error:
+            yield failure(f"No card was sent. {error}", "Fix Slack's failures above.")
+            return
+        if channel_id and membership.verdict is Verdict.OK:
+            async with aclosing(TrialCards(slack, channel_id, trial.pause).checks()) as checks:
+                async for check in checks:
+                    yield check
+
+
 async def _check_delivery(slack: SlackClient, tokens: SlackSettings) -> Check:
     if tokens.app_token is None:
         return passed(
@@ -95,7 +114,7 @@ async def _check_delivery(slack: SlackClient, tokens: SlackSettings) -> Check:
         )
     try:
         # This only asks for an address. No socket is opened, so a running bot loses no click to it.
-        await _patiently(partial(slack.apps_connections_open, app_token=tokens.app_token.get_secret_value()))
+        await patiently(partial(slack.apps_connections_open, app_token=tokens.app_token.get_secret_value()))
     except SlackError as error:
         return _refused("SLACK_APP_TOKEN", error, "Under Basic Information, make a token with connections:write.")
     return passed("SLACK_APP_TOKEN can open a Socket Mode connection.")
@@ -118,7 +137,7 @@ async def _bound_ids(url: str) -> dict[str, str]:
 
 async def _check_names(workspace: Workspace, settings: Settings) -> AsyncIterator[Check]:
     groups, ids = groups_of(settings), await workspace.names.ids()
-    listed = await _patiently(partial(workspace.listed, FOR_EVER, with_groups=bool(groups)))
+    listed = await patiently(partial(workspace.listed, FOR_EVER, with_groups=bool(groups)))
     for name in (*channels_of(settings), *sorted(groups)):
         meant = listed.get(ids.get(name, ""))
         if meant and meant.name != name:
@@ -147,16 +166,16 @@ async def _check_people(workspace: Workspace, settings: Settings) -> AsyncIterat
     people: dict[str, Person] = {}
     groups: dict[str, set[str]] = defaultdict(set)
     for principal in dict.fromkeys(named):
-        slack_id = await _patiently(partial(workspace.slack_id, principal, FOR_EVER))
+        slack_id = await patiently(partial(workspace.slack_id, principal, FOR_EVER))
         if is_group(principal):
-            members = await _patiently(partial(workspace.members, slack_id, FOR_EVER)) if slack_id else frozenset()
+            members = await patiently(partial(workspace.members, slack_id, FOR_EVER)) if slack_id else frozenset()
             for member in members:
                 groups[member].add(principal)
             yield _check_group(principal, members)
         elif slack_id is None:
             yield failure(f"Slack has no active account for {principal}.", "Use the email in their Slack profile.")
         else:
-            person = people[slack_id] = await _patiently(partial(workspace.person, slack_id, frozenset(), FOR_EVER))
+            person = people[slack_id] = await patiently(partial(workspace.person, slack_id, frozenset(), FOR_EVER))
             yield _check_person(principal, person)
     everybody = [
         replace(people.get(each) or Person(each, each), groups=frozenset(groups.get(each, ())))
@@ -165,7 +184,7 @@ async def _check_people(workspace: Workspace, settings: Settings) -> AsyncIterat
     for policy in settings.policy:
         yield _check_quorum(policy, everybody)
     for user, link in settings.airflow_users.items():
-        if link != SERVICE_ACCOUNT and "*" not in link and not await _patiently(partial(workspace.has_account, link)):
+        if link != SERVICE_ACCOUNT and "*" not in link and not await patiently(partial(workspace.has_account, link)):
             text = f"[airflow_users] links {user} to {link}, which Slack does not know."
             yield warning(text, "Correct it. Under self_approval = false, nobody can approve the runs of this user.")
 
@@ -189,15 +208,3 @@ def _check_quorum(policy: Policy, everybody: list[Person]) -> Check:
         return passed(f'There are enough approvers for "{policy.name}".')
     text = f'Even if every approver voted, "{policy.name}" would still need {word_missing(best)}.'
     return failure(text, "Add approvers, or lower `approvals`.")
-
-
-async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """Waits out rate limits, which a config with many people runs into."""
-    for _ in range(RATE_LIMITS_WAITED_OUT):
-        try:
-            return await call()
-        except SlackError as error:
-            if not error.retry_after:
-                raise
-            await asyncio.sleep(error.retry_after)
-    return await call()

@@ -23,6 +23,8 @@ COMMAND = "command"
 """Such a button stands for a typed command. A number follows in its action id, to make that unique in its block."""
 PICK = "pick"
 APPROVE_MANY = "approve_many"
+TEST_CARD = "test_card"
+"""Every button of a test card has this id, and a number after it."""
 HOME_FILTER = "home_filter"
 HOME_REFRESH = "home_refresh"
 # Reject, stop, offer again and review go by the values of `decisions.actions.Action`.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from sectionbot.approvals.inquiry import Diagnosis, Finding, Reason
+from sectionbot.policies.kind_names import KindName
 from sectionbot.views.blocks import Block, code, context, escape, link, modal, section
 from sectionbot.views.offer import AirflowLinks
 
@@ -32,7 +33,8 @@ _WAITING = {
 # Each has what is wrong, and its fix. The finding's facts fill the braces.
 _BROKEN = {
     Reason.NOT_VISIBLE: (
-        "There is nothing here that you may see. {dag} or its run may not exist, have no policy, or be another team's.",
+        "There is nothing here that you may see. The Dag {dag} or its run does not exist, has no policy, "
+        "or is another team's.",
         "{did_you_mean}Whoever runs the bot can tell, with `sectionbot why {dag}`.",
     ),
     Reason.AIRFLOW_FAILS: ("Airflow does not answer the bot, or refuses it.", "`sectionbot doctor` names the cause."),
@@ -92,7 +94,7 @@ _BROKEN = {
         "Correct it. `sectionbot check` names the mistake.",
     ),
     Reason.FAILURES_UNANNOUNCED: (
-        "The run has failed, and its policy posts no card for that.",
+        "Its policy posts no card for a failure.",
         "Set announce_failures = true in it. `/section retry {dag} {run}` works without a card.",
     ),
     Reason.OLDER_THAN_BOT: (
@@ -119,6 +121,7 @@ _BROKEN = {
         "The bot keeps trying. `sectionbot doctor --send-test-card` tests its token, its scopes and the channel.",
     ),
 }
+_OF_A_RUN = {KindName.TRIGGER: "The request for the run", KindName.RETRY: "The failed run"}
 _ICONS = {Outlook.FINE: ":white_check_mark:", Outlook.WAITING: ":hourglass_flowing_sand:", Outlook.BROKEN: ":x:"}
 
 
@@ -136,7 +139,7 @@ class Line:
     @property
     def title(self) -> str:
         target = self.finding.target
-        name = (target.section or target.action) if target and (target.section or "offer" in self.facts) else ""
+        name = (target.section or _OF_A_RUN.get(target.action, "")) if target else ""
         return f"{name} ({self.count:,} times)" if self.count > 1 else name
 
 

@@ -13,7 +13,7 @@ from sectionbot.store.database import Database
 from sectionbot.store.tables import Card, Offer
 from sectionbot.views.why import lines_of
 from tests.oncall.slash_command import ask, stored
-from tests.support.fake_airflow import Marker
+from tests.support.fake_airflow import Asking, Marker
 from tests.support.world import policy
 
 
@@ -139,3 +139,18 @@ async def test_slack_shows_nothing_that_the_person_may_not_see(world):
     await told(world.mo, "orphan", "No policy matches")
     await told(world.mo, "<!channel>*x*", "that you may see")
     await told(world.mo, "", "Name a Dag")
+
+
+async def test_a_request_and_a_failed_run(world, why):
+    for name in ("asks", "unheard"):
+        world.airflow.add_dag(name, "ask >> pay", ask=Asking()).run()
+    for name in ("told", "untold"):
+        world.airflow.add_dag(name, "load >> report").run(failing=["load"])
+    told = policy('actions = ["answer", "retry"]', "announce_failures = true", dags='["asks", "told"]')
+    await world.start(told, policy('actions = "retry"', name="quiet", dags='"untold"'))
+    await world.card("asks"), await world.card("told")
+    await world.settle()
+    assert "ok ask: The card is in #deploys." in await why("asks")
+    assert "ask: No policy matches" in (answer := await why("unheard")) and "with the action answer" in answer
+    assert "ok The failed run: The card is in #deploys." in await why("told")
+    assert "Set announce_failures = true" in await why("untold")

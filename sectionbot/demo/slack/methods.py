@@ -78,6 +78,12 @@ class Methods:
             raise ApiError(self.workspace.tombstone_edit_error)
         return {"channel": channel.id, "ts": message.ts, "message": wire.message(message)}
 
+    def chat_delete(self, args: Json) -> Json:
+        channel = self._channel(args)
+        message = _message(channel, args.get("ts"))
+        self.workspace.delete(message)
+        return {"channel": channel.id, "ts": message.ts}
+
     def chat_getpermalink(self, args: Json) -> Json:
         channel = self._channel(args)
         ts = _message(channel, args.get("message_ts")).ts

@@ -5,6 +5,7 @@ from sectionbot.approvals.closing import close
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.interface import Watcher
 from sectionbot.approvals.kinds.retry.announcing import FailureWatcher
+from sectionbot.approvals.kinds.retry.tracing import trace
 from sectionbot.approvals.kinds.run.following import adopt, follow
 from sectionbot.approvals.kinds.run.kind import RunKind, Update, read_run
 from sectionbot.approvals.kinds.run.reading import read_failed_run
@@ -19,6 +20,7 @@ from sectionbot.store.tables import Offer
 
 class RetryKind(RunKind):
     stands_for_a_failure = True
+    trace = staticmethod(trace)
 
     def watcher(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> Watcher:
         return FailureWatcher(self, context, airflow, client, interval)

@@ -9,13 +9,14 @@ from sectionbot.airflow_client.client import AirflowClient, is_addressable
 from sectionbot.airflow_client.errors import AirflowError, NotFound, Unaddressable
 from sectionbot.airflow_client.models import Dag, DagRun, Health, ImportFailure
 from sectionbot.approvals.inquiry import Finding, Reason
-from sectionbot.approvals.search.dates import readings, span_of
+from sectionbot.approvals.search.dags import last_runs
+from sectionbot.approvals.search.dates import readings
+from sectionbot.approvals.search.naming import LATEST
+from sectionbot.approvals.search.older_runs import is_of_day, newest_first, runs_around
 from sectionbot.approvals.search.spelling import close_names, fold
 from sectionbot.approvals.search.why.asker import Asker
 from sectionbot.sections.reading import read_marker_ids
 from sectionbot.text import listed
-
-RUNS_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,13 @@ class DagLookup:
 
     async def run(self, dag: Dag, typed: str | None) -> DagRun | Finding:
         """Takes an id or a day. Without either it takes the latest run, unless the Dag can have no newer one."""
-        if typed and typed.lower() != "latest":
+        if typed and typed.lower() != LATEST:
             return await self._named_run(dag, typed)
         if unusable := await self.trouble_with_code(dag):
             return unusable
         if not self.asker.sees_every_run(self.airflow, dag.dag_id):
             return Finding(Reason.RUN_NOT_NAMED)
-        if runs := await self.client.runs(dag.dag_id, limit=1):
+        if runs := await last_runs(self.client, dag.dag_id):
             return runs[0]
         return await self.standstill(dag) or Finding(Reason.NEVER_RAN)
 
@@ -83,11 +84,11 @@ class DagLookup:
                 return await self.client.run(dag.dag_id, typed)
         if not self.asker.sees_every_run(self.airflow, dag.dag_id):
             return Finding(Reason.NOT_VISIBLE)
-        runs = await self.client.runs(dag.dag_id, limit=RUNS_LISTED)
+        runs = await last_runs(self.client, dag.dag_id)
         named = [run for run in runs if fold(run.dag_run_id) == fold(typed)]
         if not named and len(days := readings(typed, datetime.now(UTC).date())) == 1:
-            start, end = span_of(days[0])
-            named = [run for run in runs if start <= (run.logical_date or run.run_after) <= end]
+            around = await runs_around(self.client, dag.dag_id, days[0])
+            named = newest_first([run for run in around if is_of_day(run, days[0])])
         if named:
             return named[0]
         return Finding(Reason.NO_SUCH_RUN, facts={"typed": typed, "like": runs[0].dag_run_id if runs else ""})
