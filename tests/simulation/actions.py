@@ -70,7 +70,7 @@ class ActionWitness:
         cards = defaultdict(list)
         for card_id, message in cards_in(channel):
             cards[card_id].append(message)
-        for offer in offers:
+        for offer in (each for each in offers if not each.quiet):
             shown, shares = cards[offer.card_id], sum(each.card_id == offer.card_id for each in offers) > 1
             is_gone = offer.state not in OPEN and offer.card_id in self.deleted_cards
             assert len(shown) == 1 or (is_gone and not shown), f"The offer has {len(shown)} cards."
@@ -123,7 +123,7 @@ class ActionSchedule(Schedule):
         offers, shown = await self.offers(), dict(cards_in(self.channel))
         if any(each.state in (State.APPROVED, *BUSY) for each in offers) or not self.has_caught_up(offers):
             return False
-        if any(each.state is State.WAITING and each.card_id not in shown for each in offers):
+        if any(each.state is State.WAITING and not each.quiet and each.card_id not in shown for each in offers):
             return False
         async with self.database.read() as session:
             due = [select(table.id).where(table.due_at.is_not(None)).exists() for table in (Intent, Card, Notice)]

@@ -64,8 +64,7 @@ async def offer_retry(
     key = RunKey(airflow, run.dag_id, run.dag_run_id)
     instances = await client.task_instances(key.dag_id, key.run_id)
     failure = await read_failed_run(context, client, key, run, instances, advice=False)
-    # Every dialog and the last check read the run again, so dry runs here would only slow down a flood of failures.
-    if isinstance(preview := await failure.preview(checked=False), Obstacle):
+    if isinstance(preview := await failure.first_preview(), Obstacle):
         return preview
     async with begin(context) as tx:
         earlier = await offers_where(tx.session, *key.offers, Offer.kind == KindName.RETRY)

@@ -60,6 +60,15 @@ class FailedRun:
             return Obstacle(Cause.NEEDS_SECTION_TASK, listed(locked))
         return self._preview_of(plan)
 
+    async def first_preview(self) -> Preview | Obstacle:
+        """Dry runs would slow down a flood of failures, so a card gets them only where they are likely to add tasks.
+
+        A failure that they show to be beyond a retry is still worth its card.
+        """
+        has_teardowns = any(node.teardown for node in self.planner.graph.nodes)
+        preview = await self.preview(checked=has_teardowns)
+        return await self.preview(checked=False) if has_teardowns and isinstance(preview, Obstacle) else preview
+
     async def _checked(self, plan: Plan, only: Collection[str] | None) -> Plan | Obstacle:
         run, graph = self.snapshot.run, self.planner.graph
         chosen = {each.task_id for each in plan.instances}
