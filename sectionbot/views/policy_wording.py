@@ -110,7 +110,7 @@ def word_refusal(refusal: refusals.Refusal, name: Namer = str) -> str:
         case refusals.OlderRunning(run_id):
             return f"The older run {run_id} is running, and goes first."
         case refusals.AnotherRunning(run_id):
-            return f"This section is running for {run_id}, and the policy allows one release at a time."
+            return f"This is already running for {run_id}, and the policy allows one release at a time."
         case refusals.TasksActive(labels):
             return f"{listed(labels)} is still running."
         case refusals.Expired():

@@ -45,7 +45,9 @@ def summary_card(batch: Batch, extras: CardExtras) -> Message:
     if State.WAITING in counts and oldest.policy:
         buttons.insert(0, button(PICK, ids.APPROVE_MANY, batch.card_id, "primary"))
         rule = word_requirement(oldest.policy, extras.name)
-        rows.append(f"Oldest waiting: {escape(title(oldest.offer))}\nWho may approve: {escape(rule, 700)}")
+        if all(each.offer.id != oldest.offer.id for each in batch.troubled):
+            rows.append(f"Oldest waiting: {escape(title(oldest.offer))}")
+        rows.append(f"Who may approve: {escape(rule, 700)}")
         rows += [hold_text(oldest.hold)] if oldest.hold else []
         rows += [listed(extras.pings, mention, most=30, room=600, joint=" ")] if extras.pings else []
     blocks = [header(offers), context(runs), section("\n".join(rows)), *actions(buttons)]

@@ -181,3 +181,23 @@ async def test_people_reach_only_the_dags_of_their_policies(world, runbook, nigh
     await world.mo.submit()
     await world.card("Waiting for approval", "Requested by @Mo", "region: us")
     assert not runbook.runs
+
+
+async def test_a_freeze_and_a_chosen_time_hold_the_run_with_its_values(clock, world, runbook):
+    await world.start(triggers('freezers = ["@security"]'))
+    await ask(world.cy, "freeze runbook 1h failover", "frozen until")
+    await ask(world.ana, "trigger runbook region=eu", "the run waits for that")
+    await trigger(world.mo, "runbook region=us")
+    card = await world.card("Requested by @Mo")
+    await world.ben.click(card, "Approve")
+    await world.ben.click(await world.ben.sees_dialog("region: us"), "Start later")
+    await world.ben.sees_dialog("Not before")
+    await world.ben.submit({"Not before": "2026-03-02T12:00+00:00"})
+    await world.slack.shows(card, "Approved by @Ben", "region: us")
+    clock.move_to("2026-03-02 11:30:00")
+    await world.settle()
+    assert not runbook.runs
+
+    clock.move_to("2026-03-02 12:00:01")
+    await world.slack.shows(card, "Succeeded")
+    assert (await only_run(world, runbook)).conf == {"rows": 100, "region": "us"}

@@ -18,7 +18,7 @@ class RetryView(RunView):
     happens = "the failed tasks run again"
     started = "Retried"
     states: ClassVar[Mapping[State, str]] = {
-        State.WAITING: "Failed",
+        State.WAITING: "Waiting for a retry",
         State.RUNNING: "Running again",
         State.FAILED: "Failed again",
         State.REJECTED: "Left as failed",
@@ -33,7 +33,7 @@ class RetryView(RunView):
 
     def is_timed(self, offer: Offer) -> bool:
         """The bot does not know when an attempt began that it did not make."""
-        return all(attempt.person for attempt in offer.attempts)
+        return super().is_timed(offer) and all(attempt.person for attempt in offer.attempts)
 
     def list_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
         return self.failure_rows(offer, links) if offer.state is State.WAITING else []

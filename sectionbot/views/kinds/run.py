@@ -55,11 +55,17 @@ class RunView(KindView):
 
     def outcome_rows(self, offer: Offer, links: AirflowLinks) -> list[str]:
         if (progress := offer.progress) is None:
-            return ["Queued in Airflow."] if offer.shown_state is State.RUNNING else []
+            return []
+        if _is_queued(offer):
+            return [f":warning: {escape(word_warning(hold))}" for hold in progress.holds]
         rows = progress_rows(offer, progress, links)
-        if offer.shown_state is State.RUNNING and not progress.started:
-            return ["Queued in Airflow.", *rows]
         return [*rows, ENDED_EARLY] if offer.state is State.FAILED and not progress.failed else rows
+
+    def state_name(self, offer: Offer) -> str | None:
+        return "Queued in Airflow" if _is_queued(offer) else super().state_name(offer)
+
+    def is_timed(self, offer: Offer) -> bool:
+        return not _is_queued(offer)
 
     def plain_lines(self, offer: Offer) -> list[str]:
         return [word_line(line) for line in offer.preview.lines]
@@ -77,3 +83,7 @@ class RunView(KindView):
 
 def warning_rows(offer: Offer) -> list[str]:
     return [f":warning: {escape(word_warning(each), 400)}" for each in offer.preview.warnings]
+
+
+def _is_queued(offer: Offer) -> bool:
+    return offer.shown_state is State.RUNNING and not (offer.progress and offer.progress.started)
