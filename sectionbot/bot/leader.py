@@ -13,7 +13,7 @@ from sectionbot.approvals.upkeep.late_checks import finish_kept_votes
 from sectionbot.bot.alerts import Alerts
 from sectionbot.bot.config.reloading import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
-from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for
+from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for, wake_those_with_work
 from sectionbot.bot.messages.card_links import link_next_card
 from sectionbot.bot.messages.closures import ClosureWriter
 from sectionbot.bot.messages.outbox import Outbox
@@ -33,6 +33,7 @@ from sectionbot.bot.watching.watchlist import Watchlist
 from sectionbot.bot.wiring import Parts, connect_to
 from sectionbot.store.claim import Claim, ClaimLost
 from sectionbot.store.database import DatabaseUnavailable
+from sectionbot.store.queries.due import Due
 
 RENEWALS_A_LEASE = 4
 log = structlog.get_logger()
@@ -94,7 +95,7 @@ class Leader:
 
     async def _finish_votes(self) -> float:
         await finish_kept_votes(self.parts.context)
-        return self.pace.timers
+        return self.pace.idle
 
     async def loops(self, stack: AsyncExitStack) -> list[Loop]:
         """Builds the leader's loops. Closing `stack` closes their clients and forgets their troubles."""
@@ -106,12 +107,12 @@ class Leader:
         name_checks = NameChecks(context, workspace, health, pace)
         loops = [
             dispatcher.loop,
-            Loop("posting cards", outbox.post_card, after_commit=AT_ONCE),
+            Loop("posting cards", outbox.post_card, after_commit=AT_ONCE, works_on=Due.CARDS),
             Loop("preparing cards", outbox.prepare_cards, after_commit=SOON),
-            Loop("editing cards", outbox.edit_card, after_commit=SOON),
-            Loop("posting notices", outbox.post_notice, after_commit=SOON),
+            Loop("editing cards", outbox.edit_card, after_commit=SOON, works_on=Due.CARDS),
+            Loop("posting notices", outbox.post_notice, after_commit=SOON, works_on=Due.NOTICES),
             Loop("looking for deleted cards", outbox.check_card),
-            Loop("finishing votes", self._finish_votes),
+            Loop("finishing votes", self._finish_votes, works_on=Due.VOTES),
             Loop("checking names", name_checks.step),
             Loop("telling of trouble", Alerts(context, health, pace).step),
             Loop("timers", Timers(context, self.config, pace).step),
@@ -130,8 +131,10 @@ class Leader:
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
                 Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
                 Loop(f"finding manual changes in {name}", manual_changes.step),
-                Loop(f"linking cards in {name}", partial(link_next_card, context, slack, name, pace)),
-                Loop(f"closing offers in {name}", closures.step, after_commit=SOON),
+                Loop(
+                    f"linking cards in {name}", partial(link_next_card, context, slack, name, pace), works_on=Due.LINKS
+                ),
+                Loop(f"closing offers in {name}", closures.step, after_commit=SOON, works_on=Due.CLOSURES),
                 Loop(f"keeping permits in {name}", PermitKeeper(name, context, pace).step, after_commit=SOON),
                 *kinds.loops,
             ]
@@ -139,6 +142,9 @@ class Leader:
                 loop.about = f"Airflow {name}"
             loops += own
             health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
+        loops.append(
+            Loop("finding due work", partial(wake_those_with_work, context.database, loops, health, pace.timers))
+        )
         stack.callback(health.polled_at.clear)
         stack.callback(outbox.forget_trouble)
         stack.callback(name_checks.forget_trouble)

@@ -12,6 +12,8 @@ import structlog
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.monitoring.metrics import FAILED_STEPS
 from sectionbot.errors import SectionbotError
+from sectionbot.store.database import Database
+from sectionbot.store.queries.due import Due, what_is_due
 
 FINISH_SECONDS = 7
 LONGEST_BACKOFF = 5
@@ -31,6 +33,8 @@ class Loop:
     alarm: asyncio.Event = field(default_factory=asyncio.Event)
     about: str | None = None
     """Alerts use this name for the loop's trouble, in place of `name`."""
+    works_on: Due | None = None
+    """`wake_those_with_work` wakes the loop while such work is due."""
 
 
 class LoopRunner:
@@ -84,6 +88,15 @@ class LoopRunner:
             raise RuntimeError("A step was cancelled.") from error
         finally:
             del self._health.steps_since[loop.name]
+
+
+async def wake_those_with_work(database: Database, loops: list[Loop], health: Health, pause: float) -> float:
+    """This loop step finds what time, or a process that is not heard, has made due. A failing loop keeps its pause."""
+    due = await what_is_due(database)
+    for loop in loops:
+        if loop.works_on in due and loop.name not in health.troubles:
+            loop.alarm.set()
+    return pause
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:

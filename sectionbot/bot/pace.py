@@ -31,3 +31,8 @@ class Pace:
     lease: float = LEASE_SECONDS
     lasting_trouble: float = 120.0
     silent_socket: float = 300.0
+
+    @property
+    def idle(self) -> float:
+        """A loop that is woken when its work is due looks by itself only this often."""
+        return 30 * self.timers

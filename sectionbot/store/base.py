@@ -30,9 +30,11 @@ class SafeText(TypeDecorator[str]):
         return value and value.replace("\0", "\ufffd")
 
 
-def partial_index(name: str, column: str, where: str) -> Index:
+def partial_index(name: str, columns: str, where: str) -> Index:
     """Such an index holds only the rows that are due, so it stays small however long the history is."""
-    return Index(name, column, postgresql_where=text(where), sqlite_where=text(where.replace("false", "0")))
+    return Index(
+        name, *columns.split(", "), postgresql_where=text(where), sqlite_where=text(where.replace("false", "0"))
+    )
 
 
 class Base(DeclarativeBase):

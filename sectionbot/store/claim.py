@@ -99,7 +99,7 @@ class LeaseClaim:
         # Work that was begun before a pause must not go on just because the one who took over has ended since.
         renewal = update(Lease).where(Lease.holder == self._holder).values(mine)
         # A replica paused in mid-transaction would keep the row locked.
-        async with self._database.autocommit() as session:
+        async with self._database.query() as session:
             await self._database.evict_stalled_writer(session)
             self._held = await session.scalar((renewal if self._held else upsert).returning(Lease.id)) is not None
         return self._held
@@ -110,5 +110,5 @@ class LeaseClaim:
 
     async def give_up(self) -> None:
         self._held = False
-        async with self._database.autocommit() as session:
+        async with self._database.query() as session:
             await session.execute(delete(Lease).where(Lease.holder == self._holder))

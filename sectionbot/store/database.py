@@ -87,15 +87,8 @@ class Database:
             yield session
 
     @asynccontextmanager
-    async def autocommit(self) -> AsyncIterator[AsyncSession]:
-        """Each statement commits by itself, and holds no lock afterwards. PostgreSQL only."""
-        async with self.query() as session:
-            await session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
-            yield session
-
-    @asynccontextmanager
     async def query(self) -> AsyncIterator[AsyncSession]:
-        """Opens a session for one statement, which needs no snapshot. The loops ask many of those each second."""
+        """Opens a session in which each statement stands alone, and holds no lock afterwards."""
         with self._naming_faults():
             async with self._sessions() as session:
                 yield session
@@ -116,6 +109,8 @@ class Database:
             if self.is_sqlite:
                 await session.execute(text("BEGIN IMMEDIATE"))
             else:
+                # At a stricter level a transaction would read what was there before it got the write lock.
+                await session.connection(execution_options={"isolation_level": "READ COMMITTED"})
                 await session.execute(
                     select(
                         func.set_config("lock_timeout", f"{LOCK_WAIT_SECONDS}s", True),

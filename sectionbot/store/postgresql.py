@@ -38,13 +38,13 @@ class Server:
     def __init__(self, url: str) -> None:
         self._parameters = parameters_of(url)
         self.name = name_of(self._parameters)
-        # At a stricter level a transaction would read what was there before it got the write lock.
+        # Most queries are single statements, and BEGIN and ROLLBACK would triple their round trips.
         self.engine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=self._connect,
             hide_parameters=True,
             pool_pre_ping=True,
-            isolation_level="READ COMMITTED",
+            isolation_level="AUTOCOMMIT",
         )
         event.listen(self.engine.sync_engine, "checkout", self._refuse_old_login)
 

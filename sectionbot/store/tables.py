@@ -41,7 +41,9 @@ class Offer(Base):
         Index("ix_offers_of_a_subject", "dag_id", "task_id", "airflow", "subject", "run_after"),
         Index("ix_offers_of_a_dag", "dag_id", "changed_at"),
         Index("ix_offers_sections", "dag_id", "task_id", "airflow", "kind", text("coalesce(policy, '')")),
-        partial_index("ix_offers_to_link", "offered_at", "links_to_card = false AND card_id IS NOT NULL"),
+        partial_index(
+            "ix_offers_to_link", "links_to_card, offered_at", "links_to_card = false AND card_id IS NOT NULL"
+        ),
         partial_index(
             "ix_offers_to_close",
             "changed_at",
@@ -356,7 +358,7 @@ class Post(Base):
     ts: Mapped[str | None]
 
     @classmethod
-    def is_due(cls, now: datetime) -> ColumnElement[bool]:
+    def is_due(cls, now: datetime | ColumnElement[datetime]) -> ColumnElement[bool]:
         # `due_at` is not compared with `now`, because the replica that set it may have a clock that is ahead.
         return cls.due_at.is_not(None) & (cls.not_before.is_(None) | (cls.not_before <= now))
 

@@ -65,7 +65,7 @@ async def add_history(url, count, channel_id):
                     )
         if not database.is_sqlite:
             # Autovacuum would have done this over the years.
-            async with database.autocommit() as session:
+            async with database.query() as session:
                 for table in Base.metadata.tables:
                     await session.execute(text(f"VACUUM ANALYZE {table}"))
 

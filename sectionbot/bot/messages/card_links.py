@@ -12,7 +12,7 @@ from sectionbot.store.queries import outbox
 async def link_next_card(context: Context, slack: SlackClient, airflow: str, pace: Pace) -> float:
     found = await outbox.offer_to_link(context.database, airflow)
     if found is None:
-        return pace.timers
+        return pace.idle
     offer, card = found
     if not (card.channel_id and card.ts):
         return 0
@@ -29,4 +29,4 @@ async def link_next_card(context: Context, slack: SlackClient, airflow: str, pac
         if error.may_pass:
             raise
     await outbox.mark_linked(context.database, offer)
-    return pace.timers
+    return pace.idle

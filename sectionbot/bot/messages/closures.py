@@ -28,7 +28,7 @@ class ClosureWriter:
     async def step(self) -> float:
         self._put_off_until = {dag: until for dag, until in self._put_off_until.items() if until > monotonic()}
         if (offer := await next_closure(self._database, self._name, list(self._put_off_until))) is None:
-            return self._pace.timers
+            return self._pace.idle
         try:
             # A marker that has made a newer offer, or is gone, cannot run this one.
             if not offer.has_successor:

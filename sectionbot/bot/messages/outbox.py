@@ -63,7 +63,7 @@ class Outbox:
         busy = self._poster.busy_channels()
         card = await outbox.card_to_post(self._context.database, busy)
         if card is None:
-            return min(busy.values(), default=self._pace.timers)
+            return min(busy.values(), default=self._pace.idle)
         try:
             message = await self._renderer.card(card)
             if await move_card(self._context, card):
@@ -90,7 +90,7 @@ class Outbox:
         wait = owed - (EDIT_BURST - KEPT_FOR_URGENT_EDITS) * each
         card = await outbox.card_to_edit(self._context.database, only_urgent=wait > 0)
         if card is None:
-            return wait if wait > 0 else self._pace.timers
+            return wait if wait > 0 else self._pace.idle
         assert card.due_at
         if (
             not card.urgent
@@ -135,7 +135,7 @@ class Outbox:
         busy = self._poster.busy_channels()
         found = await outbox.notice_to_post(self._context.database, busy)
         if found is None:
-            return min(busy.values(), default=self._pace.timers)
+            return min(busy.values(), default=self._pace.idle)
         notice, where, card = found
         if await drop_if_stale(self._context, notice) or await move_notice(self._context, notice, card):
             return 0

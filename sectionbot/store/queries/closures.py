@@ -9,13 +9,14 @@ from sectionbot.store.database import Database
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 
+LACKS_CLOSURE = (Offer.closure_written == false()) & Offer.state.in_([State(each) for each in CLOSING_STATES])
+
 
 async def next_closure(database: Database, airflow: str, except_dags: Collection[str]) -> Offer | None:
     """The latest goes first, so that a backlog does not delay it."""
     query = (
         select(Offer.id)
-        .where(Offer.closure_written == false(), Offer.state.in_([State(each) for each in CLOSING_STATES]))
-        .where(Offer.airflow == airflow, Offer.dag_id.not_in(except_dags))
+        .where(LACKS_CLOSURE, Offer.airflow == airflow, Offer.dag_id.not_in(except_dags))
         .order_by(Offer.changed_at.desc())
         .limit(1)
     )

@@ -13,6 +13,8 @@ from sectionbot.store.queries.offers import found_first
 from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
+LACKS_LINK = (Offer.links_to_card == false()) & Offer.card_id.is_not(None)
+
 
 async def coming_offers(database: Database) -> dict[str, str | None]:
     """Returns the policy's name for each offer whose card is not due yet."""
@@ -124,8 +126,7 @@ async def offer_to_link(database: Database, airflow: str) -> tuple[Offer, Card] 
     query = (
         select(Offer.id)
         .join(Card, Card.id == Offer.card_id)
-        .where(Offer.links_to_card == false(), Offer.card_id.is_not(None), Offer.airflow == airflow)
-        .where(Card.ts.is_not(None), Card.due_at.is_(None))
+        .where(LACKS_LINK, Offer.airflow == airflow, Card.ts.is_not(None), Card.due_at.is_(None))
         .order_by(Offer.offered_at.desc())
         .limit(1)
     )

@@ -33,7 +33,7 @@ def upgrade() -> None:
     _add("ix_offers_by_change", "offers", "changed_at, policy, state, successor_id, id")
     for column in ("subject", "label", "run_id"):
         _add(f"ix_offers_lower_{column}", "offers", f"lower({column})")
-    _add("ix_offers_to_link", "offers", "offered_at", "links_to_card = false AND card_id IS NOT NULL")
+    _add("ix_offers_to_link", "offers", "links_to_card, offered_at", "links_to_card = false AND card_id IS NOT NULL")
     _add("ix_offers_to_close", "offers", "changed_at", UNWRITTEN)
     _add("ix_cards_due", "cards", "due_at", "due_at IS NOT NULL")
     _add("ix_notices_due", "notices", "due_at", "due_at IS NOT NULL")
