@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from sectionbot.errors import SectionbotError
@@ -48,7 +49,7 @@ class Option:
     value: Any
     label: str
 
-    @property
+    @cached_property
     def key(self) -> str:
         """A menu sends this back. It is short, and it never comes to mean another value."""
         return hashlib.sha256(json.dumps(self.value, sort_keys=True).encode()).hexdigest()[:16]
@@ -109,7 +110,7 @@ class Field:
         schema = self.schema.get("items")
         return Field(self.name, next(iter(self._default_items), None), None, schema if isinstance(schema, dict) else {})
 
-    @property
+    @cached_property
     def options(self) -> list[Option]:
         if self.shape is Shape.ONE_OF:
             offered = self.schema["enum"]

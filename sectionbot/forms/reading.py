@@ -16,6 +16,7 @@ from sectionbot.text import folded, listed
 LARGEST_VALUES = 10_000
 DEEPEST_JSON = 20
 REQUIRED = "This needs a value."
+_RESERVED_NAME = "Airflow keeps names that start with two underscores for itself."
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False
 )
@@ -175,13 +176,16 @@ def _storable(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"JSON can be nested at most {DEEPEST_JSON} levels deep.")
     if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
         raise ValueError("This has a character that cannot be stored.")
+    # Airflow also looks into text that is JSON.
+    if isinstance(value, str) and re.match(r'(?s)\s*[\[{].*"__\w+"\s*:', value):
+        raise ValueError(_RESERVED_NAME)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return exact(Decimal(repr(value)))
     if isinstance(value, list):
         return [_storable(each, depth + 1) for each in value]
     if isinstance(value, dict):
         if any(name.startswith("__") for name in value):
-            raise ValueError("Airflow keeps names that start with two underscores for itself.")
+            raise ValueError(_RESERVED_NAME)
         return {_storable(name): _storable(each, depth + 1) for name, each in value.items()}
     return value
 

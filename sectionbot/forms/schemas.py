@@ -58,7 +58,7 @@ def schema_mistake(schema: dict[str, Any]) -> str | None:
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
-        return error.message[:200]
+        return str(error.message)[:200]
     return None
 
 

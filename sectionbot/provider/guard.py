@@ -58,7 +58,7 @@ def guarding_markers(task: Task) -> tuple[str, ...]:
 def check_released(context: Context, markers: tuple[str, ...]) -> None:
     """Skips or fails the task unless every marker is released. A first attempt costs three calls for each marker."""
     ti: Any = context["ti"]
-    views = [MarkerView(ti, marker) for marker in markers]
+    views = [MarkerView.of(ti, marker) for marker in markers]
     # A marker's XComs outlive a clear until it starts again, so they count only while it is successful.
     for view in views:
         if states.BROKEN.intersection(view.states):
@@ -68,7 +68,7 @@ def check_released(context: Context, markers: tuple[str, ...]) -> None:
     if unfinished := next((view for view in views if set(view.states) != {states.SUCCESS}), None):
         raise AirflowSkipException(_REASONS[Denial.LOCKED].format(unfinished.task_id))
     others = (
-        MarkerView(ti, each.task_id) for each in ti.task.dag.tasks if is_marker(each) and each.task_id not in markers
+        MarkerView.of(ti, each.task_id) for each in ti.task.dag.tasks if is_marker(each) and each.task_id not in markers
     )
     try:
         denied = check(_applicant(context), [view.records for view in views], (view.records for view in others))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from airflow.sdk import DAG
 
-from sectionbot.provider.layout import Section, ancestors, descendants, groups_around, is_marker, quoted
+from sectionbot.provider.layout import Section, Task, ancestors, descendants, groups_around, is_marker, quoted
 from sectionbot.sections.states import FAILURE_RULES
 
 FOREIGN_RUNTIMES = ("@task.stub",)
@@ -27,9 +27,14 @@ def find_mistakes(dag: DAG, sections: list[Section]) -> Iterator[str]:
 
 
 def _marker_mistakes(dag: DAG, section: Section) -> Iterator[str]:
-    marker = dag.task_dict[section.marker]
+    marker: Task = dag.task_dict[section.marker]
     if marker.is_setup or marker.is_teardown:
         yield f"The marker `{section.marker}` is a setup or a teardown. Make it an ordinary task."
+    if marker.inputs and (mapped := next(marker.iter_mapped_dependants(), None)) is not None:
+        yield (
+            f"Airflow cannot map `{mapped.node_id}` over the output of the marker `{section.marker}`. "
+            "Pass the value through a task of the section, and map over that task's output."
+        )
     if section.bounds.until and (astray := set(section.bounds.until) - descendants(dag, section.marker)):
         yield (
             f"The marker `{section.marker}` names {quoted(astray)} in `until`, which is not downstream of it. "

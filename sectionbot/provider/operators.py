@@ -12,7 +12,9 @@ from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
 from sectionbot.errors import SectionbotError
 from sectionbot.provider import arguments, settings
 from sectionbot.provider.guard import guarding_markers
+from sectionbot.provider.inputs import checked_form, declared_params, rendered_params
 from sectionbot.provider.layout import AuthoringError, Section, Task, ancestors, descendants, find_sections, quoted
+from sectionbot.provider.outputs import MarkerOutput
 from sectionbot.provider.plugin.card_link import CardLink
 from sectionbot.provider.recording import record_graph, skippers, unfinished_ancestors
 from sectionbot.provider.widths import Widths
@@ -37,6 +39,9 @@ class OnDemandSectionOperator(BaseOperator):
     :param subject: What the offer is about. Policies, superseding and the audit log go by it. (templated)
     :param announce: If false, the offer gets no card. (templated)
     :param requested_by: Emails of the change's authors, for policies that bar self-approval. (templated)
+    :param inputs: Names and Params. The first approver fills them in, and tasks read them from `output[NAME]`.
+        Defaults, descriptions and the parts of a schema can be templates, and the latter also tasks' outputs.
+    :param defaults: Defaults for `inputs` by name. Use it for a task's output, which a Param refuses as its default.
     """
 
     # Airflow keeps `label` for a node's name in the graph.
@@ -60,6 +65,8 @@ class OnDemandSectionOperator(BaseOperator):
         subject: str | XComArg | None = None,
         announce: bool | str | XComArg = True,
         requested_by: str | Sequence[str] | XComArg | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -76,6 +83,13 @@ class OnDemandSectionOperator(BaseOperator):
         self._has_subject = subject is not None
         self.announce = announce
         self.requested_by = requested_by
+        self.inputs = declared_params({} if inputs is None else inputs, {} if defaults is None else defaults)
+        if self.inputs:  # A further field on every marker would give each Dag a new version, and void its votes.
+            self.template_fields = (*self.template_fields, "inputs")
+
+    @property
+    def output(self) -> XComArg:
+        return MarkerOutput(operator=self) if self.inputs else super().output
 
     @property
     def task_type(self) -> str:
@@ -84,16 +98,21 @@ class OnDemandSectionOperator(BaseOperator):
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         """Renders the marker's own arguments as text, because a native template would turn `1.10` into `1.1`."""
-        own = {name: getattr(self, name) for name in OnDemandSectionOperator.template_fields}
+
+        def render(value: Any, native: bool) -> Any:
+            self.render_template_as_native_obj = native
+            return self.render_template(value, context)
+
+        own = {name: getattr(self, name) for name in (*OnDemandSectionOperator.template_fields, "inputs")}
         if isinstance(self.details, str):
             del own["details"]  # One template for all the details must stay native, to give a dict or a list.
-        preference, self.render_template_as_native_obj = self.render_template_as_native_obj, False
-        rendered = {name: self.render_template(value, context) for name, value in own.items()}
-        self.render_template_as_native_obj = preference
-        # They are hidden while Airflow renders the other fields, or it would render their results a second time.
-        vars(self).update(dict.fromkeys(rendered))
+        # They are hidden while Airflow renders the other fields. That comes first, and brings earlier markers' values.
+        vars(self).update(dict.fromkeys(own))
         super().render_template_fields(context, jinja_env)
-        vars(self).update(rendered)
+        preference = self.render_template_as_native_obj
+        inputs = rendered_params(own.pop("inputs"), render)
+        vars(self).update({name: render(value, False) for name, value in own.items()}, inputs=inputs)
+        self.render_template_as_native_obj = preference
 
     def execute(self, context: Context) -> None:
         try:
@@ -149,6 +168,7 @@ class OnDemandSectionOperator(BaseOperator):
             rerun=section.rerun,
             unfinished_ancestors=unfinished,
             skippers=skippers(self.dag),
+            form=checked_form(self.inputs),
             fail_fast=self.dag.fail_fast,
             public_keys=tuple(key.text for key in settings.trust(self.dag_id).keys),
             runs_in_airflow=settings.runs_in_airflow(self.dag_id),

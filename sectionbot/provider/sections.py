@@ -5,6 +5,7 @@ from airflow.sdk import DAG
 from sectionbot.provider.guard import install_guard
 from sectionbot.provider.layout import AuthoringError, Section, Task, find_sections
 from sectionbot.provider.mistakes import find_mistakes
+from sectionbot.provider.outputs import serve_values
 
 
 def guard_sections(dag: DAG) -> list[Section]:
@@ -19,6 +20,7 @@ def guard_sections(dag: DAG) -> list[Section]:
             markers.setdefault(task_id, []).append(section.marker)
     for task_id, controlling in markers.items():
         install_guard(dag.task_dict[task_id], tuple(controlling))
+    serve_values(dag, [section.marker for section in sections])
     empty = {task_id for task_id in markers if dag.task_dict[task_id].inherits_from_empty_operator}
     for section in sections:
         for task_id in section.tasks & empty:

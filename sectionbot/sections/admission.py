@@ -64,6 +64,15 @@ class MarkerRecords:
             if (address := self._places.get(release.manifest_id)) and self.trust.accepts(release, address)
         }
 
+    def releases(self) -> list[Release | None]:
+        """Returns a trusted record for each instance that is unlocked. A later record may vouch for an unsigned one."""
+        unlocked = {self._places.get(release.manifest_id) for release in self._releases} - {None}
+        found: dict[MarkerAddress, Release] = {}
+        for key in (RELEASE_KEY, ATTEMPT_KEY, PERMIT_KEY):
+            if unlocked - found.keys():
+                found = {at: each for at, each in self.accepted(key).items() if at in unlocked} | found
+        return [found.get(address) for address in self.addresses]
+
     @cached_property
     def _releases(self) -> list[Release]:
         return self._parse(RELEASE_KEY)

@@ -4,10 +4,11 @@ Anybody who can write XComs can sign a record with any name. No request to Airfl
 its audit log, so the plugin's event there is the proof.
 """
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, Field, JsonValue, ValidationError
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
+from sectionbot.forms.choices import Choices
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.code import Code
 from sectionbot.sections.manifest import BY_AIRFLOW_USER
@@ -26,6 +27,7 @@ class ReleaseEvent(Value):
     note: str | None = None
     beyond: tuple[str, ...] = ()
     """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
+    values: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class AirflowRelease(Value):
@@ -35,6 +37,7 @@ class AirflowRelease(Value):
     note: str | None = None
     beyond: tuple[str, ...] = ()
     """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
+    values: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 async def read_airflow_release(
@@ -57,10 +60,9 @@ async def read_airflow_release(
         except ValidationError:
             continue
         if said.manifest_id == manifest.id:
-            begun = event.event == BEGUN
-            return (
-                AirflowRelease(user=user, at=event.when, code=said.code, note=said.note, beyond=said.beyond)
-                if begun
-                else None
+            if event.event != BEGUN or Choices(said.values) != Choices(dict(release.values)):
+                return None
+            return AirflowRelease(
+                user=user, at=event.when, code=said.code, note=said.note, beyond=said.beyond, values=said.values
             )
     return None

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
@@ -131,6 +131,15 @@ class Permit:
 
 
 @dataclass(frozen=True)
+class Approver:
+    name: str
+    email: str | None = None
+    reason: str | None = None
+    on_behalf_of: str | None = None  # the name of the approver whom a delegate stood in for
+    broke_glass: bool = False
+
+
+@dataclass(frozen=True)
 class Release:
     """The record that unlocks a section. Its signature covers every other field."""
 
@@ -150,6 +159,7 @@ class Release:
     repeatable: bool = False
     permit: Permit | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
+    approvers: tuple[Approver, ...] = ()
     signature: str | None = None
 
     @property
@@ -172,6 +182,7 @@ class Release:
             "permit": permit and {"code": permit.code, "until": permit.until and permit.until.isoformat()},
             # PostgreSQL would rewrite the numbers in an object, and so break the signature. It leaves a text alone.
             "values": self.values and json.dumps(self.values),
+            "approvers": self.approvers and json.dumps([asdict(each) for each in self.approvers]),
             "signature": self.signature,
         }
         required = {"format": FORMAT, "manifest_id": self.manifest_id, "tasks": list(self.tasks), "owner": self.owner}
@@ -195,6 +206,7 @@ class Release:
             repeatable=_flag(record, "repeatable"),
             permit=_permit(record.get("permit")),
             values=_json_object(record.get("values", "{}"), "values"),
+            approvers=_approvers(record.get("approvers", "[]")),
             signature=_optional_text(record.get("signature"), "signature"),
         )
         # The signature is checked against the fields that were read, so a record must hold nothing else.
@@ -301,6 +313,13 @@ def _json_object(value: object, name: str) -> dict[str, Any]:
         return _typed(json.loads(_typed(value, str, name)), dict, name)
     except (ValueError, RecursionError):
         raise ManifestError(f"`{name}` must be the text of a JSON object.") from None
+
+
+def _approvers(value: object) -> tuple[Approver, ...]:
+    try:
+        return tuple(Approver(**each) for each in json.loads(_typed(value, str, "approvers")))
+    except (TypeError, ValueError, RecursionError):
+        raise ManifestError("`approvers` must be the text of a JSON list of people.") from None
 
 
 def _bounds(record: Mapping[str, Any]) -> Bounds:

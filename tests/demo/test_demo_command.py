@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -86,6 +87,35 @@ async def run_from_airflow(page, url):
     await expect(page.locator(".message button.primary")).to_have_count(0, timeout=PATIENCE_MILLISECONDS)
 
 
+async def close_the_period(page):
+    """Priya prepares Germany's books with an adjustment, and Clara reviews them."""
+    await page.get_by_role("navigation").get_by_role("link", name="month-end").click()
+    card, dialog = page.locator(".message", has_text="DE/"), page.get_by_role("dialog")
+    await expect(card.get_by_role("table")).to_contain_text("1000 Bank", timeout=PATIENCE_MILLISECONDS)
+    subject = re.search(r"DE/\d{4}-\d\d", await card.text_content())[0]
+
+    await page.get_by_label("You are").select_option("Priya")
+    await card.get_by_role("button", name="Approve").click()
+    await dialog.get_by_label("Adjustment").fill("1.204", timeout=PATIENCE_MILLISECONDS)
+    await dialog.get_by_label("Expense account").select_option("6100 Rent")
+    await dialog.get_by_label("to confirm").fill(f"lock {subject}")
+    await dialog.get_by_role("button", name="Approve").click()
+    await expect(dialog).to_contain_text("can be read in two ways", timeout=PATIENCE_MILLISECONDS)
+    await dialog.get_by_label("Adjustment").fill("1.204,50")
+    await dialog.get_by_role("button", name="Approve").click()
+    await expect(card).to_contain_text("Adjustment: 1204.50", timeout=PATIENCE_MILLISECONDS)
+
+    await page.get_by_label("You are").select_option("Clara")
+    await card.get_by_role("button", name="Run section").click()
+    await expect(dialog).to_contain_text("Expense account: 6100 Rent", timeout=PATIENCE_MILLISECONDS)
+    await dialog.get_by_label("to confirm").fill(f"lock {subject}")
+    await dialog.get_by_role("button", name="Run section").click()
+    await expect(card).to_contain_text("Succeeded", timeout=PATIENCE_MILLISECONDS)
+    await page.get_by_label("You are").select_option("Ana")
+    assert "6100 Rent,2100 Accruals,1204.50" in await read_file(page, "adjustment.csv")
+    assert json.loads(await read_file(page, "locked.json"))["signed_by"] == ["Priya", "Clara"]
+
+
 async def test_from_the_card_to_the_file_that_the_section_writes(demo, page):
     url = (await asyncio.to_thread(demo.line_with, "http://")).split()[-1]
     await page.goto(url)
@@ -116,6 +146,7 @@ async def test_from_the_card_to_the_file_that_the_section_writes(demo, page):
         await page.get_by_role("navigation").get_by_role("link", name=channel).click()
         await expect(page.locator(".message button.primary").first).to_be_visible(timeout=PATIENCE_MILLISECONDS)
 
+    await close_the_period(page)
     await run_from_airflow(page, url)
 
     # Ctrl-C comes in the middle of a run.

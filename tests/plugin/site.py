@@ -32,6 +32,23 @@ with DAG("plugin_regions"):
 
     region.expand(x=["eu", "us"])
 
+with DAG("plugin_values"):
+    from airflow.sdk import Param
+
+    inputs = {{
+        "amount": Param(0, "In euros.", type="number", title="Amount"),
+        "day": Param(type="string", format="date", title="Day"),
+        "level": Param(1, enum=[1, 2], values_display={{1: "Low", 2: "High"}}, title="Level"),
+        "regions": Param(["eu"], type="array", examples=["eu", "us"], title="Regions"),
+        "final": Param(False, type="boolean", title="Final"),
+    }}
+
+    @task
+    def post(values):
+        return values
+
+    post(OnDemandSectionOperator(task_id="gate", label="Post", inputs=inputs).output)
+
 with DAG("plugin_others"):
     up = step("up")
     up >> OnDemandSectionOperator(task_id="gate") >> step("use") >> step("down").as_teardown(setups=up)
@@ -44,7 +61,7 @@ class Site:
         self.airflow = airflow
         self._tokens = {}
         airflow.add_dags("plugin_main", MAIN, [])
-        airflow.add_dags("plugin_others", OTHERS, ["slack_only", "plugin_regions", "plugin_others"])
+        airflow.add_dags("plugin_others", OTHERS, ["slack_only", "plugin_regions", "plugin_values", "plugin_others"])
         airflow.add_dags("plugin_main", MAIN, ["plugin_main"])
         self.untouched, self.slack_only = self.run("plugin_main"), self.run("slack_only")
         self.untouched.settle()

@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.links import Links
 from sectionbot.sections.manifest import CARD_KEY
-from tests.plugin.site import DETAILS, LABEL
+from tests.plugin.site import DETAILS, LABEL, endpoint
 from tests.support.browser import launch_options
 
 PATIENCE_MS = 90_000
@@ -138,3 +138,29 @@ async def test_only_a_marker_has_the_tab_and_the_action_which_runs_the_section(s
     await expect(page.get_by_role("link", name="XCom")).to_be_visible()
     await page.wait_for_load_state("networkidle")
     assert (await tab.count(), await action.count()) == (0, 0)
+
+
+async def test_the_confirmation_takes_the_markers_values(site, page):
+    run = site.run("plugin_values").settle()
+    rounded = '{"values": {"amount": 0.12345678901234567890}}'
+    answer = site.send("POST", endpoint(run.path), "op", {"Content-Type": "application/json"}, content=rounded)
+    assert answer.status_code == 422 and "would round" in answer.text
+
+    await page.goto(f"{Links(site.airflow.url).run(run.dag_id, run.run_id)}/plugin/on-demand-sections")
+    section, dialog = page.get_by_role("region", name="Post"), page.get_by_role("dialog")
+    await section.get_by_role("button", name="Run on-demand section").click()
+    await dialog.get_by_label("Amount").fill("1.204")
+    await dialog.get_by_label("Day").fill("2027-01-31")
+    await dialog.get_by_label("Level").select_option(label="High")
+    await dialog.get_by_label("Regions").select_option(label=["eu", "us"])
+    await dialog.get_by_text("Yes").click()
+    await dialog.get_by_role("button", name="Confirm").click()
+    await expect(dialog).to_contain_text("1.204 can be read in two ways")
+    await keep(page, "values")
+    await dialog.get_by_label("Amount").fill("1.204,50")
+    await dialog.get_by_role("button", name="Confirm").click()
+
+    await expect(section.get_by_role("cell")).to_have_text(["post", "success"])
+    await expect(section.get_by_role("definition")).to_have_text(["1204.5", "2027-01-31", "High", "eu, us", "Yes"])
+    given = site.airflow.api("GET", f"{run.path}/taskInstances/post/xcomEntries/return_value").json()["value"]
+    assert given == {"amount": 1204.5, "day": "2027-01-31", "level": 2, "regions": ["eu", "us"], "final": True}

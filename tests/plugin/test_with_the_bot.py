@@ -12,8 +12,9 @@ from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.provider.plugin.overview import read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.sections.closures import closure_key, write_closure
-from sectionbot.sections.manifest import RELEASE_KEY, Release
+from sectionbot.sections.manifest import ATTEMPT_KEY, RELEASE_KEY, Approver, Release
 from tests.scenarios.conftest import clock, dag, world
+from tests.scenarios.test_values import INPUTS, VALUES
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
@@ -29,12 +30,13 @@ class Dana:
         self.airflow = airflow
         self.caller = Caller(Rights("dana", may_clear=True, may_write_xcoms=True, running_is_on=True), client)
 
-    async def release(self, run, note=None):
+    async def release(self, run, note=None, **body):
         async def log_event(event, extra):
             where = run.dag_id, run.run_id, "gate"
             self.airflow.log_event(event, "dana", *where, map_index=-1, extra=extra.model_dump_json())
 
-        return await run_section(self.caller, run.address(), RunSectionBody(dry_run=False, note=note), log_event)
+        body = RunSectionBody(**{"dry_run": False, "note": note, **body})
+        return await run_section(self.caller, run.address(), body, log_event)
 
     async def tab(self, run):
         (section,) = (await read_overview(self.caller, run.dag_id, run.run_id, None, -1)).sections
@@ -213,3 +215,22 @@ async def test_the_bot_gives_way_while_dana_unlocks(world, dag, dana):
     await asyncio.gather(dana.release(run), return_exceptions=True)
     await world.slack.shows(card, "Succeeded")
     assert (claims.hits, len(world.airflow.clears), run.executed) == (1, 1, ONCE)
+
+
+async def test_values_given_in_airflow_are_checked_logged_and_kept_by_a_retry(world, dana):
+    await world.start()
+    run = world.airflow.add_dag("close", gate=Marker(label="Close", inputs=INPUTS)).run(failing={"deploy"})
+    card = await world.card("To fill in")
+    assert (await dana.release(run, dry_run=True))["values"] == {"adjustment": 0}
+    refusal = await dana.release(run, values={"adjustment": "1,204", "typo": 1})
+    assert (refusal.status, set(refusal.mistakes), run.is_unlocked()) == (422, {"adjustment", "day", "typo"}, False)
+
+    assert (await dana.release(run, "late", values={**VALUES, "adjustment": "1.204,50"}))["values"] == VALUES
+    await world.slack.shows(card, "Failed after", "Adjustment: 1204.50")
+    assert ("Adjustment", "1204.50") in (await dana.tab(run)).details
+    run.failing.clear()
+    await world.act(world.ana, card, "Retry")
+    await world.slack.shows(card, "Succeeded")
+    assert [each.values for each in await world.audit("release")] == [VALUES]
+    for record in (Release.from_json(run.xcom(key)) for key in (RELEASE_KEY, ATTEMPT_KEY)):
+        assert (record.values, record.approvers) == (VALUES, (Approver("dana", reason="late"),))

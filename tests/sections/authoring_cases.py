@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, TaskGroup, task, task_group
+from airflow.sdk import DAG, Param, TaskGroup, task, task_group
 
 from sectionbot.provider import arguments
 from sectionbot.provider.operators import OnDemandSectionOperator
@@ -34,6 +34,7 @@ def outcome(source):
     names = {
         **globals(),
         "EmptyOperator": EmptyOperator,
+        "Param": Param,
         "TaskGroup": TaskGroup,
         "task_group": task_group,
         "arguments": arguments,

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import ManifestError, Permit, Release
+from sectionbot.sections.manifest import Approver, ManifestError, Permit, Release
 from sectionbot.sections.signatures import Trust, signed
 from sectionbot.sections.tries import Try, covers
 from tests.support.keys import KEY
@@ -73,6 +73,7 @@ EDITS = {
     "repeatable": True,
     "permit": Permit("hash", None),
     "values": {"limit": 1},
+    "approvers": (Approver("Eve", reason="trust me"),),
     "signature": "00" * 64,
 }
 
@@ -97,7 +98,14 @@ def test_a_signed_record_holds_only_in_its_own_place(change):
 
 @pytest.mark.parametrize(
     "change",
-    [{"tries": {"a": "1"}}, {"issued_at": "2026-03-02"}, {"address": ["dag"]}, {"permit": 1}, {"values": "[]"}],
+    [
+        {"tries": {"a": "1"}},
+        {"issued_at": "2026-03-02"},
+        {"address": ["dag"]},
+        {"permit": 1},
+        {"values": "[]"},
+        {"approvers": "[1]"},
+    ],
 )
 def test_a_malformed_record_names_its_field(change):
     with pytest.raises(ManifestError, match=next(iter(change))):

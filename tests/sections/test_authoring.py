@@ -45,6 +45,15 @@ MISTAKES = {
     "task in another language": ("marker() >> task.stub(go)()", "cannot hold `go`"),
     "a detail twice": ("marker(details=[('a', 1), ('a', 2)])", "the name 'a' twice"),
     "details as a list": ("marker(details=['a'])", "`details` must be a dict"),
+    "a password": ("marker(inputs={'pin': Param(type='string', format='password')})", "`pin` is a password"),
+    "two types": ("marker(inputs={'x': Param(type=['string', 'object'], title='{{ ds }}')})", "`x` fits no single"),
+    "a wrong default": ("marker(inputs={'x': Param(-1, type='number', minimum=0)})", "default -1 .* `x`. Enter 0 or"),
+    "a huge limit": ("marker(inputs={'x': Param(type='integer', maximum=10**20)})", "more than 18 digits"),
+    "inputs as a list": ("marker(inputs=['x'])", "`inputs` must be a dict"),
+    "a reserved input": ("marker(inputs={'return_value': 1})", "`return_value`, which is reserved"),
+    "a stray default": ("marker(inputs={'x': 1}, defaults={'y': 2})", "`defaults` must be a dict whose names"),
+    "output misspelt": ("step('a', marker(inputs={'day': 1}).output['dya'])", "no input `dya`, only `day`"),
+    "mapped over output": ("work.expand(x=marker(inputs={'x': 1}).output)", "cannot map `work` over the output"),
     "flag as text": ("marker(ignore_downstream_trigger_rules='False')", "must be True or False"),
     "two at once": ("marker('one'); marker('two')", "`one` has nothing to run.*`two` has nothing to run"),
     "announce": ("arguments.announce('maybe')", "`announce` must be true or false, not 'maybe'"),
@@ -58,6 +67,11 @@ MISTAKES = {
 
 ACCEPTED = {
     "no marker": ("step('a')", {}),
+    "choices from upstream": (
+        "gate = marker(inputs={'x': Param(enum=step('a')), 'y': Param(type='number')}, defaults={'y': step('b')});"
+        "step('c', gate.output['x']); result = [sorted(gate.upstream_task_ids), sorted(gate.downstream_task_ids)]",
+        [["a", "b"], ["c"]],
+    ),
     "group that returns nothing": (GROUP % "" + "marker() >> load()", {"gate": "load.read load.write"}),
     "group fed from before the marker": (
         GROUP % "return" + "written = load(); dag.task_dict['load.read'] >> marker() >> written",

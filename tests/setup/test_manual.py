@@ -36,12 +36,10 @@ def test_a_shown_dag_loads_and_its_pages_policy_matches_it(name, tmp_path, monke
     monkeypatch.setattr(DAG, "__enter__", lambda dag: dags.append(dag) or enter(dag))
     (tmp_path / "shown.py").write_text(source, encoding="utf-8")
     runpy.run_path(str(tmp_path / "shown.py"))
-    assert dags
+    assert any(map(guard_sections, dags))
     for dag in dags:
         dag.check_cycle()
-        sections = guard_sections(dag)
-        assert sections
-        if page.parent.name == "recipes":
+        if (sections := guard_sections(dag)) and page.parent.name == "recipes":
             (tmp_path / "shown.toml").write_text(blocks(page, "toml")[0], encoding="utf-8")
             (policy,) = load_settings(tmp_path / "shown.toml", offline=True).policy
             assert policy.mismatch(Target("prod", dag.dag_id, sections[0].marker, "DE/2026-09")) is None

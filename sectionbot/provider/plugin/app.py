@@ -1,6 +1,8 @@
 """Defines the HTTP routes under /sectionbot."""
 
+import json
 from contextlib import nullcontext
+from decimal import Decimal
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -19,6 +21,7 @@ from starlette.types import Receive, Scope, Send
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
 from sectionbot.airflow_client.models import GuardSettings
 from sectionbot.errors import SectionbotError
+from sectionbot.forms.numbers import exact
 from sectionbot.keys import BadKey
 from sectionbot.provider import settings
 from sectionbot.provider.plugin import database
@@ -60,6 +63,7 @@ class RunSectionResponse(BaseModel):
     task_instances: list[TaskInstanceResponse]
     total_entries: int
     fingerprint: str
+    values: dict[str, Any]
 
 
 async def _from_this_site(request: Request) -> None:
@@ -71,12 +75,20 @@ async def _from_this_site(request: Request) -> None:
         raise HTTPException(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send the body with Content-Type: application/json.")
 
 
+async def _with_exact_numbers(request: Request) -> None:
+    """FastAPI would round an amount that has too many digits."""
+    try:
+        json.loads(await request.body() or "{}", parse_float=lambda digits: exact(Decimal(digits)))
+    except (ValueError, ArithmeticError) as error:
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, f"The body cannot be read exactly. {error}") from None
+
+
 @app.post(
     RUN + "/taskInstances/{task_id}/runOnDemandSection",
     operation_id="run_on_demand_section",
     response_model=RunSectionResponse,
     responses={status: {"description": text} for status, text in REFUSALS.items()},
-    dependencies=[Depends(_from_this_site)],
+    dependencies=[Depends(_from_this_site), Depends(_with_exact_numbers)],
 )
 async def run_on_demand_section(
     dag_id: Id, dag_run_id: Id, task_id: Id, caller: CallerDep, body: RunSectionBody | None = None
@@ -90,7 +102,8 @@ async def run_on_demand_section(
     async with nullcontext() if body.dry_run else database.run_lock(dag_id, dag_run_id):
         answer = await run_section(caller, address, body, log_event)
     if isinstance(answer, Refusal):
-        raise HTTPException(answer.status, answer.message)
+        mistakes = {"mistakes": answer.mistakes} if answer.mistakes else {}
+        return JSONResponse({"detail": answer.message, **mistakes}, answer.status)
     # Airflow has serialised these instances already, and its model does not read its own output.
     return JSONResponse(answer)
 

@@ -18,6 +18,8 @@ from sectionbot.text import listed
 class Refusal:
     status: HTTPStatus
     message: str
+    mistakes: dict[str, str] | None = None
+    """This says what is wrong with each of the values."""
 
 
 def check_preview_rights(rights: Rights) -> Refusal | None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller, Rights
+from sectionbot.provider.plugin.fields import Input, inputs_of
 from sectionbot.sections import obstacles
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.closures import read_closure
@@ -42,6 +43,7 @@ class Section(BaseModel):
     commit: str | None = None
     details: list[tuple[str, str]] = []
     table_hashes: list[tuple[str, str]] = []
+    inputs: list[Input] = []
     rows: list[Row] = []
     warnings: list[str] = []
     card_url: str | None = None
@@ -107,11 +109,13 @@ def _section(
     def states(task_id: str) -> dict[str, int]:
         return Counter(each.state or "none" for each in snapshot.around(address, manifest, [task_id]))
 
+    if release := snapshot.releases.get(address):
+        section.details += manifest.form.words(release.values)
     if closure or section.state == "released":
         tasks = (task_id for task_id in manifest.graph.order if task_id in manifest.section)
         section.rows = [Row(task=task_id, states=states(task_id)) for task_id in tasks]
         return section
-    preview = snapshot.preview(address)
+    preview, section.inputs = snapshot.preview(address), inputs_of(manifest.form)
     section.fingerprint, section.warnings = preview.fingerprint, list(_warnings(preview))
     section.rows = [_row(line, states(line.task_id)) for line in preview.lines]
     return section

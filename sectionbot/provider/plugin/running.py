@@ -1,9 +1,10 @@
 """Previews or releases one section for a caller."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from sectionbot.airflow_client.client import NOTE_LIMIT
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict
@@ -11,11 +12,13 @@ from sectionbot.airflow_client.models import ClearedInstance
 from sectionbot.provider.plugin import checks
 from sectionbot.provider.plugin.caller import Caller
 from sectionbot.provider.plugin.checks import Refusal
+from sectionbot.provider.plugin.fields import checked_values
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import BEGUN, CALLED_OFF, ReleaseEvent
 from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.closures import read_closure
+from sectionbot.sections.manifest import Approver
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
@@ -33,6 +36,7 @@ class RunSectionBody(BaseModel):
     note: str | None = Field(default=None, max_length=NOTE_LIMIT, pattern=r"^[^\x00]*$")
     map_index: int = Field(default=-1, ge=-1, description="The marker's index in a mapped task group.")
     fingerprint: str | None = Field(default=None, description="Refuse if anything has changed since this dry run.")
+    values: dict[str, JsonValue] = Field(default_factory=dict, description="The marker's inputs, by name.")
 
 
 async def run_section(
@@ -57,14 +61,22 @@ async def run_section(
         preview, body.fingerprint, protect_running=is_real and body.prevent_running_task
     ):
         return refusal
+    if isinstance(values := checked_values(preview.form, body.values, is_real=is_real), Refusal):
+        return values
     if is_real:
-        instances = await _release(caller, address, manifest_id, preview, body, log_event)
+        checked = body.model_copy(update={"values": values})
+        instances = await _release(caller, address, manifest_id, preview, checked, log_event)
         if isinstance(instances, Refusal):
             return instances
     else:
         instances = await send_clear(client, preview.clearing, dry_run=True)
     answer = [instance.as_sent for instance in instances]
-    return {"task_instances": answer, "total_entries": len(answer), "fingerprint": preview.fingerprint}
+    return {
+        "task_instances": answer,
+        "total_entries": len(answer),
+        "fingerprint": preview.fingerprint,
+        "values": values,
+    }
 
 
 async def _release(
@@ -77,11 +89,13 @@ async def _release(
 ) -> list[ClearedInstance] | Refusal:
     client, owner, unlocked = caller.client, caller.rights.owner, False
     beyond = tuple(sorted({task_id for task_id, _ in preview.clearing.keys}.difference(preview.admitted)))
-    event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note, beyond=beyond)
+    event = ReleaseEvent(manifest_id=manifest_id, code=preview.code, note=body.note, beyond=beyond, values=body.values)
     await log_event(BEGUN, event)
     try:
         async with claim(client, address, owner):
-            await unlock(client, address, new_release(client, address, manifest_id, preview, owner))
+            release = new_release(client, address, manifest_id, preview, owner)
+            approver = Approver(caller.rights.name, reason=body.note)
+            await unlock(client, address, replace(release, values=body.values, approvers=(approver,)))
         # Anybody's clear runs the section from the moment that it is unlocked.
         if preview.clearing.instances and await took_effect(client, preview.clearing):
             return checks.conflict("Somebody else cleared the section's tasks just now.")

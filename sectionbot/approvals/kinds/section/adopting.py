@@ -7,6 +7,7 @@ from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.proposals import keep_source
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Actor, Event
+from sectionbot.forms.choices import Choices
 from sectionbot.sections.airflow_releases import AirflowRelease
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.manifest import BY_AIRFLOW_USER
@@ -24,6 +25,7 @@ async def adopt(tx: Transaction, offer: Offer, snapshot: RunSnapshot, release: A
     await tx.drop_intents(offer)
     await keep_source(tx, snapshot.source)
     offer.proposal.preview, offer.proposal.earlier_code = _as_released(offer, snapshot, release), None
+    offer.proposal.choices = Choices(release.values)
     offer.airflow_release, offer.decided_by, offer.reason = release, None, None
     await tx.apply(offer, Change.RELEASE_IN_AIRFLOW)
     # A new offer's proposal gets its id here.

@@ -6,11 +6,11 @@ from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.obstacles import release_owner
 from sectionbot.sections.clearing import Clearing, used_tries
-from sectionbot.sections.manifest import ATTEMPT_KEY, Permit, Release
+from sectionbot.sections.manifest import ATTEMPT_KEY, Approver, Permit, Release
 from sectionbot.sections.release import new_release, replace_record
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Offer, Vote
 
 
 def record_for(context: Context, offer: Offer, clearing: Clearing, permit: Permit | None = None) -> Release:
@@ -26,8 +26,24 @@ def record_for(context: Context, offer: Offer, clearing: Clearing, permit: Permi
         repeatable=bool(policy and policy.repeat_in_airflow),
         permit=permit,
         values=offer.proposal.choices.values,
+        approvers=_approvers(offer),
     )
     return signed(release, context.signing_key())
+
+
+def _approvers(offer: Offer) -> tuple[Approver, ...]:
+    """Names those who released the section. A retry does not change them."""
+    if in_airflow := offer.airflow_release:
+        return (Approver(in_airflow.user, reason=in_airflow.note),)
+    first = offer.proposals[0]
+    return tuple(_approver(vote) for vote in first.votes if vote.person in first.approvers)
+
+
+def _approver(vote: Vote) -> Approver:
+    absent = vote.person.on_behalf_of
+    return Approver(
+        vote.person.name, vote.person.email, vote.reason, absent.name if absent else None, vote.breaks_glass
+    )
 
 
 async def cover_clear(work: Work) -> None:

@@ -15,7 +15,8 @@ async function request(address, options) {
   const answer = await response.json().catch(() => undefined);
   if (response.ok && answer) return answer;
   if (response.status === 401) throw new Error("Your Airflow login has expired. Reload the page.");
-  throw new Error(typeof answer?.detail === "string" ? answer.detail : `Airflow answered ${response.status}.`);
+  const message = typeof answer?.detail === "string" ? answer.detail : `Airflow answered ${response.status}.`;
+  throw Object.assign(new Error(message), { mistakes: answer?.mistakes });
 }
 
 export function readSections({ taskId, mapIndex, ...run }) {
@@ -26,9 +27,9 @@ export function readSections({ taskId, mapIndex, ...run }) {
 export const readTables = (run, { task_id, map_index }) =>
   request(`${runApi(run)}/sections/${segment(task_id)}/tables?map_index=${map_index}`);
 
-export const runSection = (run, { task_id, map_index, fingerprint }, { note, protect }) =>
+export const runSection = (run, { task_id, map_index, fingerprint }, { note, protect, values }) =>
   request(`${runApi(run)}/taskInstances/${segment(task_id)}/runOnDemandSection`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ dry_run: false, prevent_running_task: protect, note: note || null, map_index, fingerprint }),
+    body: JSON.stringify({ dry_run: false, prevent_running_task: protect, note: note || null, map_index, fingerprint, values }),
   });

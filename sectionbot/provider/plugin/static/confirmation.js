@@ -1,9 +1,10 @@
 // The dialog in which a person confirms a release. The tabs and the marker's action both open it.
 import { runSection } from "./api.js";
+import { Tick, ValueField, initialValues } from "./fields.js";
 import { Facts, Notice, h } from "./parts.js";
 
 const { useState } = globalThis.React;
-const { Button, Checkbox, Dialog, Field, Portal, Stack, Textarea } = globalThis.ChakraUI;
+const { Button, Dialog, Field, Portal, Stack, Textarea } = globalThis.ChakraUI;
 
 // Airflow keeps 1,000 characters, and the note starts with the caller's name.
 const NOTE_LIMIT = 900;
@@ -13,34 +14,39 @@ export function Form({ run, section }) {
   const [protect, setProtect] = useState(true);
   const [sending, setSending] = useState(false);
   const [error, setError] = useState();
+  const [values, setValues] = useState(() => initialValues(section.inputs));
+  const [mistakes, setMistakes] = useState({});
 
   async function submit(event) {
     event.preventDefault();
     setSending(true);
     try {
-      await runSection(run, section, { note, protect });
+      await runSection(run, section, { note, protect, values });
       // Airflow's grid and header stop refreshing once a run has ended, so the whole page is loaded again.
       location.reload();
     } catch (failure) {
-      setError(failure.message);
+      setMistakes(failure.mistakes ?? {});
+      setError(failure.mistakes ? "Nothing was run. Correct the marked values." : failure.message);
       setSending(false);
     }
   }
 
   const inputs = [
+    ...section.inputs.map((input) =>
+      h(ValueField, {
+        input,
+        value: values[input.name],
+        mistake: mistakes[input.name],
+        onChange: (value) => setValues((before) => ({ ...before, [input.name]: value })),
+      }),
+    ),
     h(
       Field.Root,
       null,
       h(Field.Label, null, "Note"),
-      h(Textarea, { autoFocus: true, value: note, maxLength: NOTE_LIMIT, onChange: (event) => setNote(event.target.value) }),
+      h(Textarea, { autoFocus: !section.inputs.length, value: note, maxLength: NOTE_LIMIT, onChange: (event) => setNote(event.target.value) }),
     ),
-    h(
-      Checkbox.Root,
-      { checked: protect, colorPalette: "brand", onCheckedChange: ({ checked }) => setProtect(checked) },
-      h(Checkbox.HiddenInput),
-      h(Checkbox.Control),
-      h(Checkbox.Label, null, "Protect running tasks"),
-    ),
+    h(Tick, { label: "Protect running tasks", checked: protect, onChange: setProtect }),
   ];
   const { refusal } = section;
   return h(
@@ -74,7 +80,7 @@ export const ConfirmationDialog = ({ trigger, children, ...options }) =>
       size: "lg",
       lazyMount: true,
       unmountOnExit: true,
-      initialFocusEl: () => document.querySelector("[role=dialog] textarea"),
+      initialFocusEl: () => document.querySelector("[role=dialog] :is(input, select, textarea)"),
       ...options,
     },
     trigger && h(Dialog.Trigger, { asChild: true }, trigger),
