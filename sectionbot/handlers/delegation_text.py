@@ -49,7 +49,8 @@ def _ends(text: str, now: datetime) -> list[datetime]:
     if not (days := _days(re.sub(r"^the |(?<= )(of|the) ", "", words) or "today", now.date())):
         raise ValueError(f"“{text}” is not a day such as friday, 15 March or 2027-03-15, with or without a time")
     if clock is None:
-        return [instant_after(day, now.tzinfo) for day in days]
+        # Midnight would be shown as the next day.
+        return [instant_after(day, now.tzinfo) - timedelta(seconds=1) for day in days]
     since_midnight = parse_time(clock[1], clock[2], clock[3] or clock[4])
     return [first_instant(datetime.combine(day, time()) + since_midnight, now.tzinfo) for day in days]
 

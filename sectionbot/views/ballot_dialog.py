@@ -88,7 +88,8 @@ def consequence(ballot: Ballot) -> str:
     else:
         lead = "It" if ballot.own_vote else "After your approval it"
         rows = [with_mentions(lambda name: f"{lead} still needs {word_missing(verdict.quorum, name)}.")]
-    if hold:
+    # The dialog shows a chosen time with the other choices.
+    if hold and not (isinstance(hold, Hold) and hold.opens_at == hold.not_before):
         then = f"{view.happens} at that time" if isinstance(hold, Hold) else f"the {view.noun} waits for its turn"
         rows.append(f":calendar: {escape(word_refusal(hold), 1500)} You can approve now; {then}.")
     if isinstance(hold, Hold) and expiry and expiry <= hold.opens_at:

@@ -5,7 +5,7 @@ from datetime import datetime
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, field, moment, option, section
 
-_HINT = "By your own clock. Every rule is checked again then. In a freeze or outside the windows, it waits on."
+_HINT = "By your own clock. Every rule is checked again then. A freeze or a closed window delays it further."
 _REMOVE = option("Remove the time", ids.NO_TIME)
 
 

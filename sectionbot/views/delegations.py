@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 
 from sectionbot.approvals.decisions.delegating import Delegated
 from sectionbot.approvals.search.delegates import NoSuchDelegate
@@ -17,13 +17,14 @@ from sectionbot.views.policy_wording import word_principals
 TITLE = "Delegation"
 USAGE = "For example: /section delegate @dana until 15 March"
 MOST_SHOWN = 20
+END_OF_DAY = time(23, 59, 59)
 
 
 def delegated_dialog(result: Delegated, user_id: str) -> Block:
     blocks = delegation_rows(result.delegations, user_id)
     if result.left_out:
         blocks.append(section(f":warning: *Not under* {_policies(result.left_out)}, where they are no delegate."))
-    effect = "Whichever of you approves, it counts once. Their approvals that still wait at the end become void."
+    effect = "Whichever of you approves, it counts once. When this ends, so do their approvals of what has not started."
     return modal(TITLE, [*blocks, context(effect)])
 
 
@@ -76,12 +77,11 @@ def which_end_dialog(delegate_id: str, ends: Sequence[datetime]) -> Block:
 
 
 def _day(end: datetime) -> str:
-    last = end - timedelta.resolution
-    return f"{last:%a} {last.day} {last:%B %Y}" + ("" if end.time() == time() else f", {end:%H:%M}")
+    return f"{end:%a} {end.day} {end:%B %Y}" + ("" if end.time() == END_OF_DAY else f", {end:%H:%M}")
 
 
 def _typed(end: datetime) -> str:
-    return f"{end - timedelta.resolution:%Y-%m-%d}" if end.time() == time() else f"{end:%Y-%m-%d %H:%M}"
+    return f"{end:%Y-%m-%d}" if end.time() == END_OF_DAY else f"{end:%Y-%m-%d %H:%M}"
 
 
 def _policies(names: Sequence[str]) -> str:

@@ -48,7 +48,7 @@ def role_rows(ballot: Ballot) -> list[str]:
     if role.key:
         rows.append(role_row(role))
     if delegation and not ballot.verdict.one_is_enough:
-        rows.append(f"Your approval counts only if it starts before the delegation ends, {moment(delegation.until)}.")
+        rows.append(f"Your approval lasts as long as the delegation, until {moment(delegation.until)}.")
         if isinstance(hold, Hold) and delegation.until <= hold.opens_at:
             rows.append(":warning: It cannot start by then, so it will need another approval.")
     return rows

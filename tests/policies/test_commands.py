@@ -124,7 +124,7 @@ in_order = true
 including = [{ name = "Prepared", from = "paul@example.com" }, { name = "Reviewed", from = "rita@example.com" }]
 delegates = "dana@example.com"
 timezone = "Europe/Berlin"
-freezes = [{ from = 2026-10-07, to = 2026-10-07, reason = "audit" }]
+freezes = [{ from = 2026-10-07, to = 2026-10-07, reason = "audit" }, { from = 2026-11-04, to = 2026-11-09 }]
 """
 PAUL, RITA, DANA = (f"{name}@example.com" for name in ("paul", "rita", "dana"))
 FOR_RITA = f"--delegated {RITA}={DANA} --approved-by {PAUL}"
@@ -139,6 +139,8 @@ FOR_RITA = f"--delegated {RITA}={DANA} --approved-by {PAUL}"
         (f"{DANA} {FOR_RITA}", f"qualifies as {DANA} in delegates, for {RITA}", "released"),
         (f"{RITA} {FOR_RITA} --approved-by {DANA}", f"no   delegates      {DANA} has already approved", "refused"),
         (f"{DANA} {FOR_RITA} --not-before 2026-10-07", "frozen then (audit). The next opening is Thu 8 Oct", "held"),
+        (f"{PAUL} --not-before '2026-10-05 23:59'", "no   not_before     That time has passed", "refused"),
+        (f"{PAUL} --not-before 2026-11-04", "by the next opening the offer has expired", "refused"),
         (f"{PAUL} --not-before 2026-12-01", "no   not_before     By then the offer has expired", "refused"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 
 from sectionbot.audit.export import export_csv
 from sectionbot.audit.report import render_report
+from tests.faults.test_backups import command
 from tests.oncall.slash_command import ask
 from tests.scenarios.test_steps import written
 from tests.support.world import policy
@@ -31,7 +32,7 @@ async def test_a_delegate_fills_one_place_and_the_log_says_for_whom(clock, world
     await world.ana.click(await world.ana.sees_dialog("Until which day"), "Wed 4 March 2026")
     await world.ana.sees_dialog("@Dana Lee stands in for you", "Under “deploys”", "Not under “rest”")
     assert dana.id in (await world.card("You stand in for @Ana")).mentions
-    assert "until 2026-03-05 05:00 UTC" in (await world.audit("delegation"))[0].note
+    assert "until 2026-03-05 04:59 UTC" in (await world.audit("delegation"))[0].note
     await ask(dana, "delegate @mo until friday", "A delegate cannot hand a place on")
     dana.close_dialog()
 
@@ -60,7 +61,9 @@ async def test_a_delegate_fills_one_place_and_the_log_says_for_whom(clock, world
     assert " for <bdi>Ana</bdi>" in report and "Dana Lee for Ana under “deploys”" in report
 
 
-@pytest.mark.parametrize("change", ["is taken back", "ends", "goes to another", "approver leaves", "delegate leaves"])
+@pytest.mark.parametrize(
+    "change", ["is taken back", "ends", "goes to another", "loses its policy", "approver leaves", "delegate leaves"]
+)
 async def test_a_waiting_approval_starts_nothing_once_its_delegation_is_gone(clock, world, dag, dana, change):
     await world.start(policy(DELEGATES, *ON_TUESDAYS))
     await ask(world.ana, f"delegate @mo until {'today' if change == 'ends' else 'friday'}", "stands in for you")
@@ -75,6 +78,8 @@ async def test_a_waiting_approval_starts_nothing_once_its_delegation_is_gone(clo
         await world.ana.sees_dialog("taken your place back from @Mo")
     elif change == "goes to another":
         await ask(world.ana, "delegate @Dana Lee until friday", "@Dana Lee stands in")
+    elif change == "loses its policy":
+        await world.change_config(policy(DELEGATES, *ON_TUESDAYS, name="renamed"))
     elif change == "approver leaves":
         world.approvers.members.remove(world.ana)
     elif change == "delegate leaves":
@@ -104,3 +109,13 @@ async def test_a_delegate_retries_and_rejects_only_while_the_delegation_lasts(wo
     await world.mo.submit({"Reason": "no"})
     await world.mo.sees_dialog("does not let you")
     assert await world.audit("rejection") == []
+
+
+async def test_a_restored_database_ends_every_delegation(world, dana):
+    await world.start(policy(DELEGATES))
+    await ask(world.ana, "delegate @mo for 2 weeks", "stands in for you")
+    await world.stop()
+    assert (await command(world, "restored")).exit_code == 0
+    await world.start()
+    await ask(world.ana, "delegate", "Nobody stands in for you")
+    assert "restored from a backup" in (await world.audit("delegation_ended"))[0].note

@@ -122,3 +122,21 @@ async def test_the_card_follows_when_a_click_finds_that_a_signer_has_left(world,
     await world.cy.click(card, "Run section")
     await world.cy.sees_dialog("It is not your turn")
     await world.slack.shows(card, "Prepared: waiting")
+
+
+async def test_a_retry_of_other_code_starts_at_the_first_step(world, dag):
+    await world.start(sign_off(world))
+    run = dag.run(failing={"deploy"})
+    card = await world.card(run.run_id)
+    await world.vote(world.ana, card)
+    await world.vote(world.cy, card)
+    await world.slack.shows(card, "Failed after")
+    run.failing.clear()
+    dag.source += "fix()\n"
+    await world.cy.click(card, "Retry")
+    await world.cy.sees_dialog("It is not your turn")
+    await world.act(world.ben, card, "Retry")
+    await world.slack.shows(card, "This is a retry", "Prepared: @Ben", "Reviewed: waiting")
+    await world.vote(world.cy, card)
+    await world.slack.shows(card, "Succeeded", "Retried by @Ben, @Cy")
+    assert [each.step for each in (await world.audit("retry"))[0].approvers] == ["Prepared", "Reviewed"]
