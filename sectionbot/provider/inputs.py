@@ -1,7 +1,7 @@
 """Turns a marker's `inputs` into a form. Their defaults and choices may be known only once the marker executes."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
@@ -13,7 +13,8 @@ from airflow.sdk.definitions._internal.mixins import ResolveMixin
 from sectionbot.forms.form import Field, Form, FormError, Shape
 from sectionbot.forms.numbers import exact
 from sectionbot.forms.params import form_of
-from sectionbot.forms.reading import read_value
+from sectionbot.forms.reading import REQUIRED, read_value
+from sectionbot.forms.schemas import value_mistake
 from sectionbot.provider.arguments import sendable
 from sectionbot.provider.layout import AuthoringError
 from sectionbot.text import storable
@@ -71,6 +72,24 @@ def checked_form(params: Params) -> Form:
     except (FormError, TypeError, ValueError) as error:
         raise AuthoringError(f"`inputs` cannot be used. {error}") from None
     return Form(tuple(map(_with_checked_default, form.fields)))
+
+
+def mistakes_in(values: Mapping[str, Any], params: Params) -> Iterator[str]:
+    """Checks released values against the Dag's own code. The form came from an XCom, which somebody may have edited."""
+    for field in checked_form({name: _known(param) for name, param in params.items()}).fields:
+        if field.name not in values:
+            yield f"`{field.name}`: {REQUIRED}"
+        elif mistake := value_mistake(field, values[field.name]) or _moment_mistake(field, values[field.name]):
+            yield f"`{field.name}`: {mistake}"
+
+
+def _moment_mistake(field: Field, value: Any) -> str | None:
+    try:
+        if value is not None and field.shape in (Shape.TIME, Shape.DATE_TIME):
+            read_value(field, value)
+    except ValueError as error:
+        return str(error)
+    return None
 
 
 def _with_checked_default(field: Field) -> Field:

@@ -7,11 +7,12 @@ from typing import Any
 from airflow.sdk import DAG
 from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowSkipException
 
 from sectionbot.provider.guard import check_released, guarding_markers
 from sectionbot.provider.layout import AuthoringError, Task, descendants, quoted
 from sectionbot.provider.markers import MarkerView
+from sectionbot.provider.releases import values_of
 
 ALL_VALUES = BaseXCom.XCOM_RETURN_KEY
 
@@ -96,15 +97,11 @@ def _pulling_values(context: Mapping[str, Any], views: Mapping[str, MarkerView])
 
 def _approved(context: Mapping[str, Any], view: MarkerView, key: str) -> Any:
     """A task that follows all the indexes of a mapped marker gets a list."""
-    names = list(context["ti"].task.dag.task_dict[view.task_id].inputs) if key == ALL_VALUES else [key]
+    marker = context["ti"].task.dag.task_dict[view.task_id]
     found = []
     for release in view.releases:
         if release is None:
             raise AirflowSkipException(f"The section of `{view.task_id}` is not released, so it has no values yet.")
-        if missing := [name for name in names if name not in release.values]:
-            raise AirflowFailException(
-                f"The release of `{view.task_id}` has no value for {quoted(missing)}. "
-                "Its `inputs` have probably changed since the offer. Use Offer again."
-            )
-        found.append({name: release.values[name] for name in names} if key == ALL_VALUES else release.values[key])
+        values = values_of(marker, release)
+        found.append(values if key == ALL_VALUES else values[key])
     return found if view.map_index is None else found[0]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow.sdk import BaseOperator, get_current_context
+from airflow.sdk.exceptions import AirflowFailException
 
-from sectionbot.provider.layout import AuthoringError, is_marker, mapped_group_id
+from sectionbot.provider.inputs import mistakes_in
+from sectionbot.provider.layout import AuthoringError, Task, is_marker, mapped_group_id
 from sectionbot.provider.markers import MarkerView
-from sectionbot.sections.manifest import Approver
+from sectionbot.sections.manifest import Approver, Release
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,13 @@ def release_of(
             raise AuthoringError(f"`{task_id}` is in a mapped group, so release_of() needs a map_index here.")
         map_index = known["ti"].map_index
     (release,) = MarkerView(dag.dag_id, known["run_id"], task_id, map_index).releases
-    return SectionRelease(release.approvers, dict(release.values)) if release else None
+    return SectionRelease(release.approvers, values_of(dag.task_dict[task_id], release)) if release else None
+
+
+def values_of(marker: Task, release: Release) -> dict[str, Any]:
+    """A task sees its marker as the Dag's file defines it, with its templates not rendered."""
+    if mistakes := " ".join(mistakes_in(release.values, marker.inputs)):
+        raise AirflowFailException(
+            f"The released values do not fit the `inputs` of `{marker.task_id}`. Use Offer again. {mistakes}"
+        )
+    return {name: release.values[name] for name in marker.inputs}

@@ -170,3 +170,22 @@ async def test_a_summary_dialog_holds_only_offers_with_the_same_values(world, da
     await world.ben.submit({"Approve": True})
     await world.slack.shows(card, "Succeeded: 2", "Waiting for approval: 1")
     assert await released_values(world) == [VALUES, VALUES]
+
+
+async def test_in_order_only_the_first_step_changes_values_which_undoes_the_later_ones(world, dag):
+    steps = '[{name = "Prepared", from = ["ana@example.com"]}, {name = "Reviewed", from = ["ben@example.com"]}]'
+    await world.start(policy("approvals = 3", "in_order = true", f"including = {steps}"))
+    dag.run()
+    card = await world.card("Close the period")
+    await world.vote(world.ana, card, TYPED)
+    await world.slack.shows(card, "Prepared: @Ana")
+    await world.ben.click(card, "Approve")
+    assert "Change values" not in (await world.ben.sees_dialog("Adjustment: 1204.50")).buttons
+    await world.ben.submit()
+    await world.slack.shows(card, "Reviewed: @Ben")
+
+    await world.ana.click(card, "Run section")
+    await world.ana.click(await world.ana.sees_dialog("[Change values]"), "Change values")
+    await world.ana.sees_dialog("voids the approval of @Ben")
+    await world.ana.submit({"Adjustment": "8"})
+    await world.slack.shows(card, "Adjustment: 8.00", "Prepared: @Ana", "Reviewed: waiting")

@@ -8,6 +8,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Param, TaskGroup, task, task_group
 
 from sectionbot.provider import arguments
+from sectionbot.provider.inputs import mistakes_in
 from sectionbot.provider.operators import OnDemandSectionOperator
 from sectionbot.provider.sections import guard_sections
 from sectionbot.provider.testing import assert_section
@@ -38,6 +39,7 @@ def outcome(source):
         "TaskGroup": TaskGroup,
         "task_group": task_group,
         "arguments": arguments,
+        "mistakes_in": mistakes_in,
         "assert_section": assert_section,
     }
     try:

@@ -6,7 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import Approver, ManifestError, Permit, Release
+from sectionbot.sections.admission import MarkerRecords
+from sectionbot.sections.manifest import (
+    ATTEMPT_KEY,
+    MANIFEST_ID_KEY,
+    RELEASE_KEY,
+    Approver,
+    ManifestError,
+    Permit,
+    Release,
+)
 from sectionbot.sections.signatures import Trust, signed
 from sectionbot.sections.tries import Try, covers
 from tests.support.keys import KEY
@@ -110,3 +119,14 @@ def test_a_signed_record_holds_only_in_its_own_place(change):
 def test_a_malformed_record_names_its_field(change):
     with pytest.raises(ManifestError, match=next(iter(change))):
         Release.from_json(RELEASE.to_json() | change)
+
+
+def test_values_come_only_from_a_signed_record_of_an_unlocked_section():
+    def releases(records):
+        xcoms = {MANIFEST_ID_KEY: ["m1"], **{key: [release.to_json()] for key, release in records.items()}}
+        return MarkerRecords([GATE], lambda key: xcoms.get(key, []), TRUST).releases()
+
+    genuine = signed(replace(RELEASE, values={"amount": 5}), KEY)
+    edited = replace(genuine, values={"amount": 500})
+    assert releases({RELEASE_KEY: genuine}) == releases({RELEASE_KEY: edited, ATTEMPT_KEY: genuine}) == [genuine]
+    assert releases({RELEASE_KEY: edited}) == releases({ATTEMPT_KEY: genuine}) == [None]

@@ -67,6 +67,11 @@ MISTAKES = {
 
 ACCEPTED = {
     "no marker": ("step('a')", {}),
+    "released values that break the Dag's rules": (
+        "gate = marker(inputs={'a': Param(pattern='x'), 'b': Param(format='time'), 'c': 1, 'd': step('a')});"
+        "gate >> step('b'); result = [each[:3] for each in mistakes_in({'a': 'y', 'b': 'y', 'd': 'y'}, gate.inputs)]",
+        ["`a`", "`b`", "`c`"],
+    ),
     "choices from upstream": (
         "gate = marker(inputs={'x': Param(enum=step('a')), 'y': Param(type='number')}, defaults={'y': step('b')});"
         "step('c', gate.output['x']); result = [sorted(gate.upstream_task_ids), sorted(gate.downstream_task_ids)]",
