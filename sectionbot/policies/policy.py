@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import tomlkit
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from sectionbot.policies.fields import (
     Channel,
@@ -174,7 +174,7 @@ class Policy(Table):
     escalate_to: Principals = ()
     """Who is told of an offer that has waited too long. This gives them no vote."""
 
-    _share: Share = Share()
+    _share: Share = PrivateAttr(default_factory=Share)
 
     @field_validator("confirmation")
     @classmethod

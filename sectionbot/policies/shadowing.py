@@ -11,7 +11,8 @@ from sectionbot.policies.policy import Policy, Selector, Target
 from sectionbot.policies.strictness import Strictness
 
 _ANY = ("*",)
-_KEYS = ("actions", "airflows", "dags", "sections", "subjects")
+_OPEN_ENDED = ("dags", "sections", "subjects")
+_KEYS = ("actions", "airflows", *_OPEN_ENDED)
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Shadows:
     def _coverers(self, position: int) -> list[int]:
         """A policy is shadowed if each combination of its patterns is covered by some earlier policy."""
         own = self._selectors[position]
-        likely = (self._indexes[key].may_cover(getattr(own, key) or _ANY) for key in ("dags", "subjects", "sections"))
-        coverers = {frozenset(positions(reduce(and_, likely, self._earlier[position])))}
+        coverers = {frozenset(positions(self._may_cover(position) & self._earlier[position]))}
         for key in ("dags", "subjects", "sections", "airflows", "actions"):
             coverers = {
                 frozenset(each for each in candidates if _covered(pattern, getattr(self._selectors[each], key)))
@@ -68,11 +68,23 @@ class Shadows:
                 return []
         return sorted(set(map(min, coverers)))
 
+    def _may_cover(self, position: int) -> int:
+        own = self._selectors[position]
+        return reduce(and_, (self._indexes[key].may_cover(getattr(own, key) or _ANY) for key in _OPEN_ENDED))
+
+    def _is_within(self, earlier: int, later: int) -> bool:
+        one, other = self._selectors[earlier], self._selectors[later]
+        return bool(self._may_cover(earlier) >> later & 1) and all(
+            _covered(pattern, getattr(other, key))
+            for key in (*_OPEN_ENDED, "airflows")
+            for pattern in getattr(one, key) or [None]
+        )
+
     def _laxer_before(self, position: int) -> Iterator[PartlyShadowed]:
         """Reports each exception once, and for each policy only the first mistake."""
         laxer = self._strictness.laxer_than(self._policies[position])
         for earlier in positions(reduce(or_, laxer.values()) & self._earlier[position]):
-            is_exception = _is_within(self._selectors[earlier], self._selectors[position])
+            is_exception = self._is_within(earlier, position)
             if is_exception and self._exceptions >> earlier & 1:
                 continue
             if example := self._example(earlier, position):
@@ -130,8 +142,3 @@ class Shadows:
 
 def _covered(pattern: str | None, by: Sequence[str] | None) -> bool:
     return by is None or (pattern is not None and surely_covered(pattern, by))
-
-
-def _is_within(one: Selector, other: Selector) -> bool:
-    keys = (key for key in _KEYS if key != "actions")
-    return all(_covered(pattern, getattr(other, key)) for key in keys for pattern in getattr(one, key) or [None])

@@ -76,9 +76,24 @@ class Strictness:
 
     def _laxer_in(self, key: str, value: Hashable) -> int:
         if (key, value) not in self._laxer:
-            asks_more = MEASURES[key].asks_more
-            self._laxer[key, value] = sum(bits for other, bits in self._values[key].items() if asks_more(value, other))
+            self._laxer[key, value] = self._compare(key, value)
         return self._laxer[key, value]
+
+    def _compare(self, key: str, value: Hashable) -> int:
+        values, asks_more = self._values[key], MEASURES[key].asks_more
+        # Each policy may name other people, so only the lists that hold one of them are looked at.
+        person = min(value, default=None) if asks_more is lt and isinstance(value, frozenset) else None
+        others = self._lists_with[key, person] if person else values
+        return sum(values[other] for other in others if asks_more(value, other))
+
+    @cached_property
+    def _lists_with(self) -> dict[tuple[str, object], list[Hashable]]:
+        lists = defaultdict(list)
+        for key, values in self._values.items():
+            for value in values:
+                for member in value if isinstance(value, frozenset) else ():
+                    lists[key, member].append(value)
+        return lists
 
     @cached_property
     def _values(self) -> dict[str, dict[Hashable, int]]:

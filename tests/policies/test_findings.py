@@ -77,6 +77,8 @@ STRICTER = {
     "freezes": ({}, BERLIN | {"freezes": [{"from": "2026-12-24", "to": "2026-12-26"}]}),
     "expires": ({"expires": "never"}, {}),
     "supersede": ({"supersede": "on_release"}, {"supersede": "on_offer"}),
+    "evidence": ({"evidence": "optional"}, {"evidence": "required"}),
+    "repeat_in_airflow": ({"repeat_in_airflow": True}, {}),
     "exclusive": ({}, {"exclusive": True}),
     "break_glass": ({"break_glass": "@on-call"}, {}),
     "break_glass_from_host": ({"break_glass_from_host": True}, {}),

@@ -1,10 +1,12 @@
 """A team's file reaches nothing beyond its Dags, and a typo in it loses nothing."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.faults.checks import offered, ran_once
 from tests.faults.test_kept_votes import kept_vote
-from tests.oncall.slash_command import ask
+from tests.oncall.slash_command import UNHURRIED, ask
 from tests.scenarios.test_freezes_and_config_edits import FREEZERS, is_held
 from tests.support.world import policy
 
@@ -13,6 +15,7 @@ INCLUDE = '[[include]]\nfile = "team.toml"\ndags = ["rel*"]\n'
 
 @pytest.fixture
 def team(world):
+    world.pace = replace(world.pace, **UNHURRIED)
     return world.config.with_name("team.toml")
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from sqlalchemy import select
@@ -12,7 +13,7 @@ from sectionbot.approvals.inquiry import Diagnosis, Finding, Reason
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Card, Offer
 from sectionbot.views.why import lines_of
-from tests.oncall.slash_command import ask, stored
+from tests.oncall.slash_command import UNHURRIED, ask, stored
 from tests.support.fake_airflow import Asking, Marker
 from tests.support.world import policy
 
@@ -28,8 +29,14 @@ def why(sectionbot):
 
 
 async def has_fault(world, fault):
-    while fault not in await world.rows(select(Card.fault)):
-        await world.settle(polls=1)
+    await world.slack.until(lambda: world.rows(select(Card.id).where(Card.fault == fault)))
+
+
+async def knows_posted(world, *dag_ids):
+    """Slack shows a card a moment before the bot has stored that it does."""
+    for dag_id in dag_ids:
+        posted = select(Card.id).join(Offer).where(Offer.dag_id == dag_id, Card.ts.is_not(None), Card.fault.is_(None))
+        await world.slack.until(partial(world.rows, posted))
 
 
 @pytest.mark.parametrize("reason", Reason)
@@ -84,11 +91,10 @@ async def test_the_links_in_the_bot_and_in_slack(world, why, sectionbot):
     dags["release"].run("old").end_date = datetime.now(UTC) - timedelta(days=2)
     runs = [dag.run("r") for dag in dags.values()]
     lonely, team = policy(name="lonely", dags='"lonely"', channel="#later"), '[[include]]\nfile = "t"\ndags = "team_*"'
-    await world.start(policy(dags='["release", "hushed"]'), lonely, team)
+    await world.start(policy(dags='["release", "hushed"]'), lonely, team, poll=0.2, timers=0.25, slow_checks=2)
     await stored(world, len(runs) + 1)
-    await world.card("release")
+    await knows_posted(world, "release")
     await has_fault(world, "not_in_channel")
-    await world.settle()
 
     assert "ok gate: The card is in #deploys." in await why("release")
     assert "before the bot first started" in await why("release", "old")
@@ -100,12 +106,11 @@ async def test_the_links_in_the_bot_and_in_slack(world, why, sectionbot):
     assert "it is not in #later" in (await sectionbot("show", offer_id)).stdout
 
     world.slack.faults.refuse("chat.postMessage", "restricted_action", times=math.inf)
-    later = world.slack.add_channel("later")
+    world.slack.add_channel("later")
     await has_fault(world, "restricted_action")
     await ask(world.ana, "why lonely", "Slack's answer was: restricted_action", "--send-test-card")
     world.slack.faults.clear()
-    await world.slack.message(later, "lonely")
-    await world.settle()
+    await knows_posted(world, "lonely")
     card = json.loads((await sectionbot("show", offer_id, "--json")).stdout)["card"]
     assert card == {"channel": "#later", "posted": True, "fault": None, "delivery": "The card is in #later."}
 
@@ -122,9 +127,10 @@ async def test_slack_shows_nothing_that_the_person_may_not_see(world):
     await world.start(
         policy('subjects = "DE"', name="DE", dags='["close", "broken"]', approvers=ana, channel="#close"),
         policy(name="rest", dags='["close", "payroll"]', approvers=ben, channel="#close"),
+        **UNHURRIED,
     )
     await stored(world, 3)
-    await world.settle()
+    await knows_posted(world, "close")
 
     async def told(person, text, expected):
         return str(await ask(person, f"why {text}", expected))
@@ -147,9 +153,8 @@ async def test_a_request_and_a_failed_run(world, why):
     for name in ("told", "untold"):
         world.airflow.add_dag(name, "load >> report").run(failing=["load"])
     told = policy('actions = ["answer", "retry"]', "announce_failures = true", dags='["asks", "told"]')
-    await world.start(told, policy('actions = "retry"', name="quiet", dags='"untold"'))
-    await world.card("asks"), await world.card("told")
-    await world.settle()
+    await world.start(told, policy('actions = "retry"', name="quiet", dags='"untold"'), **UNHURRIED)
+    await knows_posted(world, "asks", "told")
     assert "ok ask: The card is in #deploys." in await why("asks")
     assert "ask: No policy matches" in (answer := await why("unheard")) and "with the action answer" in answer
     assert "ok The failed run: The card is in #deploys." in await why("told")
