@@ -194,18 +194,21 @@ async def test_a_request_inside_a_section_shows_in_its_thread(world, channel):
     if channel == "#deploys":
         card = await world.slack.reply(section, "Ship it?")
         assert card in world.channel.messages
-        await approve(world.ana, card)
-        run.rerun("ask")
-        await world.slack.reply(section, "Your approval no longer counts")
-        card = await world.slack.reply(section, "Waiting for an answer")
-        # Slack wants a reply to name the thread's first message.
-        assert {each.args.get("thread_ts") for each in world.slack.calls("chat.postMessage")} == {None, section.ts}
     else:
         assert "Ship it?" not in await world.slack.reply(section, "The task ask is waiting for an answer")
         card = await world.slack.message(world.operators, "Ship it?")
-    await approve(world.ana, card)
-    await approve(world.ben, card)
+    await approve(world.cy, card)
+    await world.slack.shows(card, "Still needed")
+    hitl.answer(run, "ask", "Approve")
+    thread = section if channel == "#deploys" else card
+    await world.slack.reply(thread, "Your approval no longer counts")
     await world.slack.shows(section, "Succeeded")
+    # Slack wants a reply to name the thread's first message.
+    assert {each.args.get("thread_ts") for each in world.slack.calls("chat.postMessage")} == {
+        None,
+        section.ts,
+        thread.ts,
+    }
 
 
 async def test_an_expired_request_can_be_offered_again(clock, world):
