@@ -1,6 +1,10 @@
 import asyncio
 from datetime import timedelta
 
+from sqlalchemy import select
+
+from sectionbot.demo.slack.faults import FOREVER
+from sectionbot.store.tables import Notice
 from tests.support.world import policy
 
 REMIND = 'remind_after = "1h"'
@@ -56,11 +60,16 @@ async def test_a_reminder_that_slack_held_up_is_dropped_at_the_decision(clock, w
     await world.start(policy(REMIND))
     dag.run()
     card = await world.card("deploy")
-    world.slack.faults.refuse("chat.postMessage", "restricted_action")
+    world.slack.faults.refuse("chat.postMessage", "restricted_action", times=FOREVER)
     clock.tick(timedelta(hours=1))
     await world.slack.until(lambda: world.slack.calls("chat.postMessage")[-1].error)
     await world.act(world.ana, card, "Reject", {"Reason": "no"})
-    await world.settle()
+
+    async def is_dropped():
+        return not await world.rows(select(Notice.id).where(Notice.topic == "reminder"))
+
+    await world.slack.until(is_dropped)
+    world.slack.faults.clear()
     clock.tick(timedelta(hours=1))
     await let_reminders_come(world)
     assert card.replies == []
