@@ -61,7 +61,11 @@ class Transaction:
         if before in BUSY and offer.state not in BUSY:
             await self.wake(Offer.cause.in_((Cause.ANOTHER_RUNNING, Cause.OLDER_RUNNING)), Offer.dag_id == offer.dag_id)
         if before is not offer.state and offer.released_at:
-            await self.review_permits(PermitRow.dag_id == offer.dag_id)
+            policy = self.context.policy_of(offer)
+            holds_others = policy and policy.exclusive and (before in BUSY) != (offer.state in BUSY)
+            await self.review_permits(
+                PermitRow.dag_id == offer.dag_id if holds_others else PermitRow.offer_id == offer.id
+            )
         await self.touch(offer, urgent=offer.state not in _PASSING_STATES or cause is not None)
 
     def intend(self, offer: Offer, job: Job, person: Person | None = None, reason: str | None = None) -> Intent:
@@ -90,7 +94,8 @@ class Transaction:
 
     async def review_permits(self, *permits: ColumnElement[bool]) -> None:
         """Has the gate asked again whether these failed sections may be cleared in Airflow."""
-        await self.session.execute(update(PermitRow).where(*permits).values(due_at=self.now))
+        due = update(PermitRow).where(*permits).values(due_at=self.now)
+        await self.session.execute(due, execution_options={"synchronize_session": False})
 
     def actor(self, offer: Offer, person: Person, step: str | None = None) -> Actor:
         policy = self.context.policy_of(offer)

@@ -6,7 +6,7 @@ import structlog
 
 from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.kinds.section.permits import review_next_permit
+from sectionbot.approvals.kinds.section.permit_writing import review_next_permit
 from sectionbot.approvals.transaction import begin
 from sectionbot.bot.pace import Pace
 from sectionbot.store.queries.permits import has_permits

@@ -5,7 +5,9 @@ from datetime import datetime
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
+from sectionbot.sections.clearing import Clearing
 from sectionbot.store.base import Base
+from sectionbot.store.columns import Json
 
 
 class PermitRow(Base):
@@ -15,6 +17,8 @@ class PermitRow(Base):
 
     offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), primary_key=True)
     dag_id: Mapped[str] = mapped_column(index=True)
+    clearing: Mapped[Clearing | None] = mapped_column(Json(Clearing))
+    """What a retry would clear. It is None when there can be none."""
     due_at: Mapped[datetime | None] = mapped_column(index=True)
     """The permit is next reviewed at this time. Without one, it waits for something to change."""
     terms: Mapped[str | None]

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sectionbot.sections.code import short
+from sectionbot.sections.manifest import PERMIT_KEY
 from tests.production.stack import Repository, production_airflow
 from tests.support.real_runs import RealRun
 from tests.support.real_world import real_world
@@ -139,6 +140,11 @@ async def test_commits_to_other_files_void_no_vote_and_refuse_no_retry(team):
     team.assert_ran(own, "deploy")
 
     await team.push({"README.md": "A commit before the retry"})
+    permit = f"{team.run.path}/taskInstances/gate/xcomEntries/{PERMIT_KEY}"
+    await asyncio.to_thread(team.run.wait, lambda: team.airflow.api("GET", permit).is_success)
+    await asyncio.to_thread(team.run.rerun, "deploy", "smoke")
+    team.assert_ran(own, "deploy")
+    await team.shows("Failed after", "Cleared in Airflow")
     outage.unlink()
     await team.open(ana, "Retry", short(own))
     assert await ana.submit() == {}

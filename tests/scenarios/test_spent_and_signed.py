@@ -63,7 +63,7 @@ async def test_a_task_that_a_clear_has_kept_from_running_fails_the_section(world
     assert run.executed == ["build", "deploy", "wait", "deploy", "smoke"]
 
 
-@pytest.mark.parametrize("change", ["time", "window", "freeze", "newer run", "policy", "code"])
+@pytest.mark.parametrize("change", ["time", "window", "freeze", "newer run", "policy", "code", "build"])
 async def test_a_failure_is_locked_once_one_approver_could_not_retry_it(clock, world, dag, change):
     lines = 'freezers = ["@approvers"]', 'timezone = "UTC"', 'windows = ["9:00-17:00"]'
     await world.start(policy(*lines, 'expires = "1h"' if change == "time" else ""))
@@ -76,13 +76,15 @@ async def test_a_failure_is_locked_once_one_approver_could_not_retry_it(clock, w
     else:
         if change == "freeze":
             await world.ana.command("/section freeze release 2h outage")
+        elif change == "build":
+            run.rerun("build")
         elif change == "policy":
             await world.change_config(policy('timezone = "UTC"', 'windows = ["sun"]'))
         else:
             await released(world, dag, "Succeeded", "two")
         await world.slack.until(lambda: run.xcom(PERMIT_KEY) is None)
     run.rerun("deploy", "smoke")
-    assert run.executed == ["build", "deploy"]
+    assert run.executed.count("deploy") == 1
     if not world.bots:
         await world.start()
     await world.slack.shows(card, "Failed after", "no longer covers", "Use Retry")
@@ -116,6 +118,22 @@ async def test_a_failure_that_is_repaired_while_the_bot_is_down_is_spent_too(wor
     await world.slack.shows(card, "Succeeded", "runs only once")
     await world.slack.until(lambda: no_permits(world))
     assert run.xcom(PERMIT_KEY) is None
+
+
+async def test_a_permit_also_covers_a_clear_that_came_just_before_it(world, dag):
+    def clear_at_once():
+        world.airflow.automatic = False
+        run.failing.clear()
+        run.clear(run.select("deploy", "smoke"))
+
+    world.airflow.fail(clear_at_once, on=f"DELETE .*{PERMIT_KEY}", times=1)
+    await world.start()
+    run, card = dag.run(failing={"deploy"}), await world.card("Deploy")
+    await world.vote(world.ana, card)
+    await world.slack.until(lambda: run.xcom(PERMIT_KEY))
+    run.settle()
+    await world.slack.shows(card, "Succeeded", "Cleared in Airflow")
+    assert run.executed == ["build", "deploy", "deploy", "smoke"]
 
 
 async def test_a_failure_after_break_glass_gets_no_permit(world, dag):

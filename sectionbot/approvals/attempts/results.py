@@ -15,7 +15,6 @@ from sectionbot.policies.people import Person
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.progress import Outcome, Progress
 from sectionbot.sections.wording import ABORTS
-from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.states import STARTS, Cause, Job, Topic
 from sectionbot.store.tables import Attempt, Offer
 from sectionbot.text import listed
@@ -74,7 +73,6 @@ async def add_attempt(
     offer.released_at = offer.released_at or attempt.started_at
     expect_one_more_try(offer, clearing)
     await review_older_offers(tx, offer)
-    await tx.review_permits(PermitRow.dag_id == offer.dag_id)
     return attempt
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import exists
+
 from sectionbot.approvals.closing import close, reopen, void_votes
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.facts import load_facts
@@ -12,6 +14,7 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies import gate
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Expired, Superseded
+from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import OPEN, Cause, State
 from sectionbot.store.tables import Offer, Vote
@@ -56,10 +59,12 @@ async def adopt_voters(context: Context, offer_id: str, voters: Voters) -> None:
 
 
 async def review_older_offers(tx: Transaction, offer: Offer) -> None:
-    """Asks the gate again for the open offers of older runs, now that this one was offered or has started."""
+    """Asks the gate again for the open and failed offers of older runs, once this one is offered or has started."""
     if (policy := tx.context.policy_of(offer)) is None or (policy.supersede == "never" and not offer.attempts):
         return
-    older = [*same_section(offer), same_subject(offer), Offer.state.in_(OPEN), Offer.run_after < offer.run_after]
+    rivals = [*same_section(offer), same_subject(offer), Offer.run_after < offer.run_after]
+    await tx.review_permits(PermitRow.dag_id == offer.dag_id, exists().where(Offer.id == PermitRow.offer_id, *rivals))
+    older = [*rivals, Offer.state.in_(OPEN)]
     if policy.supersede == "never":
         older.append(has_pending_vote())
     for each in await offers_where(tx.session, *older):

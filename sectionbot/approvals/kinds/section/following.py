@@ -8,6 +8,7 @@ from sectionbot.approvals.attempts.results import add_attempt, ended
 from sectionbot.approvals.closing import close
 from sectionbot.approvals.kinds.section.irregularities import report, report_changes_to_a_failure
 from sectionbot.approvals.kinds.section.obstacles import closure_of, may_repeat
+from sectionbot.approvals.kinds.section.permits import has_permit, plan_permit, revise_permit
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
@@ -19,7 +20,6 @@ from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.progress import Outcome, Progress, progress
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.states import Cause, Job, State, Topic
 from sectionbot.store.tables import Attempt, Offer
 
@@ -27,13 +27,6 @@ CLEARED_BY_HAND = "The failed tasks were cleared or marked in Airflow. Airflow's
 
 
 async def follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
-    before = offer.progress
-    await _follow(tx, offer, snapshot)
-    if offer.state is State.FAILED and offer.progress != before and not may_repeat(offer, snapshot):
-        await tx.session.merge(PermitRow(offer_id=offer.id, dag_id=offer.dag_id, due_at=tx.now))
-
-
-async def _follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
     manifest, attempt = snapshot.manifest(offer.address, offer.manifest_id), offer.attempt
     if manifest is None:
         await _follow_without_manifest(tx, offer, snapshot)
@@ -41,6 +34,8 @@ async def _follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
     snapshot = with_known_aborts(offer, snapshot)
     if attempt and offer.state is State.FAILED:
         attempt = await _notice_clear_by_hand(tx, offer, attempt, snapshot, manifest)
+        if attempt is None:
+            await revise_permit(tx, offer, snapshot)
     if attempt is None or not _is_followed(offer, attempt):
         return
     now = progress(snapshot, offer.address, manifest, attempt.cleared)
@@ -53,6 +48,8 @@ async def _follow(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:
         await tx.apply(offer, Change.STOP)
     elif now.outcome and offer.state is State.RUNNING:
         await _finish(tx, offer, snapshot, manifest, now)
+        if now.outcome is Outcome.FAILED:
+            await plan_permit(tx, offer, snapshot)
 
 
 def with_known_aborts(offer: Offer, snapshot: RunSnapshot) -> RunSnapshot:
@@ -109,8 +106,7 @@ async def _notice_clear_by_hand(
         if snapshot.turned_away and now.outcome is Outcome.FAILED:
             failed.progress = now  # The instances have new ids, by which a retry goes.
         return None
-    permit = await tx.session.get(PermitRow, offer.id)
-    if not (may_repeat(offer, snapshot) or (permit and permit.terms) or _has_a_result(snapshot, changed, now)):
+    if not (may_repeat(offer, snapshot) or await has_permit(tx, offer) or _has_a_result(snapshot, changed, now)):
         return None
     await tx.apply(offer, Change.CLEAR_BY_HAND)
     offer.decided_by = offer.reason = None

@@ -1,4 +1,4 @@
-"""Adds the permits to clear failed sections in Airflow, and has one reviewed for each section that has failed."""
+"""Adds the permits to clear failed sections in Airflow."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,7 @@ def upgrade() -> None:
         "permits",
         sa.Column("offer_id", sa.Text(), nullable=False),
         sa.Column("dag_id", sa.Text(), nullable=False),
+        sa.Column("clearing", sa.Text(), nullable=True),
         sa.Column("due_at", sa.DateTime(), nullable=True),
         sa.Column("terms", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["offer_id"], ["offers.id"], name="fk_permits_offer_id"),
@@ -19,7 +20,3 @@ def upgrade() -> None:
     )
     op.create_index("ix_permits_dag_id", "permits", ["dag_id"])
     op.create_index("ix_permits_due_at", "permits", ["due_at"])
-    op.execute(
-        "INSERT INTO permits (offer_id, dag_id, due_at) "
-        "SELECT id, dag_id, changed_at FROM offers WHERE state = 'failed' AND kind = 'section'"
-    )
