@@ -30,17 +30,18 @@ async def answer(search: Search) -> Block | Refusal:
     request = search.request
     if search.verb not in ACTIONS or request.picked or request.card_id or request.search or request.page:
         return await search.answer()
+    dags = DagSearch(search.responder.context, search.viewer, ACTIONS[search.verb])
     try:
         async with asyncio.timeout(AIRFLOW_WITHIN):
-            named = await DagSearch(search.responder.context, search.viewer, ACTIONS[search.verb]).named_by(
-                search.command.words
-            )
+            named = await dags.named_by(search.command.words)
             result = await _about_runs(search, named)
     except (AirflowError, TimeoutError) as error:
         # The bot's own offers need no answer from Airflow.
         if await search.matches():
             return await search.answer()
-        raise error if isinstance(error, AirflowError) else AirflowUnreachable("It did not answer in time.") from None
+        if isinstance(error, AirflowError):
+            raise
+        raise AirflowUnreachable(f"It did not answer within {AIRFLOW_WITHIN:g} s.") from None
     if result is None:
         words = search.command.words[1:]
         result = replace(search, dag_suggestions=[(each, _command(search.verb, each, *words)) for each in named.alike])
@@ -63,19 +64,14 @@ async def _about_runs(search: Search, named: NamedDags) -> Block | Refusal | Sea
         return None
     if verb is Verb.RETRY:
         return await _retry(search, dag, runs, is_one_run=len(runs) == 1 and not days and bool(phrase))
+    return await _status(search, dag, runs, are_named=bool(phrase))
+
+
+async def _status(search: Search, dag: DagName, runs: Sequence[DagRun], *, are_named: bool) -> Block:
+    some, none = ("These runs fit:", "It has no such run.") if are_named else ("Its last runs:", "It has no runs.")
     offers = ids.Request(text=search.request.text, search=dag.dag_id)
     foot = actions([command_button("Show offers", offers)]) if await search.matches() else []
-    return await _runs_dialog(
-        search,
-        dag,
-        runs,
-        ("Its last runs:" if not phrase else "These runs fit:")
-        if runs
-        else "It has no such run."
-        if phrase
-        else "It has no runs.",
-        foot,
-    )
+    return await _runs_dialog(search, dag, runs, some if runs else none, foot)
 
 
 async def _retry(search: Search, dag: DagName, runs: Sequence[DagRun], *, is_one_run: bool) -> Block | Refusal | Search:

@@ -205,7 +205,7 @@ class RunSnapshot:
             widths=_widths(manifest, lines),
             warnings=(*([TasksMissing(task_ids=missing)] if missing else ()), *self._code_changes(address, manifest)),
             active=tuple(Instance.of(each) for each in self._unfinished if each.position in previewed),
-            failed_tasks=self._failed,
+            failed_tasks=self.failed,
             form=manifest.form,
         ).with_holds(self.holds)
 
@@ -257,7 +257,7 @@ class RunSnapshot:
         return [each for each in self.instances if each.state is None] if self.ended else []
 
     @cached_property
-    def _failed(self) -> tuple[Instance, ...]:
+    def failed(self) -> tuple[Instance, ...]:
         failed = (each for each in self.instances if each.state == states.FAILED)
         return tuple(Instance.of(each) for each in sorted(failed, key=lambda each: each.position))
 

@@ -16,7 +16,7 @@ from sectionbot.policies.kind_names import KindName
 from sectionbot.sections import states, warnings
 from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.holds import read_holds
-from sectionbot.sections.instances import Instance
+from sectionbot.sections.instances import Instance, Position
 from sectionbot.sections.manifest import SKIP_KEY
 from sectionbot.sections.planning import Plan
 from sectionbot.sections.preview import Line, Preview, fingerprint
@@ -126,11 +126,8 @@ class FailedRun:
             found.append(warnings.OutdatesSections(markers=tuple(markers)))
         return tuple(found)
 
-    def _failures(self, among: Collection[object] | None = None) -> tuple[Instance, ...]:
-        failed = sorted(
-            (each for each in self.snapshot.instances if each.state == states.FAILED), key=lambda e: e.position
-        )
-        return tuple(Instance.of(each) for each in failed if among is None or each.position in among)
+    def _failures(self, among: Collection[Position] | None = None) -> tuple[Instance, ...]:
+        return tuple(each for each in self.snapshot.failed if among is None or each.position in among)
 
 
 async def read_failed_run(
