@@ -1,5 +1,6 @@
 """What a kind of offer must provide. Votes, the gate, cards and the audit log are the same for all kinds."""
 
+import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -53,6 +54,10 @@ class RetryOption:
 
 class Watcher:
     """Watches one Airflow for one kind. It is called only while a policy has that action there."""
+
+    def __init__(self) -> None:
+        self.alarm = asyncio.Event()
+        """Setting this brings the next step at once."""
 
     async def notice(self, run: DagRun) -> None:
         """The poll has shown that this run is new or has changed its state. It may show the same change again."""

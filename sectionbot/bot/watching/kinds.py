@@ -24,8 +24,10 @@ class KindWatchers:
     @property
     def loops(self) -> list[Loop]:
         return [
-            Loop(f"the action {action} in {self._name}", partial(self._step, action), after_commit=SOON)
-            for action in self._watchers
+            Loop(
+                f"the action {action} in {self._name}", partial(self._step, action), after_commit=SOON, alarm=each.alarm
+            )
+            for action, each in self._watchers.items()
         ]
 
     async def notice(self, run: DagRun) -> None:

@@ -32,6 +32,7 @@ class RequestWatcher(Watcher):
     """A poll reads only the newest requests and the total, so its cost does not grow with the number that wait."""
 
     def __init__(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> None:
+        super().__init__()
         self._context = context
         self._airflow = airflow
         self._client = client

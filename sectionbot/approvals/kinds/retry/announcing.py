@@ -45,9 +45,11 @@ class FailureWatcher(RunWatcher):
     async def step(self) -> float:
         pause = await super().step()
         key = min(self._unread, key=lambda each: self._unread[each][0], default=None)
-        if key is None or self._unread[key][0] > self.clock():
+        if key is None:
             return pause
-        run = self._unread[key][1]
+        due, run = self._unread[key]
+        if (wait := due - self.clock()) > 0:
+            return min(pause, wait)
         # This is set first, so that a run that cannot be read does not hold up the others.
         self._put_off(key, run, QUICKEST_LOOK)
         try:

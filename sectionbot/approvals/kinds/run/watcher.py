@@ -1,6 +1,7 @@
 """Decides when to look at the runs of one kind's offers. With no run under way, it asks Airflow nothing."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,6 +38,7 @@ class RunWatcher(Watcher):
     def __init__(
         self, kind: RunKind, name: KindName, context: Context, airflow: str, client: AirflowClient, interval: float
     ) -> None:
+        super().__init__()
         self.context = context
         self.airflow = airflow
         self.client = client
@@ -50,6 +52,7 @@ class RunWatcher(Watcher):
 
     async def notice(self, run: DagRun) -> None:
         self._changed.append((run.dag_id, run.dag_run_id, run.end_date))
+        self.alarm.set()
 
     def unread_since(self) -> datetime | None:
         ends = *(end for _, _, end in self._changed), *(each.unread_end for each in self._watched.values())
@@ -58,15 +61,18 @@ class RunWatcher(Watcher):
     async def changed_by_hand(self, dag_id: str, run_id: str | None) -> None:
         if run_id:
             self._changed.append((dag_id, run_id, None))
-            return
-        for offer_id, *_ in await self._offers(Offer.dag_id == dag_id, Offer.state.in_((*OPEN, *FOLLOWED))):
-            self._look_now(offer_id)
+        else:
+            for offer_id, *_ in await self._offers(Offer.dag_id == dag_id, Offer.state.in_((*OPEN, *FOLLOWED))):
+                self._look_now(offer_id)
+        self.alarm.set()
 
     async def step(self) -> float:
         await self._find_due()
         offer_id = min(self._watched, key=lambda each: self._watched[each].due, default=None)
-        if offer_id is None or (watched := self._watched[offer_id]).due > self.clock():
-            return self.interval
+        if offer_id is None:
+            return math.inf
+        if (pause := (watched := self._watched[offer_id]).due - self.clock()) > 0:
+            return pause
         # This is set first, so that a run that cannot be read does not hold up the others.
         later = watched.due = self._next_look(watched)
         try:
