@@ -21,9 +21,10 @@ from benchmarks.figures import megabytes, row
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
-from sectionbot.store.tables import Card
+from sectionbot.store.states import State
+from sectionbot.store.tables import Card, Offer
 from tests.support.fake_airflow import FakeAirflow
-from tests.support.history import add_history, policies
+from tests.support.history import DAGS, add_history, policies
 from tests.support.postgres import Postgres
 from tests.support.world import World
 
@@ -74,11 +75,23 @@ async def policies_recorded(database: Database, count: int) -> None:
             await asyncio.sleep(0.2)
 
 
-async def calm_cards(database: Database) -> None:
+async def calm_cards(database: Database, *, once_all_are_due: bool = False) -> None:
     """The stand-in never had these cards, so the bot would post each one again that it redraws."""
-    await asyncio.sleep(2)
+    # A new leader redraws the waiting cards in the order of their policies.
+    last = (
+        select(Card.id)
+        .join(Offer, Offer.card_id == Card.id)
+        .where(Offer.state == State.WAITING, Offer.dag_id == f"dag_{DAGS - 1}")
+    )
+    async with asyncio.timeout(PATIENCE):
+        while once_all_are_due:
+            await asyncio.sleep(0.2)
+            async with database.query() as session:
+                if await session.scalar(last.where(Card.due_at.is_not(None)).limit(1)):
+                    break
     async with database.transaction() as session:
         await session.execute(update(Card).where(Card.due_at.is_not(None)).values(due_at=None))
+    await asyncio.sleep(2)
 
 
 async def use_slack(world: World, meter: Meter, setting: str) -> None:
@@ -117,13 +130,13 @@ async def measure_on(world: World, offers: int, server: int | None) -> None:
         async with serving(world) as bot:
             await policies_recorded(database, 1)
         await world.slack.until(lambda: not world.slack.connections)
+        await calm_cards(database)
         async with serving(world) as bot:
             meter = Meter(bot, server)
             before = meter.read()
             await world.slack.until(lambda: world.slack.connections, within=PATIENCE)
             row(f"Start, to ready, {setting}", f"{meter.read() - before:.2f} s")
-            await calm_cards(database)
-            await asyncio.sleep(2)
+            await calm_cards(database, once_all_are_due=True)
             began, spent = time.monotonic(), await meter.spent_on(lambda: asyncio.sleep(REST_SECONDS))
             row(f"All loops at rest, {setting}", f"{spent / (time.monotonic() - began):.1%} of a core")
             world.write_config(*policies(["approvals = 2"]))
@@ -151,7 +164,7 @@ async def measure(folder: Path, offers: int = OFFERS, databases: tuple[str, ...]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.years")
-    parser.add_argument("--offers", type=int, default=OFFERS, help="at least 5,000")
+    parser.add_argument("--offers", type=int, default=OFFERS, help="at least 20,000")
     parser.add_argument("--database", choices=("sqlite", "postgresql"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

@@ -127,6 +127,7 @@ class Leader:
             reader = Reader(name, client, context, pace, watchlist, poller.note_read)
             manual_changes = ManualChanges(name, client, context, pace, watchlist, kinds)
             closures = ClosureWriter(name, client, context.database, pace)
+            permits = PermitKeeper(name, context, pace)
             own = [
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
                 Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
@@ -135,7 +136,7 @@ class Leader:
                     f"linking cards in {name}", partial(link_next_card, context, slack, name, pace), works_on=Due.LINKS
                 ),
                 Loop(f"closing offers in {name}", closures.step, after_commit=SOON, works_on=Due.CLOSURES),
-                Loop(f"keeping permits in {name}", PermitKeeper(name, context, pace).step, after_commit=SOON),
+                Loop(f"keeping permits in {name}", permits.step, after_commit=SOON, works_on=Due.PERMITS),
                 *kinds.loops,
             ]
             for loop in own:

@@ -30,7 +30,7 @@ class PermitKeeper:
             self._reviewed_with = key
         try:
             pause = timedelta(seconds=self._pace.sweep)
-            return 0 if await review_next_permit(self._context, self._name, pause) else self._pace.timers
+            return 0 if await review_next_permit(self._context, self._name, pause) else self._pace.idle
         except AirflowError as error:
             log.warning("Airflow has not been told yet whether a failed section may be cleared", error=str(error))
             return self._pace.retry

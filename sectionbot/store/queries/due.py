@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, exists, select
 
 from sectionbot.store.base import UtcDateTime
 from sectionbot.store.database import Database
+from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.queries.closures import LACKS_CLOSURE
 from sectionbot.store.queries.outbox import LACKS_LINK
 from sectionbot.store.tables import Card, KeptVote, Notice
@@ -18,6 +19,7 @@ class Due(StrEnum):
     LINKS = auto()
     CLOSURES = auto()
     VOTES = auto()
+    PERMITS = auto()
 
 
 _NOW = bindparam("now", type_=UtcDateTime)
@@ -27,6 +29,7 @@ _CONDITIONS = {
     Due.LINKS: LACKS_LINK,
     Due.CLOSURES: LACKS_CLOSURE,
     Due.VOTES: KeptVote.due_at <= _NOW,
+    Due.PERMITS: PermitRow.due_at <= _NOW,
 }
 _QUERY = select(*(exists().where(condition) for condition in _CONDITIONS.values()))
 
