@@ -4,7 +4,7 @@ import asyncio
 import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -160,7 +160,8 @@ class Database:
         from sectionbot.store.upgrading import upgrade
 
         async with self.transaction() as session:
-            await (await session.connection()).run_sync(upgrade)
+            with self._server.migrating() if self._server else nullcontext():
+                await (await session.connection()).run_sync(upgrade)
 
     async def aclose(self) -> None:
         await self.engine.dispose()

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from psycopg import AsyncConnection, OperationalError
@@ -15,15 +15,19 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sectionbot.store.postgresql_url import lead_to_same_tables, name_of, parameters_of
 
 STATEMENT_SECONDS = 30
+# Indexing years of offers is one statement.
+MIGRATION_SECONDS = 3600
 DEFAULTS = {"connect_timeout": "10", "fallback_application_name": "sectionbot", "client_encoding": "utf8"}
 
 
 class _Connection(AsyncConnection[Any]):
     parameters: dict[str, str]
+    server: "Server"
 
     async def wait(self, *args: Any, **kwargs: Any) -> Any:
         """libpq would wait for ever for a server that is paused, and for a pooler that has lost its server."""
-        timer = asyncio.get_running_loop().call_later(STATEMENT_SECONDS, self._hang_up)
+        seconds = MIGRATION_SECONDS if self.server.is_migrating else STATEMENT_SECONDS
+        timer = asyncio.get_running_loop().call_later(seconds, self._hang_up)
         try:
             return await super().wait(*args, **kwargs)
         finally:
@@ -38,6 +42,7 @@ class Server:
     def __init__(self, url: str) -> None:
         self._parameters = parameters_of(url)
         self.name = name_of(self._parameters)
+        self.is_migrating = False
         # Most queries are single statements, and BEGIN and ROLLBACK would triple their round trips.
         self.engine = create_async_engine(
             "postgresql+psycopg://",
@@ -54,6 +59,14 @@ class Server:
         if same := lead_to_same_tables(parameters, self._parameters):
             self._parameters = parameters
         return same
+
+    @contextmanager
+    def migrating(self) -> Iterator[None]:
+        self.is_migrating = True
+        try:
+            yield
+        finally:
+            self.is_migrating = False
 
     async def listen(self, channel: str, hear: Callable[[str], None]) -> None:
         """Hands on the text of each notification, and raises when the connection is lost."""
@@ -72,7 +85,7 @@ class Server:
         parameters = self._parameters
         settings: dict[str, Any] = DEFAULTS | parameters
         connection = await _Connection.connect(autocommit=autocommit, prepare_threshold=None, **settings)
-        connection.parameters = parameters
+        connection.parameters, connection.server = parameters, self
         return connection
 
     def _refuse_old_login(self, connection: Any, *_: object) -> None:

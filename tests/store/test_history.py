@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 
+from sectionbot.approvals.search.listing import containing, containing_in_history
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.tables import Offer
 from tests.scenarios.conftest import world  # noqa: F401
@@ -85,3 +87,21 @@ async def test_old_offers_follow_a_changed_policy_also_by_their_subjects(world):
     await follows([None, None, "some"])
     await world.change_config(*config(None, "all"))
     await follows(["all", "all", "all"])
+
+
+async def test_the_index_of_names_loses_no_match(database, url):
+    await add_history(url, 10, "C1")
+    subjects = ["Zürich 100%", "ZÜRICH_süd", "東京", "東京都庁", "a\\b", "it's"]
+    async with database.transaction() as session:
+        for number, subject in enumerate(subjects, 1):
+            await session.execute(update(Offer).where(Offer.dag_id == f"dag_{number}").values(subject=subject))
+
+    async def found(condition):
+        async with database.query() as session:
+            return set(await session.scalars(select(Offer.id).where(condition)))
+
+    for typed in ("zÜrich", "100%", "rich_s", "東京", "京都庁", "a\\b", "IT'S", "DAG_1 publish", "ö"):
+        expected = await found(containing(typed))
+        assert (
+            expected and await found(await containing_in_history(SimpleNamespace(database=database), typed)) == expected
+        )

@@ -9,13 +9,16 @@ from urllib.parse import quote
 
 import pytest
 import trustme
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 from sectionbot.errors import SectionbotError
 from sectionbot.store import postgresql
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.postgresql_url import parameters_of
+from sectionbot.store.queries.names import may_hold
+from sectionbot.store.tables import Offer
 from tests.store.test_database import count_up
+from tests.support.history import add_history
 from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import Postgres
 
@@ -144,3 +147,29 @@ async def test_clients_that_share_sessions_take_turns_and_leave_nothing_in_them(
                     " (SELECT count(*) FROM pg_settings WHERE source = 'session' AND name LIKE '%%timeout')"
                 )
                 assert left.one() == (0, 0, 0)
+
+
+async def test_a_migration_may_take_longer_than_a_statement(connect, postgres, monkeypatch):
+    database = connect(postgres.new_database())
+    await database.ping()
+
+    def slow_upgrade(connection):
+        with monkeypatch.context() as patch:
+            patch.setattr(postgresql, "STATEMENT_SECONDS", 0.01)
+            connection.execute(text("CREATE TABLE slow AS SELECT 1 AS one FROM pg_sleep(0.2)"))
+
+    monkeypatch.setattr("sectionbot.store.upgrading.upgrade", slow_upgrade)
+    await database.migrate()
+    assert await asked(database, "SELECT one FROM slow") == 1
+
+
+async def test_a_user_who_may_not_add_extensions_can_migrate_and_search(host, connect):
+    url = host.new_database()
+    host.run("psql", url, "--command=GRANT CREATE ON SCHEMA public TO bot")
+    url = url.replace("postgres@", f"bot:{PASSWORD}@")
+    await add_history(url, 100, "C1")
+    database = connect(url)
+    assert await asked(database, "SELECT count(*) FROM pg_extension WHERE extname = 'pg_trgm'") == 0
+    async with database.read() as session:
+        found = await session.scalars(select(Offer.subject).where(await may_hold(database, ["GION-77"])))
+        assert list(found) == ["region-77"]
