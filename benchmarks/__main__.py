@@ -8,7 +8,21 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from benchmarks import actions, audit, guard, history, latency, lists, load, memory, policies, sizes, tables, years
+from benchmarks import (
+    actions,
+    askers,
+    audit,
+    guard,
+    history,
+    latency,
+    lists,
+    load,
+    memory,
+    policies,
+    sizes,
+    tables,
+    years,
+)
 from benchmarks.figures import noting_steal, ratio, row, spread
 from benchmarks.rig import Rig, open_rig
 from sectionbot.demo.airflow import LocalAirflow
@@ -18,6 +32,7 @@ from tests.support.postgres import Postgres
 WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "guard", "parsing", "start", "history")
 WITHOUT_AIRFLOW = {
     "years": years.measure,
+    "askers": askers.measure,
     "lists": lists.measure,
     "memory": memory.measure,
     "audit": audit.measure,
