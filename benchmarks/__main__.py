@@ -5,7 +5,7 @@ import asyncio
 import os
 import signal
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 
 from benchmarks import (
@@ -30,7 +30,7 @@ from tests.support.keys import AIRFLOW_ENVIRONMENT, BOT_ENVIRONMENT
 from tests.support.postgres import Postgres
 
 WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "guard", "parsing", "start", "history")
-WITHOUT_AIRFLOW = {
+WITHOUT_AIRFLOW: dict[str, Callable[[Path], Coroutine[None, None, None]]] = {
     "years": years.measure,
     "askers": askers.measure,
     "lists": lists.measure,
