@@ -1,5 +1,7 @@
 """Reads an offer's tables. Only the offer's first entry holds them, and every entry names them by their SHA-256."""
 
+from contextlib import suppress
+
 from sectionbot.audit.entry import Event
 from sectionbot.audit.reading import DamagedEntry, entries_of_offers
 from sectionbot.sections.tables import Table
@@ -14,3 +16,10 @@ async def offered_tables(database: Database, offer_id: str | None, hashes: dict[
         if {name: table.sha256 for name, table in logged.entry.tables.items()} == hashes:
             return logged.entry.tables
     raise DamagedEntry(f"The audit log has lost the tables of offer {offer_id}. Run `sectionbot audit verify`.")
+
+
+async def tables_if_whole(database: Database, offer_id: str | None, hashes: dict[str, str]) -> dict[str, Table]:
+    """Returns none if the log has lost them. `sectionbot audit verify` reports the damage."""
+    with suppress(DamagedEntry):
+        return await offered_tables(database, offer_id, hashes)
+    return {}

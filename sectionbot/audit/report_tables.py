@@ -1,12 +1,11 @@
 """Gathers the tables that the report prints at its end."""
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from sectionbot.audit.entry import Entry, Event
-from sectionbot.audit.offered_tables import offered_tables
-from sectionbot.audit.reading import DamagedEntry, Logged
+from sectionbot.audit.offered_tables import tables_if_whole
+from sectionbot.audit.reading import Logged
 from sectionbot.sections.tables import Table
 from sectionbot.store.database import Database
 
@@ -33,8 +32,6 @@ class ReportTables:
 
     async def read(self, database: Database) -> AsyncIterator[PrintedTable]:
         for entry in self._first.values():
-            tables: dict[str, Table] = {}
-            with suppress(DamagedEntry):
-                tables = await offered_tables(database, entry.offer_id, entry.table_hashes)
+            tables = await tables_if_whole(database, entry.offer_id, entry.table_hashes)
             for name in entry.table_hashes:
                 yield PrintedTable(entry, name, tables.get(name))

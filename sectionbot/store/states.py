@@ -82,6 +82,7 @@ class Cause(StrEnum):
     RETRY_REJECTED = "retry_rejected"
     EXPIRED = "expired"
     RECORDS_GONE = "records_gone"
+    TABLES_LOST = "tables_lost"
     NOTHING_TO_REPAIR = "nothing_to_repair"
     RERUN_NOT_ASKED = "rerun_not_asked"
     RUN_NOT_ENDED = "run_not_ended"

@@ -60,6 +60,10 @@ _CAUSES = {
     Cause.RETRY_REJECTED: "{} rejected the retry.",
     Cause.EXPIRED: "It expired before it could start.",
     Cause.RECORDS_GONE: "Airflow's records of this offer were cleaned up, so nothing ran. " + USE_OFFER_AGAIN,
+    Cause.TABLES_LOST: (
+        "The audit log has lost this offer's tables, so it cannot start. Ask the bot's operator to run sectionbot "
+        "audit verify. For a fresh offer, reject this one if it is open, then use Offer again."
+    ),
     Cause.NOTHING_TO_REPAIR: "There is nothing to repair: {} no longer fails in this run.",
     Cause.RERUN_NOT_ASKED: "The repair was finished in Airflow. Use Retry to run the repaired tasks again.",
     Cause.RUN_NOT_ENDED: "A run can move to the newest code only once it has ended. Try again then.",

@@ -18,7 +18,7 @@ ROWS_ON_A_CARD = 10
 CHANGES_ON_A_CARD = 5
 # The figures take at most this many characters of a card, so that the other details keep some room.
 MOST_ROOM = 5000
-LOST = ":warning: The audit log has lost this offer's tables, so they cannot be shown. Do not approve it."
+LOST = ":warning: The audit log has lost this offer's tables, so they cannot be shown and nothing more can start."
 _LONGEST_CELL = 80
 
 
@@ -50,7 +50,7 @@ def change_blocks(offer: Offer, figures: Figures, links: AirflowLinks, *, with_b
 
 
 def lost_tables(offer: Offer, figures: Figures) -> list[Block]:
-    return [section(LOST)] if offer.table_hashes and not figures.tables else []
+    return [section(LOST)] if figures.are_lost(offer) else []
 
 
 def changes_table(figures: Figures) -> Table | None:

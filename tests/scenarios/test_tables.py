@@ -1,6 +1,7 @@
 """Tables in a marker's details, from the card to the log."""
 
 import re
+from contextlib import aclosing
 from decimal import Decimal
 
 from sqlalchemy import select
@@ -8,6 +9,8 @@ from sqlalchemy import select
 from sectionbot.audit.entry import Event
 from sectionbot.sections.manifest import TABLES_KEY
 from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.database import Database
+from tests.audit.history import tamper
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
@@ -118,3 +121,20 @@ async def test_a_marker_whose_tables_were_changed_or_deleted_makes_no_offer(worl
     await world.slack.message(world.operators, "edited", "not those of its manifest")
     await world.slack.message(world.operators, "cleaned", "tables are missing")
     assert not await world.audit(Event.OFFER)
+
+
+async def test_an_offer_whose_table_was_edited_in_the_log_never_starts(world):
+    world.airflow.add_dag("close", gate=Marker(details={"Balance": balance()})).run("night")
+    await world.start()
+    card = await world.card("Balance · the first 10 of 45 rows")
+    await world.ana.click(card, "Run section")
+    await world.ana.sees_dialog("Balance · rows 1 to 20 of 45")
+    async with aclosing(Database(world.database_url)) as database:
+        await tamper(database, "UPDATE audit_log SET body = replace(body, '7000.50', '9.99')")
+
+    await world.ben.click(card, "Run section")
+    await world.ben.sees_dialog("has lost this offer's tables, so it cannot start")
+    await world.ana.submit()
+    await world.slack.shows(card, "Outdated", "has lost this offer's tables", "Offer again")
+    assert not await world.audit(Event.RELEASE)
+    assert all(each.body["dry_run"] for each in world.airflow.received("POST .*/clearTaskInstances"))

@@ -14,7 +14,7 @@ from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.proposals import changed_source
-from sectionbot.approvals.refusals import OnlyInAirflow, unless_in
+from sectionbot.approvals.refusals import Obstacle, OnlyInAirflow, unless_in
 from sectionbot.approvals.search.background import Background, background_of
 from sectionbot.forms.form import Values
 from sectionbot.policies import gate
@@ -25,7 +25,7 @@ from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal, Superseded
 from sectionbot.policies.roles import Role
 from sectionbot.policies.rules import may_vote
-from sectionbot.store.states import OPEN, State
+from sectionbot.store.states import OPEN, Cause, State
 from sectionbot.store.tables import Offer, Proposal, Vote
 
 
@@ -111,6 +111,8 @@ async def ballot_for(
         return verdict.closure
     own = next((vote for vote in proposal.votes if vote.person_id == person.id and not vote.restored), None)
     background = await background_of(context, offer)
+    if background.figures.are_lost(offer):
+        return Obstacle(Cause.TABLES_LOST)
     role = Role(person) if breaks_glass else gate.role_of(facts, person)
     assert isinstance(role, Role)
     signs_as = role, delegation_behind(role.person, facts.delegations)

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 from sectionbot.approvals.attempts.work import Work
-from sectionbot.approvals.closing import reopen
+from sectionbot.approvals.closing import close, reopen
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.voters import Voters, read_overrider, read_voters, stored_voters
@@ -12,6 +12,7 @@ from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction
 from sectionbot.audit.entry import Event
+from sectionbot.audit.offered_tables import tables_if_whole
 from sectionbot.policies.gate import Step, Verdict, judge
 from sectionbot.policies.people import is_host
 from sectionbot.policies.policy import Policy
@@ -39,6 +40,11 @@ async def start(work: Work) -> None:
             if _needs_no_reading(verdict := await stored_verdict(tx, policy, work.offer)):
                 await _may_begin(work, tx, verdict)
             return None
+    if (hashes := work.offer.table_hashes) and not await tables_if_whole(context.database, work.offer.id, hashes):
+        # The log could never show what was approved.
+        async with work.step() as tx:
+            work.give_way_to_a_stop()
+            return await close(tx, work.offer, Change.OUTDATE, Cause.TABLES_LOST)
     read, voters = await asyncio.gather(
         kind.refresh(context, work.offer, before_start=True), _fresh_voters(work, policy, expected, stored)
     )

@@ -10,7 +10,7 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.peers import same_section
 from sectionbot.approvals.refusals import UnknownOffer
 from sectionbot.approvals.search.visibility import viewer_of
-from sectionbot.audit.offered_tables import offered_tables
+from sectionbot.audit.offered_tables import offered_tables, tables_if_whole
 from sectionbot.audit.reading import DamagedEntry
 from sectionbot.policies.refusals import Refusal
 from sectionbot.sections.figure_changes import FigureChange, figure_changes
@@ -32,16 +32,19 @@ class Figures:
     """This is empty if the audit log has lost the offer's tables."""
     comparison: Comparison | None = None
 
+    def are_lost(self, offer: Offer) -> bool:
+        return bool(offer.table_hashes) and not self.tables
+
 
 async def figures_of(context: Context, offer: Offer) -> Figures:
     """Only an open offer is compared, because the card of a running one is drawn again and again."""
-    tables: dict[str, Table] = {}
-    # A damaged log must not keep a card from being drawn. `sectionbot audit verify` reports the damage.
-    with suppress(DamagedEntry):
-        tables = await offered_tables(context.database, offer.id, offer.table_hashes)
-        if offer.state in OPEN and (tables or any(map(is_figure, offer.details.values()))):
-            return Figures(tables, await _compare(context, offer, Details(offer.details, tables)))
-    return Figures(tables)
+    own = Figures(await tables_if_whole(context.database, offer.id, offer.table_hashes))
+    has_figures = own.tables or any(map(is_figure, offer.details.values()))
+    if offer.state in OPEN and has_figures and not own.are_lost(offer):
+        # Damage to the earlier offer's entry must not keep this card from being drawn.
+        with suppress(DamagedEntry):
+            return Figures(own.tables, await _compare(context, offer, Details(offer.details, own.tables)))
+    return own
 
 
 async def figures_for(context: Context, offer_id: str, user_id: str) -> tuple[Offer, Figures] | Refusal:
