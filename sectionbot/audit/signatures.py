@@ -50,6 +50,11 @@ class Signatures:
         )
 
 
+def signed_after(body: str) -> str:
+    """Returns the hash that a signed entry names as that of the entry before it."""
+    return str(_fields(body).get("previous"))
+
+
 def _fields(body: str) -> dict[str, object]:
     try:
         fields = json.loads(body)

@@ -11,7 +11,7 @@ from sqlalchemy import Text, cast
 from sectionbot.audit.chain import GENESIS, HEAD_DIGITS, format_head, link
 from sectionbot.audit.entry import Entry
 from sectionbot.audit.reading import row_batches
-from sectionbot.audit.signatures import Signatures
+from sectionbot.audit.signatures import Signatures, signed_after
 from sectionbot.errors import SectionbotError
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
@@ -64,6 +64,9 @@ class Verification:
             self.add_fault(f"Entry {number} has no signature, so only an export without filters can show it unchanged.")
         elif forged:
             self.add_fault(forged)
+        elif not follows and digest != link(signed_after(body), number, body):
+            # The signature does not cover the hash, and a given head is compared with the hash.
+            self.add_fault(f"Entry {number} was given another hash than its own.")
         if not all(str(digest).startswith(digits) for digits in self.heads.pop(number, ())):
             self.add_fault(f"Entry {number} does not have the given head: the log up to it was rewritten.")
         self.entries += 1

@@ -92,6 +92,8 @@ async def test_an_auditor_checks_an_export_with_the_public_key_alone(database, a
     unsigned = {name: value for name, value in part[0].items() if name != "signature"}
     for forged in ([part[0] | {"reason": "Looked fine"}], [unsigned, part[2]], [part[1], part[0]], []):
         assert offline(file, forged, "--partial")[0] == 1
+    head = f"{part[0]['number']}:{'a' * 64}"
+    assert "another hash" in offline(file, [part[0] | {"hash": "a" * 64}], "--partial", "--head", head)[1]
     assert offline(file, rechained(whole[:2] + whole[3:]))[0] == 1
 
     file.write_text((await audit("export")).stdout)
