@@ -1,6 +1,6 @@
 """Loads an offer's tables, and compares its figures with those of the earlier offer of its section and subject."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -28,7 +28,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Figures:
-    tables: Mapping[str, Table] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
     """This is empty if the audit log has lost the offer's tables."""
     comparison: Comparison | None = None
 
