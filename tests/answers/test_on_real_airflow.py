@@ -17,7 +17,14 @@ PATIENCE = 150
 async def test_every_operator_is_answered_and_the_cards_follow_airflow(airflow, tmp_path):
     real_requests.add_dags(airflow)
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy('actions = ["answer"]', dags='["asking"]'), poll=0.5, slow_checks=5, sweep=60)
+        both = policy('actions = ["section", "answer"]', dags='["asking", "asking_in_section"]')
+        await world.start(both, poll=0.5, slow_checks=5, sweep=60)
+        marked = RealRun(airflow, "asking_in_section")
+        section = await world.card(marked.run_id[-8:], within=PATIENCE)
+        await world.ana.click(section, "Run section")
+        await world.ana.submit(dialog=await world.ana.sees_dialog("Will run", within=PATIENCE))
+        inside = await world.slack.reply(section, "Go on?", within=PATIENCE)
+
         run = RealRun(airflow, "asking")
         subjects = ("Ship it?", "Drop it?", "How many?", "Which ones?", "Which way?", "Sign it?", "In time?")
         ship, drop, entry, several, branch, assigned, late = [
@@ -33,6 +40,7 @@ async def test_every_operator_is_answered_and_the_cards_follow_airflow(airflow, 
             assert not await world.ana.submit(fields, dialog=dialog)
             await world.slack.shows(card, f"has the answer {told}", within=PATIENCE)
 
+        await answer(inside, "Approve", {}, "“Approve”")
         await answer(ship, "Approve", {}, "“Approve”")
         await answer(drop, "Reject", {"Reason": "no"}, "“Reject”")
         await answer(entry, "Answer", {"rows": "12"}, "“OK”")
@@ -43,6 +51,8 @@ async def test_every_operator_is_answered_and_the_cards_follow_airflow(airflow, 
         airflow.api("PATCH", f"{path}/assigned/-1/hitlDetails", json={"chosen_options": ["Approve"]}).raise_for_status()
         await world.slack.shows(assigned, "admin answered “Approve”", within=PATIENCE)
 
+        await world.slack.shows(section, "Succeeded", within=PATIENCE)
+        assert marked.executed == ["went_on"]
         await asyncio.to_thread(run.settle)
         assert sorted(run.executed) == ["right", "shipped"]
         assert [task for task, state in run.states.items() if state == "failed"] == ["late"]

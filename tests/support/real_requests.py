@@ -13,6 +13,9 @@ with DAG("asking_contract"):
     rows = {{"rows": Param(5, type="integer", description="How many")}}
     ApprovalOperator(task_id="ask", subject="Ship it?", body="**Now**", params=rows)
 
+with DAG("asking_in_section"):
+    OnDemandSectionOperator(task_id="gate") >> ApprovalOperator(task_id="ask", subject="Go on?") >> step("went_on")
+
 with DAG("asking"):
     ApprovalOperator(task_id="approve", subject="Ship it?") >> step("shipped")
     ApprovalOperator(task_id="reject", subject="Drop it?") >> step("dropped")
@@ -26,4 +29,4 @@ with DAG("asking"):
 
 
 def add_dags(airflow):
-    airflow.add_dags("asking", SOURCE, ["asking", "asking_contract"])
+    airflow.add_dags("asking", SOURCE, ["asking", "asking_contract", "asking_in_section"])
