@@ -8,6 +8,7 @@ from airflow.sdk import DAG, TaskGroup
 
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.graph import Bounds, reachable
+from sectionbot.sections.states import FAILURE_RULES
 from sectionbot.text import listed
 
 Task = Any
@@ -60,6 +61,12 @@ def ancestors(dag: DAG, task_id: str) -> set[str]:
 
 def descendants(dag: DAG, task_id: str) -> set[str]:
     return reachable([task_id], lambda each: dag.task_dict[each].downstream_task_ids)
+
+
+def cleans_up_after(dag: DAG, marker_id: str, task_id: str) -> bool:
+    """Whether the task is one that a stop of the marker's section spares: a teardown, a rollback or what follows it."""
+    path = {task_id, *ancestors(dag, task_id)} & descendants(dag, marker_id)
+    return dag.task_dict[task_id].is_teardown or any(dag.task_dict[each].trigger_rule in FAILURE_RULES for each in path)
 
 
 def groups_around(task: Task) -> Iterator[TaskGroup]:

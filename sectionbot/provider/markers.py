@@ -11,7 +11,7 @@ from sectionbot.provider.layout import mapped_group_id
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import MarkerRecords
-from sectionbot.sections.manifest import Release
+from sectionbot.sections.manifest import STOPPED_KEY, Release
 
 
 class MarkerView:
@@ -40,6 +40,14 @@ class MarkerView:
     def releases(self) -> list[Release | None]:
         """Holds each instance's release, if it is for the present offer and Airflow trusts it. It may be spent."""
         return self.records.releases() if set(self.states) == {states.SUCCESS} else [None]
+
+    @cached_property
+    def releases_or_stops(self) -> list[Release | None]:
+        """A stopped instance gives the record that the stop has left, which has the values and admits no task."""
+        if None not in self.releases or set(self.states) != {states.SUCCESS}:
+            return self.releases
+        stops = self.records.accepted(STOPPED_KEY)
+        return [each or stops.get(at) for each, at in zip(self.releases, self.records.addresses, strict=True)]
 
     @cached_property
     def records(self) -> MarkerRecords:

@@ -10,7 +10,7 @@ from airflow.sdk.definitions.xcom_arg import PlainXComArg
 from airflow.sdk.exceptions import AirflowSkipException
 
 from sectionbot.provider.guard import check_released, guarding_markers
-from sectionbot.provider.layout import AuthoringError, Task, descendants, quoted
+from sectionbot.provider.layout import AuthoringError, Task, cleans_up_after, descendants, quoted
 from sectionbot.provider.markers import MarkerView
 from sectionbot.provider.releases import values_of
 
@@ -97,9 +97,10 @@ def _pulling_values(context: Mapping[str, Any], views: Mapping[str, MarkerView])
 
 def _approved(context: Mapping[str, Any], view: MarkerView, key: str) -> Any:
     """A task that follows all the indexes of a mapped marker gets a list."""
-    marker = context["ti"].task.dag.task_dict[view.task_id]
-    found = []
-    for release in view.releases:
+    ti, found = context["ti"], []
+    marker = ti.task.dag.task_dict[view.task_id]
+    cleans_up = None in view.releases and cleans_up_after(ti.task.dag, view.task_id, ti.task_id)
+    for release in view.releases_or_stops if cleans_up else view.releases:
         if release is None:
             raise AirflowSkipException(f"The section of `{view.task_id}` is not released, so it has no values yet.")
         values = values_of(marker, release)

@@ -25,6 +25,7 @@ RELEASE_KEY = "sectionbot_release"
 # These two hold a `Release` as well. Without the first record, neither unlocks a section.
 ATTEMPT_KEY = "sectionbot_attempt"  # for the bot's latest clear after the release, such as a retry
 PERMIT_KEY = "sectionbot_permit"  # for a person's clear of the failed tasks
+STOPPED_KEY = "sectionbot_stopped"  # a `Release` of no task, which keeps the values for the clean-up after a stop
 CARD_KEY = "sectionbot_card"  # the address of the card, which the bot leaves for the link in Airflow
 SKIP_KEY = "skipmixin_key"
 

@@ -52,7 +52,7 @@ async def unlock(client: AirflowClient, address: MarkerAddress, release: Release
     A record in the way is replaced if `trust` does not accept it.
     """
     try:
-        await _create(client, address, release)
+        await create_record(client, address, RELEASE_KEY, release)
     except Conflict:
         await _replace_if_stale(client, address, release, trust)
     # Airflow can answer "created" to two callers at once, so look at whose record it kept.
@@ -80,6 +80,10 @@ async def read_record(client: AirflowClient, address: MarkerAddress, key: str) -
     return await client.xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
 
 
+async def create_record(client: AirflowClient, address: MarkerAddress, key: str, release: Release) -> None:
+    await client.create_xcom(address.dag_id, address.run_id, address.task_id, key, release.to_json(), address.map_index)
+
+
 async def replace_record(client: AirflowClient, address: MarkerAddress, key: str, value: Any) -> None:
     await client.replace_xcom(address.dag_id, address.run_id, address.task_id, key, value, address.map_index)
 
@@ -102,10 +106,4 @@ async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, relea
     if Manifest.from_json(await read_record(client, address, MANIFEST_KEY)).id != release.manifest_id:
         raise UnlockRefused(MarkerExecutedAgain())
     await lock(client, address)
-    await _create(client, address, release)
-
-
-async def _create(client: AirflowClient, address: MarkerAddress, release: Release) -> None:
-    await client.create_xcom(
-        address.dag_id, address.run_id, address.task_id, RELEASE_KEY, release.to_json(), address.map_index
-    )
+    await create_record(client, address, RELEASE_KEY, release)

@@ -4,11 +4,16 @@ import pytest
 
 from sectionbot.audit.reading import Filters
 from sectionbot.audit.report import render_report
+from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.admission import MarkerRecords
+from sectionbot.sections.manifest import STOPPED_KEY
+from sectionbot.sections.signatures import Trust
 from sectionbot.store.database import Database
 from tests.faults.test_kept_votes import kept_vote
 from tests.forms.test_forms import param
 from tests.scenarios.test_break_glass_and_manual_changes import break_glass_on_host
 from tests.support.fake_airflow import Marker
+from tests.support.keys import KEY
 from tests.support.world import policy
 
 INPUTS = {
@@ -189,3 +194,15 @@ async def test_in_order_only_the_first_step_changes_values_which_undoes_the_late
     await world.ana.sees_dialog("voids the approval of @Ben")
     await world.ana.submit({"Adjustment": "8"})
     await world.slack.shows(card, "Adjustment: 8.00", "Prepared: @Ana", "Reviewed: waiting")
+
+
+async def test_a_stop_leaves_the_values_for_the_clean_up_and_admits_no_task(world, dag):
+    run, card = await filled_in(world, dag, hanging={"deploy"})
+    await world.vote(world.ben, card)
+    await world.slack.shows(card, "1 running")
+    await world.act(world.ben, card, "Stop")
+    await world.slack.shows(card, "Stopped by @Ben")
+    gate = MarkerAddress("close", run.run_id, "gate", -1)
+    records = MarkerRecords([gate], lambda key: list(filter(None, [run.xcom(key)])), Trust((KEY.public,)))
+    left = records.accepted(STOPPED_KEY)[gate]
+    assert (left.values, left.tasks, records.releases()) == (VALUES, (), [None])

@@ -9,6 +9,7 @@ from airflow.sdk import DAG, Param, TaskGroup, task, task_group
 
 from sectionbot.provider import arguments
 from sectionbot.provider.inputs import mistakes_in
+from sectionbot.provider.layout import cleans_up_after
 from sectionbot.provider.operators import OnDemandSectionOperator
 from sectionbot.provider.sections import guard_sections
 from sectionbot.provider.testing import assert_section
@@ -40,6 +41,7 @@ def outcome(source):
         "task_group": task_group,
         "arguments": arguments,
         "mistakes_in": mistakes_in,
+        "cleans_up_after": cleans_up_after,
         "assert_section": assert_section,
     }
     try:

@@ -72,6 +72,13 @@ ACCEPTED = {
         "gate >> step('b'); result = [each[:3] for each in mistakes_in({'a': 'y', 'b': 'y', 'd': 'y'}, gate.inputs)]",
         ["`a`", "`b`", "`c`"],
     ),
+    "who gets the values after a stop": (
+        "a, undo = step('a'), step('undo', trigger_rule='one_failed');"
+        "step('alert', trigger_rule='one_failed') >> marker(ignore_downstream_trigger_rules=False) >> a;"
+        "a >> [undo, step('down').as_teardown(), step('total', trigger_rule='none_failed')]; undo >> step('tell');"
+        "result = [each for each in sorted(dag.task_dict) if cleans_up_after(dag, 'gate', each)]",
+        ["down", "tell", "undo"],
+    ),
     "choices from upstream": (
         "gate = marker(inputs={'x': Param(enum=step('a')), 'y': Param(type='number')}, defaults={'y': step('b')});"
         "step('c', gate.output['x']); result = [sorted(gate.upstream_task_ids), sorted(gate.downstream_task_ids)]",

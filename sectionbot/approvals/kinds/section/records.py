@@ -1,13 +1,15 @@
 """The signed records with which the bot lets a section's tasks run."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.obstacles import release_owner
 from sectionbot.sections.clearing import Clearing, used_tries
-from sectionbot.sections.manifest import ATTEMPT_KEY, Approver, Permit, Release
-from sectionbot.sections.release import new_release, replace_record
+from sectionbot.sections.manifest import ATTEMPT_KEY, STOPPED_KEY, Approver, Permit, Release
+from sectionbot.sections.release import create_record, new_release, replace_record
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.tables import Offer, Vote
@@ -58,6 +60,19 @@ async def cover_clear(work: Work) -> None:
     await work.confirm_claim()
     async with work.writing():
         await replace_record(work.airflow, work.offer.address, ATTEMPT_KEY, record.to_json())
+
+
+async def leave_values(work: Work) -> None:
+    """A stop deletes the release, but the teardowns and rollbacks that follow it still need the approved values."""
+    offer = work.offer
+    if not (offer.attempt and (values := offer.proposal.choices.values)):
+        return
+    record = Release(
+        offer.manifest_id, (), release_owner(offer), address=offer.address, airflow=offer.airflow, values=values
+    )
+    # An earlier try may have written it, and no fault may hold up the stop.
+    with suppress(AirflowError):
+        await create_record(work.airflow, offer.address, STOPPED_KEY, signed(record, work.context.signing_key()))
 
 
 def meets_a_guard(clearing: Clearing, snapshot: RunSnapshot) -> bool:

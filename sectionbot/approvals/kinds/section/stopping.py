@@ -6,6 +6,7 @@ from sectionbot.approvals.attempts.late_clears import Landing, landing, write_of
 from sectionbot.approvals.attempts.results import done, give_up
 from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.kinds.section.following import follow, still_active
+from sectionbot.approvals.kinds.section.records import leave_values
 from sectionbot.approvals.kinds.section.refreshing import snapshot_for
 from sectionbot.approvals.kinds.section.releasing import may_be_anothers
 from sectionbot.approvals.lifecycle import Change
@@ -35,6 +36,7 @@ async def stop(work: Work) -> None:
     await work.confirm_claim()
     offer = work.offer
     if manifest := snapshot.manifest(offer.address, offer.manifest_id):
+        await leave_values(work)
         await stop_section(
             work.airflow,
             offer.address,
