@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sectionbot.approvals.lifecycle import Change, allows
 from sectionbot.approvals.transaction import Transaction, stable_id
 from sectionbot.audit.entry import Event
+from sectionbot.forms.choices import Choices
 from sectionbot.policies.people import Person
 from sectionbot.store.states import Cause, Job, State, Topic
 from sectionbot.store.tables import Offer, Vote
@@ -27,6 +28,9 @@ async def close(
     if awaits_retry(offer):
         await drop_retry(tx, offer, cause or Cause.EXPIRED, detail)
         return
+    if change is Change.BYPASS:
+        # The work went ahead without the voters' values, so its audit entry must not show them.
+        offer.proposal.choices = Choices()
     await _end(tx, offer, change, cause, detail)
     await tx.record(_EVENTS[change], offer, note=tx.context.words.cause(cause, detail, offer.kind) if cause else None)
 

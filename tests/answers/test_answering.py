@@ -102,6 +102,23 @@ async def test_any_approver_rejects_even_in_a_freeze_that_holds_an_approval(worl
     assert run.answers == [("ask", ["Reject"], {}, "sectionbot")] and card.buttons == []
 
 
+async def test_the_log_names_the_answer_that_was_given_and_not_the_one_that_had_a_vote(world):
+    dag = asking(world, params=ROWS)
+    elsewhere, _ = dag.run("run_elsewhere"), dag.run("run_rejected")
+    await world.start(policy(ANSWER, "approvals = 2"))
+    cards = [await world.card(run_id, "Waiting") for run_id in ("run_elsewhere", "run_rejected")]
+    for card, person in zip(cards, (world.ana, world.ben), strict=True):
+        await approve(person, card, {"Rows": "5"})
+        await world.slack.shows(card, "Still needed")
+    await world.act(world.cy, cards[1], "Reject", {"Reason": "no"})
+    await world.slack.shows(cards[1], "Airflow has the answer “Reject”")
+    hitl.answer(elsewhere, "ask", "Reject", rows=3)
+    await world.slack.shows(cards[0], "admin answered “Reject”")
+    (rejection,), (around,) = await world.audit("rejection"), await world.audit("irregularity")
+    assert "Answer: Reject" in rejection.preview and "Answer: Reject" in around.preview
+    assert around.values == {}
+
+
 async def test_a_rejection_that_comes_too_late_says_so(world):
     run = asking(world).run()
     await world.start(policy(ANSWER))

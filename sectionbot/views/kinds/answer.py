@@ -5,11 +5,11 @@ from typing import ClassVar
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.kinds.answer.facts import Question, Rejection, address_of
-from sectionbot.approvals.kinds.answer.forms import OPTIONS, answer_of
+from sectionbot.approvals.kinds.answer.forms import OPTIONS, REJECT, answer_of
 from sectionbot.audit.entry import Event
 from sectionbot.forms.form import Values
 from sectionbot.store.chunks import chunks
-from sectionbot.store.states import Cause, Job, State
+from sectionbot.store.states import LIVE, Cause, Job, State
 from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views import ids
@@ -156,13 +156,21 @@ class AnswerView(KindView):
         return [listed(rows, room=700, joint="\n")] if rows else []
 
     def plain_lines(self, offer: Offer) -> list[str]:
-        question = Question.of(offer)
-        chosen = answer_of(offer).options if offer.votes else ()
+        question, chosen = Question.of(offer), _chosen(offer)
         return [
             f"Options: {', '.join(question.options)}",
             *([f"Answer: {', '.join(chosen)}"] if chosen else []),
             *([f"Request: {question.body}"] if question.body else []),
         ]
+
+
+def _chosen(offer: Offer) -> tuple[str, ...]:
+    """The votes of an offer that was closed in another way are for an answer that was never given."""
+    if response := Question.of(offer).response:
+        return response.options
+    if offer.state is State.REJECTED:
+        return (REJECT,)
+    return answer_of(offer).options if offer.votes and offer.state in (*LIVE, State.SUCCEEDED) else ()
 
 
 def _options(question: Question) -> str:
