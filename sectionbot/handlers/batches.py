@@ -57,7 +57,10 @@ def register(app: AsyncApp, responder: Responder) -> None:
             approvals.append((offer, approval))
         if isinstance(files := await read_evidence(context, submission.uploads), Refusal):
             return files
-        approvals = [(offer, replace(approval, evidence=files)) for offer, approval in approvals]
+        approvals = [
+            (offer, replace(approval, evidence=files, shown_at=submission.key.shown_at))
+            for offer, approval in approvals
+        ]
         url = await card_url(context, approvals[0][0]) if approvals else None
         return batch_outcome_dialog(await batches.approve_each(context, submission.user_id, approvals), len(shown), url)
 

@@ -86,7 +86,8 @@ def batch_dialog(ballot: BatchBallot) -> Block:
     ]
     for number, phrase in enumerate(phrases):
         body.append(confirmation_field(f"{ids.CONFIRMATION}:{number}", phrase, optional=len(phrases) > 1))
-    return modal("Approve offers", body, submit="Approve", callback=ids.APPROVE_MANY)
+    key = ids.DialogKey(offer_id="", shown_at=ballot.shown_at)
+    return modal("Approve offers", body, submit="Approve", callback=ids.APPROVE_MANY, metadata=key.model_dump_json())
 
 
 def batch_outcome_dialog(result: BatchResult, picked: int, card_url: str | None) -> Block:

@@ -60,6 +60,7 @@ class BatchBallot:
     total: int
     precedents: Sequence[Precedents] = ()
     changed_source: tuple[str, str] | None = None
+    shown_at: datetime | None = None
 
 
 @dataclass
@@ -109,14 +110,14 @@ async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> Bat
     if not (offers := await waiting()):
         return await _why_none(context, card_id, user_id) or BatchBallot([], 0)
     await _freshen(context, offers)
-    offers = await waiting()
+    shown_at, offers = datetime.now(UTC), await waiting()
     async with context.database.read() as session:
         statuses = await statuses_of(context, session, offers, viewer.person)
         oldest = {(offer.task_id, offer.subject): offer for offer in reversed(offers)}
         precedents = [await precedents_of(session, offer) for offer in oldest.values()]
         changed = next((offer.proposal for offer in offers if offer.proposal.earlier_code), None)
         sources = await changed_source(session, changed) if changed else None
-    return BatchBallot(statuses, await count_of(context, viewer, mine), precedents, sources)
+    return BatchBallot(statuses, await count_of(context, viewer, mine), precedents, sources, shown_at)
 
 
 async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tuple[Offer, Policy | None]]:
