@@ -17,9 +17,8 @@ from sectionbot.audit.chain import append
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.people import Person
 from sectionbot.policies.rules import qualification
-from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.states import BUSY, Cause, Job, Stage, State, Topic
-from sectionbot.store.tables import Card, Intent, Notice, Offer
+from sectionbot.store.tables import Card, Intent, Notice, Offer, PermitRow
 
 # An offer is soon past these states, so its card is edited only if it stays in one.
 _PASSING_STATES = (State.APPROVED, State.RELEASING, State.RUNNING)

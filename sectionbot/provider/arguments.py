@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk import TaskGroup, XComArg
 
 from sectionbot.provider.layout import AuthoringError
-from sectionbot.sections.manifest import MAX_DETAIL
+from sectionbot.sections.record_fields import MAX_DETAIL
 from sectionbot.sections.tables import Details, check_limits
 from sectionbot.sections.tabulating import as_table, written
 from sectionbot.text import storable

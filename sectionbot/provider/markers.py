@@ -11,7 +11,8 @@ from sectionbot.provider.layout import mapped_group_id
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import MarkerRecords
-from sectionbot.sections.manifest import STOPPED_KEY, Release
+from sectionbot.sections.manifest import STOPPED_KEY
+from sectionbot.sections.release_record import Release
 
 
 class MarkerView:

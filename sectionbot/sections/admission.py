@@ -9,14 +9,9 @@ from typing import Any
 
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.code import Code
-from sectionbot.sections.manifest import (
-    ATTEMPT_KEY,
-    MANIFEST_ID_KEY,
-    PERMIT_KEY,
-    RELEASE_KEY,
-    ManifestError,
-    Release,
-)
+from sectionbot.sections.manifest import ATTEMPT_KEY, MANIFEST_ID_KEY, PERMIT_KEY, RELEASE_KEY
+from sectionbot.sections.record_fields import ManifestError
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.signatures import Trust
 from sectionbot.sections.tries import Try, covers
 

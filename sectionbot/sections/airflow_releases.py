@@ -11,7 +11,7 @@ from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.forms.choices import Choices
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.code import Code
-from sectionbot.sections.manifest import BY_AIRFLOW_USER
+from sectionbot.sections.release_record import BY_AIRFLOW_USER
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.values import Value
 

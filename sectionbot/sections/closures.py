@@ -5,7 +5,7 @@ from contextlib import suppress
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import FORMAT
+from sectionbot.sections.record_fields import FORMAT
 from sectionbot.sections.release import read_record
 
 CLOSING_STATES = ("rejected", "superseded", "expired")

@@ -11,17 +11,11 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.models import TaskInstance, TaskTry
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import Denial
-from sectionbot.sections.manifest import (
-    MANIFEST_ID_KEY,
-    MANIFEST_KEY,
-    MAX_TASKS,
-    RELEASE_KEY,
-    Manifest,
-    ManifestError,
-    Release,
-)
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, Manifest
 from sectionbot.sections.overlap import overlap
+from sectionbot.sections.record_fields import MAX_TASKS, ManifestError
 from sectionbot.sections.release import read_record, read_release
+from sectionbot.sections.release_record import Release
 
 TASKS_REMEMBERED = MAX_TASKS + 1
 RELEASES_REMEMBERED = 2048

@@ -8,9 +8,11 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest, ManifestError, Release
+from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain, Obstacle
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.record_fields import ManifestError
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.signatures import Trust
 
 ANYBODY = Trust()

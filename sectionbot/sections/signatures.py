@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sectionbot.keys import PublicKey, Purpose, SigningKey, is_signed
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import Release
+from sectionbot.sections.release_record import Release
 
 
 def signed(release: Release, key: SigningKey | None) -> Release:

@@ -14,7 +14,7 @@ from sectionbot.sections.code import Code, hash_of
 from sectionbot.sections.graph import reachable
 from sectionbot.sections.instances import Instance, InstanceIndex, Key, Position
 from sectionbot.sections.loops import resumed_tasks
-from sectionbot.sections.manifest import Manifest, Release
+from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.obstacles import (
     AlreadyReleased,
     AncestorRanAgain,
@@ -28,6 +28,7 @@ from sectionbot.sections.planning import Plan, Planner
 from sectionbot.sections.preview import Line, Preview, fingerprint
 from sectionbot.sections.preview_lines import plan_lines
 from sectionbot.sections.proof import has_landed
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.skips import SkipRecord
 from sectionbot.sections.turned_away import TurnedAway
 from sectionbot.sections.warnings import AirflowHold, CodeChanged, TasksMissing

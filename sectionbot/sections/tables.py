@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from sectionbot.sections.manifest import ManifestError
+from sectionbot.sections.record_fields import ManifestError
 
 MAX_TABLES = 10
 MAX_ROWS = 5_000

@@ -7,7 +7,7 @@ retries of it. A clear sets `max_tries` to the tries used so far plus the task's
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sectionbot.sections.manifest import Release
+from sectionbot.sections.release_record import Release
 
 CLEAR_FOLLOWS_WITHIN = timedelta(hours=1)
 

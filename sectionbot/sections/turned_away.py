@@ -15,9 +15,10 @@ from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import Denial
 from sectionbot.sections.instances import InstanceIndex, Key, shared_index
-from sectionbot.sections.manifest import Manifest, Release
+from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.records import Records
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.tries import instance_name
 
 

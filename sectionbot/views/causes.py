@@ -1,7 +1,7 @@
 """Says in plain text what happened to an offer and what to do about it."""
 
 from sectionbot.policies.kind_names import KindName
-from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
+from sectionbot.sections.release_record import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer

@@ -11,7 +11,8 @@ from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.provider.plugin.checks import Refusal
 from sectionbot.provider.plugin.overview import read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
-from sectionbot.sections.manifest import CARD_KEY, MANIFEST_KEY, RELEASE_KEY, Release
+from sectionbot.sections.manifest import CARD_KEY, MANIFEST_KEY, RELEASE_KEY
+from sectionbot.sections.release_record import Release
 from tests.support.fake_airflow import FakeAirflow
 
 CLEAR = "POST .*clearTaskInstances"

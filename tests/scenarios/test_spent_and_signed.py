@@ -6,9 +6,10 @@ import pytest
 from sqlalchemy import select
 
 from sectionbot.keys import SigningKey
-from sectionbot.sections.manifest import PERMIT_KEY, RELEASE_KEY, SKIP_KEY, Release
+from sectionbot.sections.manifest import PERMIT_KEY, RELEASE_KEY, SKIP_KEY
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.signatures import signed
-from sectionbot.store.permit_table import PermitRow
+from sectionbot.store.tables import PermitRow
 from tests.support.fake_airflow import Marker
 from tests.support.keys import KEY
 from tests.support.world import policy

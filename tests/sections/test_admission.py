@@ -7,15 +7,9 @@ import pytest
 
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import MarkerRecords
-from sectionbot.sections.manifest import (
-    ATTEMPT_KEY,
-    MANIFEST_ID_KEY,
-    RELEASE_KEY,
-    Approver,
-    ManifestError,
-    Permit,
-    Release,
-)
+from sectionbot.sections.manifest import ATTEMPT_KEY, MANIFEST_ID_KEY, RELEASE_KEY
+from sectionbot.sections.record_fields import ManifestError
+from sectionbot.sections.release_record import Approver, Permit, Release
 from sectionbot.sections.signatures import Trust, signed
 from sectionbot.sections.tries import Try, covers
 from tests.support.keys import KEY

@@ -11,10 +11,11 @@ from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.graph import Bounds, Graph, Node
-from sectionbot.sections.manifest import Manifest, Release
+from sectionbot.sections.manifest import Manifest
 from sectionbot.sections.overlap import AT_ONCE, overlap
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress, progress
+from sectionbot.sections.release_record import Release
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.warnings import ActiveRunsFull, DagPaused
 

@@ -3,8 +3,9 @@ from contextlib import aclosing
 import pytest
 
 from sectionbot.airflow_client.client import connect
-from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, Release
+from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY
 from sectionbot.sections.reading import read_run
+from sectionbot.sections.release_record import Release
 from tests.support.fake_airflow import FakeAirflow, Marker
 
 

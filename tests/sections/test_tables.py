@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from sectionbot.sections.figure_changes import figure_changes
-from sectionbot.sections.manifest import ManifestError
+from sectionbot.sections.record_fields import ManifestError
 from sectionbot.sections.tables import Details, Table, check_limits, is_figure, tables_from_json, tables_to_json
 from sectionbot.sections.tabulating import as_table
 from sectionbot.views.table_text import WIDTH, table_lines

@@ -1,6 +1,7 @@
 """Kinds of task inside a section, and the marker's own arguments."""
 
-from sectionbot.sections.manifest import RELEASE_KEY, Release
+from sectionbot.sections.manifest import RELEASE_KEY
+from sectionbot.sections.release_record import Release
 from tests.shapes.scenarios import Scenarios
 
 shape = Scenarios(

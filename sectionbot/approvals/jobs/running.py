@@ -14,7 +14,7 @@ from sectionbot.approvals.jobs.starting import start
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.errors import SectionbotError
-from sectionbot.sections.manifest import ManifestError
+from sectionbot.sections.record_fields import ManifestError
 from sectionbot.store.states import LIVE, STARTS, Cause, Job, Stage
 
 MOST_FAILED_WRITES = 3

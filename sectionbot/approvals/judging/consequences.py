@@ -14,10 +14,9 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies import gate
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Expired, Superseded
-from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import OPEN, Cause, State
-from sectionbot.store.tables import Offer, Vote
+from sectionbot.store.tables import Offer, PermitRow, Vote
 from sectionbot.text import listed
 
 

@@ -6,9 +6,10 @@ from http import HTTPStatus
 from sectionbot.provider.plugin.caller import Rights
 from sectionbot.sections import obstacles, states
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.manifest import BY_AIRFLOW_USER, MARKER_OPERATOR
+from sectionbot.sections.manifest import MARKER_OPERATOR
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import is_marker
+from sectionbot.sections.release_record import BY_AIRFLOW_USER
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.wording import ALL_SKIPPED, NO_SUCH_TASK
 from sectionbot.text import listed

@@ -18,11 +18,11 @@ from sectionbot.sections.airflow_releases import BEGUN, CALLED_OFF, ReleaseEvent
 from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.closures import read_closure
-from sectionbot.sections.manifest import Approver
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.reading import checked_preview, read_run
 from sectionbot.sections.release import UnlockRefused, lock, new_release, unlock
+from sectionbot.sections.release_record import Approver
 
 EventLogger = Callable[[str, ReleaseEvent], Awaitable[None]]
 """It adds an event about the caller and the marker to Airflow's audit log."""

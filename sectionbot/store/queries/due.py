@@ -7,10 +7,9 @@ from sqlalchemy import bindparam, exists, select
 
 from sectionbot.store.base import UtcDateTime
 from sectionbot.store.database import Database
-from sectionbot.store.permit_table import PermitRow
 from sectionbot.store.queries.closures import LACKS_CLOSURE
 from sectionbot.store.queries.outbox import LACKS_LINK
-from sectionbot.store.tables import Card, KeptVote, Notice
+from sectionbot.store.tables import Card, KeptVote, Notice, PermitRow
 
 
 class Due(StrEnum):

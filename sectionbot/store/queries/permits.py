@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from sectionbot.store.database import Database
-from sectionbot.store.permit_table import PermitRow
+from sectionbot.store.tables import PermitRow
 
 
 async def has_permits(database: Database) -> bool:

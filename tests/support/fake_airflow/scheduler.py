@@ -5,7 +5,8 @@ from dataclasses import replace
 from sectionbot.forms.params import form_of
 from sectionbot.sections.admission import Applicant, Denial, MarkerRecords, check
 from sectionbot.sections.code import Code, hash_of
-from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, SKIP_KEY, TABLES_KEY, Manifest, ManifestError
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, SKIP_KEY, TABLES_KEY, Manifest
+from sectionbot.sections.record_fields import ManifestError
 from sectionbot.sections.states import BROKEN, FINISHED, lets_run
 from sectionbot.sections.tables import tables_to_json
 from sectionbot.sections.tabulating import as_table

@@ -10,8 +10,8 @@ from sectionbot.audit.entry import Actor, Event
 from sectionbot.forms.choices import Choices
 from sectionbot.sections.airflow_releases import AirflowRelease
 from sectionbot.sections.clearing import Clearing
-from sectionbot.sections.manifest import BY_AIRFLOW_USER
 from sectionbot.sections.preview import Preview
+from sectionbot.sections.release_record import BY_AIRFLOW_USER
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Cause, Job
 from sectionbot.store.tables import Offer

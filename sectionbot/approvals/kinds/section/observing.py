@@ -24,9 +24,9 @@ from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.policies.kind_names import KindName
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease, read_airflow_release
-from sectionbot.sections.manifest import BY_AIRFLOW_USER, Release
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.release import read_release
+from sectionbot.sections.release_record import BY_AIRFLOW_USER, Release
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.tables import Table
 from sectionbot.store.queries.offers import RunKey, has_pending_vote, offers_where

@@ -7,7 +7,7 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.sections import obstacles, states
 from sectionbot.sections.code import Code
 from sectionbot.sections.irregularities import irregularities
-from sectionbot.sections.manifest import BY_AIRFLOW_USER, BY_BOT
+from sectionbot.sections.release_record import BY_AIRFLOW_USER, BY_BOT
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.stamps import stamp_on
 from sectionbot.store.states import Cause

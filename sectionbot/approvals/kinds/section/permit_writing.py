@@ -14,12 +14,12 @@ from sectionbot.approvals.kinds.section.refreshing import refresh_run
 from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.retry_period import RetryPeriod, retry_period
-from sectionbot.sections.manifest import PERMIT_KEY, Permit, Release
+from sectionbot.sections.manifest import PERMIT_KEY
 from sectionbot.sections.release import delete_record, replace_record
-from sectionbot.store.permit_table import PermitRow
+from sectionbot.sections.release_record import Permit, Release
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.states import LIVE, State
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Offer, PermitRow
 
 IN_DOUBT = "in doubt"
 """These terms stand while a write is under way, so that a crash leaves the permit to be written or deleted again."""

@@ -10,8 +10,7 @@ from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.follow_ups import retry_clearing
 from sectionbot.sections.progress import Outcome, progress
 from sectionbot.sections.snapshot import RunSnapshot
-from sectionbot.store.permit_table import PermitRow
-from sectionbot.store.tables import Offer
+from sectionbot.store.tables import Offer, PermitRow
 
 
 async def plan_permit(tx: Transaction, offer: Offer, snapshot: RunSnapshot) -> None:

@@ -8,8 +8,9 @@ from sectionbot.approvals.attempts.work import Work
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.obstacles import release_owner
 from sectionbot.sections.clearing import Clearing, used_tries
-from sectionbot.sections.manifest import ATTEMPT_KEY, STOPPED_KEY, Approver, Permit, Release
+from sectionbot.sections.manifest import ATTEMPT_KEY, STOPPED_KEY
 from sectionbot.sections.release import create_record, new_release, replace_record
+from sectionbot.sections.release_record import Approver, Permit, Release
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.tables import Offer, Vote

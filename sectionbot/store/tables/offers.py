@@ -1,20 +1,18 @@
-"""The tables, apart from the audit log's."""
+"""The tables of an offer, its proposals and their votes and attempts."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, ForeignKey, Index, false, text
+from sqlalchemy import ColumnElement, ForeignKey, Index, false, text
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from sectionbot.forms.choices import Choices
 from sectionbot.forms.form import Form
 from sectionbot.policies.evidence import EvidenceFile
-from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Policy, Target, matches_any
+from sectionbot.policies.policy import Target
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease
 from sectionbot.sections.clearing import Clearing
@@ -24,7 +22,7 @@ from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress
 from sectionbot.store.base import Base, partial_index
 from sectionbot.store.columns import Json, words
-from sectionbot.store.states import Cause, Job, Stage, State, Topic, shown
+from sectionbot.store.states import Cause, Job, State, shown
 
 Tries = tuple[tuple[Key, int], ...]
 Files = tuple[EvidenceFile, ...]
@@ -313,183 +311,3 @@ class Source(Base):
 
     hash: Mapped[str] = mapped_column(primary_key=True)
     text: Mapped[str]
-
-
-class Intent(Base):
-    """Something that Airflow must still be made to do. It is deleted when done."""
-
-    __tablename__ = "intents"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
-    job: Mapped[Job] = mapped_column(words(Job))
-    person: Mapped[Person | None] = mapped_column(Json(Person))
-    reason: Mapped[str | None]
-    paced: Mapped[bool] = mapped_column(default=False)
-    """The vote came from a summary card, whose releases start one by one."""
-    created_at: Mapped[datetime]
-    due_at: Mapped[datetime] = mapped_column(index=True)
-    stage: Mapped[Stage] = mapped_column(words(Stage), default=Stage.NEW)
-    clearing: Mapped[Clearing | None] = mapped_column(Json(Clearing))
-    skips_failure_tasks: Mapped[bool] = mapped_column(default=False)
-    """The stop also skips the tasks that a failure would set off."""
-    on_newest_code: Mapped[bool] = mapped_column(default=False)
-    """Offer again moves the run to the newest commit."""
-    clear_sent_at: Mapped[datetime | None]
-    failures: Mapped[int] = mapped_column(default=0)
-    """How many writes Airflow refused or did not answer."""
-    last_failure: Mapped[str | None]
-
-
-class Post(Base):
-    """A Slack message that must be posted exactly once."""
-
-    __abstract__ = True
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    created_at: Mapped[datetime]
-    due_at: Mapped[datetime | None]
-    """This is None when Slack is up to date."""
-    not_before: Mapped[datetime | None]
-    """This is set when Slack has refused the message."""
-    posting_since: Mapped[datetime | None]
-    """This is set before the first try. From then on the message may exist, whatever Slack answered."""
-    channel_id: Mapped[str | None]
-    ts: Mapped[str | None]
-
-    @classmethod
-    def is_due(cls, now: datetime | ColumnElement[datetime]) -> ColumnElement[bool]:
-        # `due_at` is not compared with `now`, because the replica that set it may have a clock that is ahead.
-        return cls.due_at.is_not(None) & (cls.not_before.is_(None) | (cls.not_before <= now))
-
-
-class Card(Post):
-    """The card of one offer, or the summary card of a batch."""
-
-    __tablename__ = "cards"
-    __table_args__ = (partial_index("ix_cards_due", "due_at", "due_at IS NOT NULL"),)
-
-    channel: Mapped[str]
-    batch: Mapped[str | None] = mapped_column(index=True)
-    parent_id: Mapped[str | None]
-    """The card goes in the thread of this other card, if that one is in the same channel."""
-    thread_ts: Mapped[str | None]
-    """The thread that the card was posted in."""
-    joined_at: Mapped[datetime]
-    revision: Mapped[int] = mapped_column(default=0)
-    urgent: Mapped[bool] = mapped_column(default=True)
-    digest: Mapped[str | None]
-    """A hash of what Slack shows, so that an edit that changes nothing is skipped."""
-    fault: Mapped[str | None]
-    """Slack's error code, if the last try to post or edit the card failed."""
-
-
-class Notice(Post):
-    """A reply under an offer's card, or a message to a channel. Its id keeps the same news from being told twice."""
-
-    __tablename__ = "notices"
-    __table_args__ = (
-        partial_index("ix_notices_due", "due_at", "due_at IS NOT NULL"),
-        Index(None, "offer_id", "topic", "created_at"),
-    )
-
-    topic: Mapped[Topic] = mapped_column(words(Topic))
-    offer_id: Mapped[str | None] = mapped_column(ForeignKey("offers.id"))
-    channel: Mapped[str | None]
-    """This is None for a reply in the thread of the offer's card."""
-    mentions: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
-    facts: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
-
-
-class IncidentFreeze(Base):
-    __tablename__ = "freezes"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    policy: Mapped[str]
-    """The policy's name when the freeze began."""
-    dags: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
-    scope: Mapped[FreezeScope | None] = mapped_column(Json(FreezeScope))
-    """A freeze from schema 0001 goes by `policy` until the bot has started and filled this in."""
-    starts_at: Mapped[datetime]
-    ends_at: Mapped[datetime] = mapped_column(index=True)
-    reason: Mapped[str]
-    person: Mapped[Person] = mapped_column(Json(Person))
-
-    def covers(self, policy: Policy, target: Target) -> bool:
-        in_scope = self.scope.covers(target) if self.scope else self.policy == policy.name
-        return in_scope and matches_any(target.dag_id, self.dags)
-
-    def owners(self, policies: Sequence[Policy]) -> list[Policy]:
-        return self.scope.owners(policies) if self.scope else [each for each in policies if each.name == self.policy]
-
-    def limits(self, dags: Sequence[str] | None = None) -> str:
-        return self.scope.limits(dags or self.dags) if self.scope else ""
-
-
-class Delegation(Base):
-    """An approver's place under one policy, handed to a delegate. The row is deleted when that ends."""
-
-    __tablename__ = "delegations"
-
-    policy: Mapped[str] = mapped_column(primary_key=True)
-    approver_id: Mapped[str] = mapped_column(primary_key=True)
-    approver: Mapped[Person] = mapped_column(Json(Person))
-    """The approver as Slack last described them."""
-    delegate_id: Mapped[str]
-    delegate: Mapped[Person] = mapped_column(Json(Person))
-    ends_at: Mapped[datetime] = mapped_column(index=True)
-
-
-class SlackName(Base):
-    """The channel or user group that a "#name" or "@handle" in the config meant when the bot first found it."""
-
-    __tablename__ = "slack_names"
-
-    name: Mapped[str] = mapped_column(primary_key=True)
-    slack_id: Mapped[str]
-
-
-class Cursor(Base):
-    """How far an Airflow has been read, by its own clock."""
-
-    __tablename__ = "cursors"
-
-    airflow: Mapped[str] = mapped_column(primary_key=True)
-    announce_from: Mapped[datetime]
-    read_until: Mapped[datetime]
-    read_ends: Mapped[frozenset[str]] = mapped_column(Json(frozenset[str]), default=frozenset())
-    """The recent ends of runs that were read, so that the next leader need not read them all again first."""
-
-
-class Receipt(Base):
-    """A request from Slack that was acted on, so that a second delivery is not."""
-
-    __tablename__ = "receipts"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    at: Mapped[datetime] = mapped_column(index=True)
-
-
-class ToldTrouble(Base):
-    """A trouble that the operators were told of. The row is deleted when they are told that it is over."""
-
-    __tablename__ = "troubles"
-
-    part: Mapped[str] = mapped_column(primary_key=True)
-    since: Mapped[datetime]
-
-
-class Stamp(Base):
-    """The one row tells this database, and its backups and copies, from any other. It is empty if 0.1.0 began it."""
-
-    __tablename__ = "stamps"
-
-    text: Mapped[str] = mapped_column(primary_key=True)
-
-
-class Lease(Base):
-    __tablename__ = "lease"
-
-    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    holder: Mapped[str]
-    expires: Mapped[float] = mapped_column(Double)

@@ -1,0 +1,30 @@
+"""The tables, apart from the audit log's. They refer to each other, so they are always loaded together."""
+
+from sectionbot.store.tables.jobs import Intent, PermitRow
+from sectionbot.store.tables.messages import Card, Notice, Post
+from sectionbot.store.tables.offers import Attempt, KeptVote, Offer, Proposal, Source, Tries, Vote
+from sectionbot.store.tables.rules import Delegation, IncidentFreeze
+from sectionbot.store.tables.service import Cursor, Lease, Receipt, SlackName, Stamp, ToldTrouble
+
+__all__ = [
+    "Attempt",
+    "Card",
+    "Cursor",
+    "Delegation",
+    "IncidentFreeze",
+    "Intent",
+    "KeptVote",
+    "Lease",
+    "Notice",
+    "Offer",
+    "PermitRow",
+    "Post",
+    "Proposal",
+    "Receipt",
+    "SlackName",
+    "Source",
+    "Stamp",
+    "ToldTrouble",
+    "Tries",
+    "Vote",
+]
