@@ -37,6 +37,7 @@ class Reason(Enum):
     UNREADABLE = auto()
     NO_POLICY = auto()
     BROKEN_FILE = auto()
+    NOTHING_TO_RETRY = auto()
     FAILURES_UNANNOUNCED = auto()
     OLDER_THAN_BOT = auto()
     NOT_READ_YET = auto()

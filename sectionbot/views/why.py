@@ -22,7 +22,10 @@ class Outlook(Enum):
     BROKEN = auto()
 
 
-_FINE = {Reason.POSTED: "The card is in {channel}."}
+_FINE = {
+    Reason.POSTED: "The card is in {channel}.",
+    Reason.NOTHING_TO_RETRY: "{cause} The failure gets no card of its own.",
+}
 _WAITING = {
     Reason.RUN_QUEUED: "The run is queued. If it stays so, look at the Dag's max_active_runs.",
     Reason.MARKER_WAITS: "The marker has not finished: its state is {state}. The card comes once it has succeeded.",

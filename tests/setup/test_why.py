@@ -147,6 +147,16 @@ async def test_slack_shows_nothing_that_the_person_may_not_see(world):
     await told(world.mo, "", "Name a Dag")
 
 
+async def test_a_failure_that_belongs_to_a_section_is_not_said_to_be_unread(world, why):
+    run = world.airflow.add_dag("release", "build >> gate >> deploy").run(failing={"deploy"})
+    await world.start(policy(), policy('actions = "retry"', "announce_failures = true", name="runs"))
+    card = await world.card("gate")
+    await world.vote(world.ana, card)
+    await world.slack.shows(card, "Failed: deploy")
+    await world.slack.until(lambda: run.state == "failed")
+    assert "ok The failed run: What failed belongs to a section: deploy." in await why("release")
+
+
 async def test_a_request_and_a_failed_run(world, why):
     for name in ("asks", "unheard"):
         world.airflow.add_dag(name, "ask >> pay", ask=Asking()).run()
