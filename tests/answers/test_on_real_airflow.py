@@ -18,7 +18,7 @@ async def test_every_operator_is_answered_and_the_cards_follow_airflow(airflow, 
     real_requests.add_dags(airflow)
     async with real_world(tmp_path, airflow) as world:
         both = policy('actions = ["section", "answer"]', dags='["asking", "asking_in_section"]')
-        await world.start(both, poll=0.5, slow_checks=5, sweep=60)
+        await world.start(both, slow_checks=5, sweep=60)
         marked = RealRun(airflow, "asking_in_section")
         section = await world.card(marked.run_id[-8:], within=PATIENCE)
         await world.ana.click(section, "Run section")

@@ -11,6 +11,7 @@ from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, Batch, BatchBal
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import PAGE, Overview, Page
 from sectionbot.demo.slack import block_kit
+from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy
 from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
@@ -34,7 +35,7 @@ def statuses(count, policy=POLICY, lines=lambda number: 2, **fields):
         each = offer(number, NOW)
         tasks = tuple(Line(task_id=f"task_{task}") for task in range(lines(number)))
         each.proposal.preview = each.preview.model_copy(update={"lines": tasks})
-        for name, value in {"state": State.WAITING, **fields}.items():
+        for name, value in {"kind": KindName.SECTION, "state": State.WAITING, "dag_id": "release", **fields}.items():
             setattr(each, name, value)
         yield Status(each, policy)
 
@@ -62,7 +63,7 @@ def test_long_and_awkward_names_fit_and_ping_nobody():
     rows = list(statuses(PAGE, **names))
     page, request = Page(rows, 1000, 1, PAGE), ids.Request(text='"' * 800, search='"' * 100)
     failed = list(statuses(3, state=State.FAILED, **names))
-    batch = Batch("card", {State.WAITING: 9, State.FAILED: 9}, rows[0], rows[0].offer, rows[1].offer, failed, 9)
+    batch = Batch("card", {State.WAITING: 9, State.FAILED: 9}, rows[0], rows[0].offer, rows[1].offer, failed, 9, 1)
     card = summary_card(batch, CardExtras(PLACES, NOW))
     dialogs = list_dialog(request, page, 1, PLACES), picker_dialog(Verb.RUN, request, page, PLACES, complete=False)
     few = replace(page, rows=rows[:5])

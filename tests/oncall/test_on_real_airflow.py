@@ -34,9 +34,7 @@ async def test_an_old_run_by_its_date_and_a_backfill_in_one_dialog(world, airflo
     old = await asyncio.to_thread(lambda: RealRun(airflow, dag_id).settle())
     today = datetime.fromisoformat(airflow.api("GET", old.path).json()["run_after"]).astimezone(UTC).date()
     monkeypatch.setattr(poller, "FIRST_START_LOOKS_BACK", -poller.POLL_OVERLAP)
-    await world.start(
-        policy(dags=f'["{dag_id}"]'), poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60, timers=0.5
-    )
+    await world.start(policy(dags=f'["{dag_id}"]'), slow_checks=5, sweep=60)
 
     await world.ana.command(f"/section Run {dag_id.upper()} {today}")
     await world.ana.sees_dialog(old.run_id, "Will run 1 task", within=PATIENCE)

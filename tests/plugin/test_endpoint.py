@@ -156,7 +156,7 @@ async def test_a_rejected_offer_is_refused_and_the_bot_follows_the_release_of_a_
         return asyncio.to_thread(site.call, run, dry_run=False, note="Ticket 8")
 
     async with real_world(tmp_path, site.airflow) as world:
-        await world.start(policy(dags='["plugin_main"]'), poll=0.5, poll_while_ending=0.5, slow_checks=5, sweep=60)
+        await world.start(policy(dags='["plugin_main"]'), slow_checks=5, sweep=60)
         card = await world.card(run.run_id, "Waiting for approval", within=120)
         await world.act(world.ana, card, "Reject", {"reason": "no"})
         (rejection,) = await world.audit("rejection")

@@ -123,7 +123,7 @@ def stack(postgres, tmp_path_factory):
 async def team(stack, tmp_path):
     airflow, repository = stack
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy("approvals = 2"), poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
+        await world.start(policy("approvals = 2"), sweep=60)
         yield Team(world, airflow, repository)
 
 

@@ -49,7 +49,7 @@ async def world(tmp_path, airflow, dags):
 
 
 async def test_a_dag_is_triggered_stopped_and_retried(world, airflow):
-    await world.start(triggers(dags='["runs_*"]'), failures(dags='["runs_runbook"]'), poll=0.5, slow_checks=5)
+    await world.start(triggers(dags='["runs_*"]'), failures(dags='["runs_runbook"]'), slow_checks=5)
     await ask(world.ana, "trigger runs_runbook region=us", "as soon as you confirm")
     dialog = world.ana.dialog
     run_id = "slack__" + json.loads(dialog.definition["private_metadata"])["offer_id"]
@@ -71,7 +71,7 @@ async def test_a_dag_is_triggered_stopped_and_retried(world, airflow):
 
 
 async def test_a_retry_sets_up_again_and_leaves_the_section_locked(world, airflow):
-    await world.start(failures(dags='["runs_nightly"]'), policy(dags='["runs_nightly"]'), poll=0.5, slow_checks=5)
+    await world.start(failures(dags='["runs_nightly"]'), policy(dags='["runs_nightly"]'), slow_checks=5)
     run = await asyncio.to_thread(RealRun, airflow, "runs_nightly")
     card = await world.card("Failed run of runs_nightly", "Failed: load[1]", within=PATIENCE)
     await world.ana.click(card, "Retry")

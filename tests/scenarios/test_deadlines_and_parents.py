@@ -47,7 +47,7 @@ async def test_a_run_counts_as_finished_while_its_section_waits(airflow, tmp_pat
     assert "timed_child" not in before
 
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy(dags='"timed_*"'), poll=0.5)
+        await world.start(policy(dags='"timed_*"'))
         cards = [await world.card(dag_id, within=120) for dag_id in ("timed_child", "timed_failure")]
         for card in cards:
             await world.vote(world.ana, card)

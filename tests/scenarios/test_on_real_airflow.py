@@ -79,7 +79,7 @@ async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "bot_scenarios", DAGS, ["bot_release", "bot_repair", "bot_rollout"])
     async with real_world(tmp_path, airflow) as world:
         two = policy("approvals = 2", name="two", dags='["two_*"]')
-        await world.start(policy(dags='["bot_*"]'), two, poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
+        await world.start(policy(dags='["bot_*"]'), two, sweep=60)
         yield world
 
 

@@ -49,7 +49,7 @@ async def test_two_thousand_rows_arrive_as_the_task_gave_them(tmp_path, airflow)
     await asyncio.to_thread(airflow.add_dags, "tables", DAG, ["tables_close"])
     run_id = f"close_{uuid.uuid4().hex[:8]}"
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy(dags='["tables_*"]'), poll=0.5, poll_while_ending=0.25, slow_checks=2, sweep=60)
+        await world.start(policy(dags='["tables_*"]'), sweep=60)
         body = {"dag_run_id": run_id, "logical_date": None}
         (await asyncio.to_thread(airflow.api, "POST", "/dags/tables_close/dagRuns", json=body)).raise_for_status()
         await world.card(run_id, "the first 10 of 2,000 rows", "1009 | <b>Ledger 9</b> {{ 1 }} | 9.50", within=PATIENCE)

@@ -95,7 +95,7 @@ with DAG("values_mapped"):
 async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "values", DAGS, ["values_plain", "values_mapped"])
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy(dags='["values_*"]'), poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60)
+        await world.start(policy(dags='["values_*"]'), slow_checks=5, sweep=60)
         yield world
 
 

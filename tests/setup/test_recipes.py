@@ -39,7 +39,7 @@ async def world(tmp_path, airflow):
         slack.add_person("Sam")  # The author of the change, whom the policy must know to bar.
         world.analyst = slack.add_person("Analyst")
         slack.add_group("analysts", world.analyst)
-        await world.start(policies, poll=0.5, poll_while_ending=0.25, slow_checks=5, sweep=60, timers=0.5)
+        await world.start(policies, slow_checks=5, sweep=60)
         yield world
 
 

@@ -37,7 +37,7 @@ async def play_with_the_bot(airflow, scripts):
         async with real_world(Path(folder), airflow) as world:
             world.lee = world.slack.add_person("Lee")
             strict = policies(scripts, edit_the_config=["approvals = 2"])
-            await world.start(*strict, poll=0.5, poll_while_ending=0.5, slow_checks=2, sweep=60)
+            await world.start(*strict, sweep=60)
             world.lax = policies(scripts)
 
             def with_card(script):
@@ -154,7 +154,7 @@ async def test_whoever_writes_xcoms_can_edit_a_manifest_that_the_bot_has_not_rea
         manifest = await read_record(trial.client, address, MANIFEST_KEY)
         await replace_record(trial.client, address, MANIFEST_KEY, manifest | {"details": [["Build", "untrue"]]})
         async with real_world(tmp_path, airflow) as world:
-            await world.start(policy(dags=json.dumps([dag_id])), poll=0.5)
+            await world.start(policy(dags=json.dumps([dag_id])))
             await Card(world, trial).appears("untrue")
 
     dag_id = unique("manifest")

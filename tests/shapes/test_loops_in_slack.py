@@ -54,7 +54,7 @@ TRAINED = ["train.work@1", "train.work@2", "train.work@3"]
 async def world(tmp_path, airflow):
     await asyncio.to_thread(airflow.add_dags, "looping", DAGS, ["looping"])
     async with real_world(tmp_path, airflow) as world:
-        await world.start(policy(dags='["looping"]'), poll=0.5, poll_while_ending=0.5, slow_checks=2, sweep=60)
+        await world.start(policy(dags='["looping"]'), sweep=60)
         yield world
 
 

@@ -61,7 +61,7 @@ async def play_with_the_bot(airflow, scripts):
     with TemporaryDirectory() as folder:
         async with real_world(Path(folder), airflow) as world:
             everything = policy(dags=json.dumps(list(scripts)))
-            await world.start(everything, poll=0.5, poll_while_ending=0.5, slow_checks=2, sweep=60)
+            await world.start(everything, sweep=60)
 
             def with_card(script):
                 return lambda trial: script(trial, Card(world, trial))

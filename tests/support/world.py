@@ -15,11 +15,12 @@ from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Card, Intent, Notice
 
+# Quicker loops would not end a test sooner, because their idle steps take the processor from the work.
 QUICK = Pace(
-    poll=0.05,
+    poll=0.1,
     poll_while_ending=0.02,
     sweep=1,
-    slow_checks=0.1,
+    slow_checks=0.3,
     watch_requests_per_second=None,
     between_posts=0,
     between_edits=0,
@@ -28,7 +29,7 @@ QUICK = Pace(
     between_batch_releases=0.01,
     between_group_lists=0,
     account_calls_in_a_rush=None,
-    timers=0.05,
+    timers=0.2,
     retry=0.05,
     lasting_trouble=0.5,
 )
