@@ -95,7 +95,8 @@ def batch_outcome_dialog(result: BatchResult, picked: int, card_url: str | None)
     waiting = sum(offer.state is State.WAITING for offer in result.approved)
     rows = [f"{icon} You approved {len(result.approved):,} of {picked:,}."]
     if len(result.approved) > waiting:
-        rows.append("They are checked again and released one by one, oldest first. The card follows them.")
+        started = view_of(result.approved[0].kind).started.lower()
+        rows.append(f"They are checked again and {started} one by one, oldest first. The card follows them.")
     if waiting:
         rows.append(f"{waiting:,} still {'needs' if waiting == 1 else 'need'} another approval.")
     if result.kept:
@@ -186,6 +187,6 @@ def _kind_blocks(number: int, kind: _Group) -> list[Block]:
 
 
 def _consequence(shown: Sequence[Status]) -> str:
-    text = "Each offer gets your vote, and runs these tasks once it has all its approvals. Releases go oldest first."
+    text = "Each offer gets your vote, and runs these tasks once it has all its approvals. The oldest go first."
     hold = next((status.hold for status in shown if status.hold), None)
     return f"{text}\n{hold_text(hold)}" if hold else text

@@ -141,12 +141,13 @@ STATE_ICONS = {
     State.OUTDATED: ":arrows_counterclockwise:",
     State.BYPASSED: ":warning:",
 }
+RAN_NOTHING = "Released, ran nothing"
 NOT_RUN = "Airflow skipped the section again, though the run may look green. Check the tasks' logs. " + USE_OFFER_AGAIN
 
 
 def state_name(offer: Offer) -> str:
     if offer.ran_nothing:
-        return "Released, ran nothing"
+        return RAN_NOTHING
     return view_of(offer.kind).state_name(offer) or STATE_NAMES[offer.shown_state]
 
 

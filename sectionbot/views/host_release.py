@@ -11,7 +11,7 @@ from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.offer import title
 from sectionbot.views.terminal import printable
 
-STILL_PENDING = "The override is stored, and the bot releases the section once it can. Do not run it by other means."
+STILL_PENDING = "The override is stored, and {} once the bot can go ahead. Do not do that by other means."
 
 
 def offer_text(offer: Offer, choices: Choices) -> str:
@@ -40,5 +40,6 @@ def value_mistakes_text(mistakes: Mapping[str, str]) -> str:
 
 def state_text(offer: Offer) -> str:
     why = f" {word_cause(offer.cause, offer.cause_detail, offer.kind)}" if offer.cause else ""
-    pending = f" {STILL_PENDING}" if offer.state in (State.APPROVED, State.RELEASING) else ""
+    is_pending = offer.state in (State.APPROVED, State.RELEASING)
+    pending = f" {STILL_PENDING.format(view_of(offer.kind).happens)}" if is_pending else ""
     return printable(f"{state_name(offer)}.{why}{pending}")

@@ -102,7 +102,7 @@ _BROKEN = {
     ),
     Reason.OLDER_THAN_BOT: (
         "The run ended more than an hour before the bot first started, and such runs get no card.",
-        "Name it in a command, such as `/section run {dag} {run}`.",
+        "Name it in a command, such as `/section {verb} {dag} {run}`.",
     ),
     Reason.BOT_SILENT: ("The bot has not read this, and has not caught up with this Airflow for minutes.", _BOT),
     Reason.NOT_ANNOUNCED: ("The offer is quiet, because the marker has announce=False.", _BY_COMMAND),
@@ -149,6 +149,7 @@ class Line:
 def line_of(finding: Finding, count: int = 1, **names: str) -> Line:
     reason, facts = finding.reason, {**names, **finding.facts}
     facts["did_you_mean"] = f"Did you mean {facts['like']}?" if facts.get("like") else ""
+    facts["verb"] = "retry" if finding.target and finding.target.action is KindName.RETRY else "run"
     if reason in _BROKEN:
         text, fix = _BROKEN[reason]
         fix = fix.replace("{did_you_mean}", "{did_you_mean} " if facts["did_you_mean"] else "")

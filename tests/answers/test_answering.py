@@ -192,6 +192,18 @@ async def test_what_the_bot_cannot_answer_links_to_airflow(world):
     await world.slack.shows(card, "ada answered “Reject”")
 
 
+async def test_nobody_is_asked_to_approve_what_the_bot_cannot_answer(clock, world):
+    asking(world, assigned_users=("ada",)).run()
+    asking(world, "ours", subject="Only ours?").run()
+    await world.start(policy(ANSWER, 'remind_after = "1h"', 'escalate_after = "2h"', 'escalate_to = ["@approvers"]'))
+    card, ours = await world.card("assigned to ada"), await world.card("Only ours?")
+    assert "Waiting for me (1)" in await world.ana.open_home()
+    clock.tick(timedelta(hours=3))
+    await world.slack.reply(ours, "for your approval")
+    await world.slack.reply(card, "nobody has decided")
+    assert len(card.replies) == 1
+
+
 async def test_without_its_own_id_the_bot_learns_from_the_refusal(world):
     asking(world, assigned_users=("ada",)).run()
     world.airflow.fail("html", "/ui/auth/me")

@@ -1,15 +1,36 @@
 """Summary cards, and the other things that keep a channel readable."""
 
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sectionbot.setup.offer_text import offers_table
+from sectionbot.setup.offers import OfferFilters, list_offers
+from sectionbot.store.database import Database
+from sectionbot.store.states import State
 from tests.oncall.slash_command import UNHURRIED, stored
 from tests.support.fake_airflow import Marker, Task
 from tests.support.world import policy
 
 SECTION = ["build", "deploy", "smoke"]
 PICK = "Pick and approve"
+
+
+async def test_a_release_that_ran_nothing_is_not_counted_as_succeeded(world):
+    dag = world.airflow.add_dag("two_gates", "left >> both; right >> both", left=Marker(), right=Marker(announce=False))
+    await world.start()
+    dag.backfill(2)
+    await stored(world, 4)
+    card = await world.card("2 offers from two_gates")
+    await world.ana.click(card, PICK)
+    await world.ana.sees_dialog("2 offers")
+    await world.ana.submit({"Approve": ["All 2 below"]})
+    await world.slack.shows(card, "Released, ran nothing: 2")
+    assert "Succeeded" not in card
+    async with aclosing(Database(world.database_url)) as database:
+        records, _ = await list_offers(database, OfferFilters([State.SUCCEEDED]), 10)
+    assert offers_table(records).count("ran_nothing") == 2
 
 
 async def test_a_backfill_is_one_card_and_picked_offers_are_released_oldest_first(world, dag):

@@ -87,6 +87,26 @@ async def test_a_failed_section_is_retried_only_under_its_own_policy(world):
     await world.card("Failed run of release", "Succeeded")
 
 
+async def test_a_section_that_a_failure_outside_it_held_up_is_left_to_its_own_card(world):
+    run = world.airflow.add_dag("release", "gate >> pack >> deploy; scan >> deploy").run(failing={"scan"})
+    await world.start(retries(), policy(approvers='["@security"]'))
+    section = await world.card("gate")
+    await world.vote(world.cy, section)
+    await world.slack.shows(section, "Failed", "held up")
+    await world.ana.click(await ask(world.ana, "retry release latest", "2 offers match"), "Retry")
+    await world.ana.sees_dialog("Will run 1 task")
+    run.failing.clear()
+    await world.ana.submit()
+    card = await world.card("Failed run of release", "Failed again", "still held up", "that section's own card")
+    assert "ended early" not in card and "deploy" not in run.executed
+    await world.ben.click(card, "Retry")
+    await world.ben.sees_dialog("belongs to a section: deploy")
+
+    await world.cy.click(section, "Retry")
+    await world.cy.sees_dialog("Use Offer again")
+    assert "Offer again" in section.buttons
+
+
 async def test_the_tasks_that_a_repair_reruns_are_left_to_it(world):
     gate = Marker(trigger_rule="one_failed", rerun=("check",))
     world.airflow.add_dag("payments", "load >> check >> publish; check >> gate", gate=gate).run(failing={"check"})

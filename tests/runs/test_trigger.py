@@ -165,6 +165,17 @@ async def test_a_request_closes_when_it_can_no_longer_start_as_asked(world, runb
     assert not world.airflow.writes
 
 
+async def test_a_default_that_changes_leaves_the_request_and_its_values(world, runbook):
+    await world.start(triggers("approvals = 2"))
+    await trigger(world.ana)
+    card = await world.card("rows: 100", "Approved by @Ana")
+    runbook.params["rows"] = {**runbook.params["rows"], "value": 101}
+    await world.ben.click(card, "Trigger")
+    await world.ben.sees_dialog("rows: 100")
+    await world.ben.submit()
+    assert (await only_run(world, runbook)).conf == {"rows": 100, "region": "eu"}
+
+
 async def test_people_reach_only_the_dags_of_their_policies(world, runbook, nightly):
     world.slack.add_channel("vault", world.cy, private=True)
     await world.start(triggers(dags='["runbook"]'), triggers(name="vault", approvers='["@security"]', channel="#vault"))

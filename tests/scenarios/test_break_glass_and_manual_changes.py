@@ -103,7 +103,7 @@ async def test_the_host_is_told_that_a_release_which_must_wait_still_comes(world
     world.airflow.fail("down", on="POST .*/clearTaskInstances", times=1)
     status, output = await break_glass_on_host(world, "--break-glass", "--yes")
     assert (status, run.executed) == (1, ["build"])
-    assert "Do not run it by other means" in output
+    assert "the section runs once the bot can go ahead. Do not do that by other means" in output
     run.rerun("deploy", "smoke")
     await world.slack.shows(card, "Succeeded")
 

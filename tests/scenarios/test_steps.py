@@ -65,6 +65,22 @@ async def test_each_step_is_asked_reminded_and_logged_in_its_turn(clock, world, 
     assert "in the step Prepared" in await written(world, export_csv)
 
 
+async def test_a_step_that_a_withdrawal_reopens_is_reminded_again(clock, world, dag):
+    await world.start(sign_off(world, 'remind_after = "1h"'))
+    dag.run()
+    card = await world.card("Prepared: waiting")
+    await world.vote(world.ana, card)
+    await world.slack.shows(card, "Reviewed: waiting")
+    clock.tick(timedelta(hours=2))
+    assert list((await world.slack.reply(card, "for your approval")).mentions) == [world.reviewers.id]
+    clock.tick(timedelta(minutes=1))
+    await world.ana.click(card, "Withdraw")
+    await world.slack.shows(card, "Prepared: waiting")
+    clock.tick(timedelta(hours=2))
+    await world.slack.until(lambda: len(card.replies) == 2)
+    assert list(card.replies[-1].mentions) == [world.preparers.id]
+
+
 async def test_undoing_a_step_undoes_the_later_ones(clock, world, dag):
     await world.start(sign_off(world, 'timezone = "UTC"', 'windows = "tue"'))
     run = dag.run()

@@ -10,6 +10,8 @@ import pytest
 from sqlalchemy import select
 
 from sectionbot.approvals.inquiry import Diagnosis, Finding, Reason
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import Target
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Card, Offer
 from sectionbot.views.why import lines_of
@@ -26,6 +28,13 @@ def why(sectionbot):
         return " ".join(result.stdout.split())
 
     return run
+
+
+def test_the_advice_for_an_old_run_names_the_command_of_its_kind():
+    for action, verb in ((KindName.SECTION, "run"), (KindName.RETRY, "retry")):
+        old = Finding(Reason.OLDER_THAN_BOT, Target("prod", "nightly", "", action=action))
+        (line,) = lines_of(Diagnosis("nightly", [old]))
+        assert f"/section {verb} nightly" in line.fix.format_map(line.facts)
 
 
 async def has_fault(world, fault):

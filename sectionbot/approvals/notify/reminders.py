@@ -5,19 +5,21 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import case, delete, func, select
+from sqlalchemy import ColumnElement, case, delete, func, select
 from sqlalchemy.orm import aliased
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.facts import freezes_on
 from sectionbot.approvals.judging.status import status_of, statuses_of
 from sectionbot.approvals.transaction import Transaction, begin
+from sectionbot.audit.entry import Event
 from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.timing import hold
+from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where
+from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where, takes_votes
 from sectionbot.store.states import State, Topic
-from sectionbot.store.tables import Card, Notice, Offer, Proposal, Vote
+from sectionbot.store.tables import Card, Notice, Offer
 
 AT_ONCE = 50
 TOPICS = (Topic.REMINDER, Topic.ESCALATION)
@@ -26,7 +28,7 @@ TOPICS = (Topic.REMINDER, Topic.ESCALATION)
 async def remind(context: Context) -> None:
     """Each card gets one reminder and one escalation, and only while a release could start.
 
-    Under `in_order` each approval starts the reminder's clock again, so that every step gets its own.
+    Under `in_order` each approval that is given or lost starts the reminder's clock again, so every step gets its own.
     """
     now = datetime.now(UTC)
     for topic in TOPICS:
@@ -61,13 +63,14 @@ async def _due_cards(
     told_at = (
         select(func.max(Notice.created_at)).join(sibling, Notice.offer_id == sibling.id).where(Notice.topic == topic)
     )
-    waiting = Offer.state == State.WAITING, Offer.policy.in_(policies)
+    waiting = [Offer.state == State.WAITING, Offer.policy.in_(policies)]
+    if topic is Topic.REMINDER:
+        waiting.append(takes_votes(policies.values()))
     cards = found_first(select(Offer.card_id, Offer.policy).where(*waiting).distinct())
     told_at = told_at.where(sibling.card_id == cards.c.card_id, sibling.policy == cards.c.policy)
     told = found_first(select(cards, told_at.scalar_subquery().label("at")))
     by_step = told.c.policy.in_([name for name, policy in policies.items() if _by_step(policy, topic)])
-    last_vote = select(func.max(Vote.cast_at)).join(Proposal).where(Proposal.offer_id == Offer.id).scalar_subquery()
-    since = func.coalesce(case((by_step, last_vote)), Card.created_at, type_=Card.created_at.type)
+    since = func.coalesce(case((by_step, _turn_began())), Card.created_at, type_=Card.created_at.type)
     target = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind
     query = (
         select(Card.id, Offer.policy, since, *target)
@@ -87,6 +90,13 @@ async def _due_cards(
         if waits_since <= now - _delay(policy, topic) and not freezes_on(freezes, policy, Target(*place), now):
             due[name][card_id] += 1
     return due
+
+
+def _turn_began() -> ColumnElement[datetime]:
+    """A vote that is withdrawn or voided leaves no row of its own, so only the audit log has its time."""
+    events = Event.APPROVAL, Event.WITHDRAWAL, Event.VOTES_VOIDED
+    own = AuditRow.offer_id == Offer.id, AuditRow.event.in_(events)
+    return select(func.max(AuditRow.at)).where(*own).scalar_subquery()
 
 
 def _delay(policy: Policy, topic: Topic) -> timedelta:
@@ -110,7 +120,8 @@ async def _queue(tx: Transaction, policy: Policy, topic: Topic, card_id: str, co
         needed = dict.fromkeys(principal for status in statuses for principal in status.asked)
         since, facts = (await tx.session.get_one(Card, card_id)).created_at, {"count": str(count)}
         if by_step and len(statuses) == 1 and first.verdict and not first.verdict.quorum.met:
-            since = max([since, *(vote.at for vote in first.verdict.votes)])
+            began = await tx.session.scalar(select(_turn_began()).select_from(Offer).where(Offer.id == first.offer.id))
+            since = max(since, began or since)
             facts["step"] = first.verdict.quorum.turn[0].name or ""
         await tx.notify(
             topic,

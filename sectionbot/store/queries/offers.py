@@ -1,11 +1,13 @@
 """Loading offers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import CTE, ColumnElement, HasCTE, exists, select
+from sqlalchemy import CTE, ColumnElement, HasCTE, Text, exists, select, true, type_coerce
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from sectionbot.policies.policy import Target
+from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.store.tables import Attempt, Offer, Proposal, Vote
 
 
@@ -41,6 +43,18 @@ def of_target(target: Target, *, by_subject: bool) -> list[ColumnElement[bool]]:
     place = [Offer.airflow == target.airflow, Offer.dag_id == target.dag_id, Offer.task_id == target.section]
     subject = [Offer.subject == target.subject] if by_subject else []
     return [*place, Offer.kind == target.action, *subject]
+
+
+def takes_votes(policies: Iterable[Policy]) -> ColumnElement[bool]:
+    """This is `Kind.takes_votes` as a condition. It reads an offer's facts only if these policies make that matter."""
+    if not any(KindName.ANSWER in policy.actions for policy in policies):
+        return true()
+    return ~type_coerce(Offer.facts, Text).contains('"only_in_airflow":"', autoescape=True)
+
+
+def followed_no_task() -> ColumnElement[bool]:
+    """Matches the few offers of which `Offer.ran_nothing` can be true."""
+    return exists().where(Attempt.offer_id == Offer.id, type_coerce(Attempt.progress, Text).contains('"total":0,'))
 
 
 def has_pending_vote(*votes: ColumnElement[bool]) -> ColumnElement[bool]:

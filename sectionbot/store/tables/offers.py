@@ -74,7 +74,7 @@ class Offer(Base):
     manifest_id: Mapped[str]
     """This is empty for an offer that no marker made. So is `task_id` for one that is about a whole Dag."""
     facts: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]), default=dict, server_default="{}")
-    """Only the offer's own kind reads these."""
+    """Only the offer's own kind reads these, apart from the query `takes_votes`."""
     run_after: Mapped[datetime]
     logical_date: Mapped[datetime | None]
     triggered_by: Mapped[str | None]

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.policies.ordering import Precedents
+from sectionbot.sections.states import UPSTREAM_FAILED
 from sectionbot.sections.wording import word_line, word_warning
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer
@@ -16,6 +17,10 @@ from sectionbot.views.preview import preview_pages, short_preview
 from sectionbot.views.progress import progress_rows
 
 ENDED_EARLY = "No task has failed. The run was ended early, as its time limit or a person can do."
+HELD_UP = (
+    "Some tasks are still held up by an earlier failure. A retry of the run never clears the tasks of a section, "
+    "so for those use that section's own card."
+)
 
 
 class RunView(KindView):
@@ -59,7 +64,9 @@ class RunView(KindView):
         if _is_queued(offer):
             return [f":warning: {escape(word_warning(hold))}" for hold in progress.holds]
         rows = progress_rows(offer, progress, links)
-        return [*rows, ENDED_EARLY] if offer.state is State.FAILED and not progress.failed else rows
+        if offer.state is not State.FAILED or progress.failed:
+            return rows
+        return [*rows, HELD_UP if progress.counts.get(UPSTREAM_FAILED) else ENDED_EARLY]
 
     def state_name(self, offer: Offer) -> str | None:
         return "Queued in Airflow" if _is_queued(offer) else super().state_name(offer)

@@ -46,7 +46,7 @@ class FailedRun:
         """With `checked`, dry runs add the setups and teardowns. Nothing may start on an unchecked preview."""
         plan = self.planner.plan(only)
         if not plan.instances:
-            sections = [each.label for each in self._failures(self.planner.claims.owned)]
+            sections = [each.label for each in self._failures(self.planner.claims.owned) or self._held_in_sections()]
             return (
                 Obstacle(Cause.ONLY_SECTIONS_FAILED, listed(sections)) if sections else Obstacle(Cause.NO_FAILED_TASK)
             )
@@ -125,6 +125,10 @@ class FailedRun:
         if markers := sorted({address.task_id for address in self.snapshot.offers} & after):
             found.append(warnings.OutdatesSections(markers=tuple(markers)))
         return tuple(found)
+
+    def _held_in_sections(self) -> tuple[Instance, ...]:
+        held_up = (each for each in self.snapshot.instances if each.state == states.UPSTREAM_FAILED)
+        return tuple(Instance.of(each) for each in held_up if each.position in self.planner.claims.locked)
 
     def _failures(self, among: Collection[Position] | None = None) -> tuple[Instance, ...]:
         return tuple(each for each in self.snapshot.failed if among is None or each.position in among)

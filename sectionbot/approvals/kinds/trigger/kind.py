@@ -1,6 +1,7 @@
 """The `Kind` of the offers to trigger a Dag. The run's id comes from the offer, so Airflow refuses a second run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
@@ -19,6 +20,7 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.proposals import revise
 from sectionbot.approvals.refusals import Obstacle
 from sectionbot.approvals.transaction import Transaction
+from sectionbot.forms.form import Field, Form
 from sectionbot.policies.kind_names import KindName
 from sectionbot.store.states import Cause, Job
 from sectionbot.store.tables import Offer
@@ -32,7 +34,7 @@ class TriggerKind(RunKind):
         if await run_exists(client, offer.dag_id, offer.run_id):
             return lambda tx, offer: close(tx, offer, Change.BYPASS, Cause.RUN_EXISTS)
         runbook = await read_runbook(client, offer.dag_id)
-        if not isinstance(runbook, Obstacle) and runbook.form != offer.form:
+        if not isinstance(runbook, Obstacle) and _rules_of(runbook.form, offer) != _rules_of(offer.form, offer):
             runbook = Obstacle(Cause.PARAMS_CHANGED)
         if not isinstance(runbook, Obstacle) and await is_date_taken(client, offer.dag_id, offer.logical_date):
             runbook = Obstacle(Cause.DATE_TAKEN)
@@ -41,7 +43,8 @@ class TriggerKind(RunKind):
             if isinstance(runbook, Obstacle):
                 await close(tx, offer, Change.OUTDATE, runbook.cause, runbook.detail)
             else:
-                await revise(tx, offer, runbook.preview(offer.run_id), runbook.source)
+                # A proposal with another form would lose its values.
+                await revise(tx, offer, replace(runbook, form=offer.form).preview(offer.run_id), runbook.source)
 
         return update
 
@@ -72,3 +75,9 @@ class TriggerKind(RunKind):
         was_sent = work.intent.clear_sent_at is not None
         shows = was_sent and await run_exists(work.airflow, work.offer.dag_id, work.offer.run_id)
         return landing(shows=shows, may_be_anothers=False, may_still_land=may_still_land), ()
+
+
+def _rules_of(form: Form, offer: Offer) -> list[Field]:
+    """A default may change by itself, as today's date does. That does not matter where the request has a value."""
+    values = offer.proposal.choices.values
+    return [replace(each, default=None) if each.name in values else each for each in form.fields]
