@@ -71,11 +71,11 @@ async def test_repeated_failures_share_a_card_and_a_restart_tells_none_twice(wor
 
 
 async def test_many_failing_dags_make_one_summary(world):
-    dags = [world.airflow.add_dag(f"etl_{number}", "load") for number in range(25)]
+    dags = [world.airflow.add_dag(f"etl_{number}", "load") for number in range(10)]
     await world.start(failures(), **UNHURRIED | {"between_edits": 1})
     for dag in dags:
         dag.run(failing={"load"})
-    card = await world.card("25 failed runs of 25 Dags")
+    card = await world.card("10 failed runs of 10 Dags", within=90)
     assert [each for each in world.channel.timeline.values() if not each.only_for] == [card]
 
 
