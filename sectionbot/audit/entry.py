@@ -108,12 +108,11 @@ class Entry(_Record):
     """The run's triggering user and the marker's `requested_by`, whom `self_approval = false` bars."""
     policy: str | None = None
     policy_text: str | None = None
+    previous: str | None = Field(default=None, exclude=True)
+    signature: str | None = Field(default=None, exclude=True)
+    """The chain adds these two when it has a signing key."""
 
     @property
     def value_rows(self) -> list[str]:
         chosen = [f"Not before {self.not_before.astimezone(UTC):%Y-%m-%d %H:%M} UTC"] if self.not_before else []
         return [*(f"{name} = {plain_text(value)}" for name, value in self.values.items()), *chosen]
-
-    previous: str | None = Field(default=None, exclude=True)
-    signature: str | None = Field(default=None, exclude=True)
-    """The chain adds these two when it has a signing key."""

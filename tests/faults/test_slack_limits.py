@@ -16,7 +16,7 @@ LOOKUPS = ("usergroups.list", "usergroups.users.list", "users.info", "users.look
 
 
 @pytest.fixture(autouse=True)
-def paced_lookups(world, calmer_timers):
+def paced_lookups(world):
     real = Pace()
     world.pace = replace(
         world.pace, between_group_lists=real.between_group_lists, account_calls_in_a_rush=real.account_calls_in_a_rush

@@ -47,5 +47,5 @@ async def test_the_log_its_export_and_the_report_name_the_authors(world):
     async with aclosing(Database(world.database_url)) as database:
         rows = list(csv.reader(io.StringIO(await joined(export_csv(database, Filters())), newline="")))
         report = await joined(render_report(database, Filters()))
-    assert (rows[0][-1], rows[-1][-1]) == ("authors", "ana@example.com\ncy@example.com")
+    assert rows[-1][rows[0].index("authors")] == "ana@example.com\ncy@example.com"
     assert "Authors: ana@example.com, cy@example.com" in report
