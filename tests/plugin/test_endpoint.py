@@ -13,10 +13,12 @@ from sectionbot.sections.clearing import send_clear
 from sectionbot.sections.manifest import RELEASE_KEY
 from sectionbot.sections.reading import read_run
 from sectionbot.sections.release import lock, new_release, unlock
+from sectionbot.sections.signatures import signed
 from sectionbot.setup.airflow_checks import AirflowExam
 from sectionbot.setup.checks import Verdict
 from sectionbot.store.tables import Offer
 from tests.plugin.site import endpoint
+from tests.support.keys import KEY
 from tests.support.real_runs import PRELUDE
 from tests.support.real_world import real_world
 from tests.support.world import policy
@@ -177,7 +179,7 @@ async def test_a_rejected_offer_is_refused_and_the_bot_follows_the_release_of_a_
 
 async def unlock_as(client, snapshot, address, owner):
     record = new_release(client, address, snapshot.offers[address].id, snapshot.preview(address), owner)
-    await unlock(client, address, record)
+    await unlock(client, address, signed(record, KEY))
 
 
 async def test_a_release_that_was_cut_off_is_finished_by_its_owner_only(site):
@@ -253,7 +255,7 @@ async def test_the_documented_fab_role_is_enough_for_the_bot(fab_site):
 @pytest.mark.own_airflow
 async def test_doctor_passes_the_documented_fab_role_and_names_a_source_that_it_cannot_read(fab_site):
     async def problems(user):
-        checks = AirflowExam("prod", fab_site.settings(user)).checks()
+        checks = AirflowExam("prod", fab_site.settings(user), (), has_siblings=False).checks()
         return [str(check) async for check in checks if check.verdict != Verdict.OK]
 
     assert await problems("bot") == await problems("one_dag") == []

@@ -109,14 +109,15 @@ async def test_a_retry_runs_changed_code_only_for_somebody_who_could_release_it_
         await world.vote(voter, card)
     await world.slack.shows(card, "Failed")
     await world.act(world.ana, card, "Retry")
-    await world.slack.until(lambda: run.executed == ["build", "deploy", "deploy"] and "Retry" in card.buttons)
+    await world.until_logged("outcome", 2)
+    await world.settle()
 
     await world.ana.click(card, "Retry")
     await world.ana.sees_dialog("Will run")
     dag.bump_version()
     await world.ana.submit()
 
-    await world.ana.sees_dialog("code has changed", "Offer again")
+    await world.ana.sees_dialog("code has changed", "Open Retry again")
     await world.settle()
     assert run.executed == ["build", "deploy", "deploy"]
     assert "code has changed" in (await world.audit("refusal"))[-1].note

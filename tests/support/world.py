@@ -138,6 +138,12 @@ class World:
         entries = map(Entry.model_validate_json, await self.rows(select(AuditRow.body).order_by(AuditRow.number)))
         return [entry for entry in entries if event in (None, entry.event)]
 
+    async def until_logged(self, event, count):
+        async def reached():
+            return len(await self.audit(event)) >= count
+
+        await self.slack.until(reached)
+
     async def settle(self, polls=4):
         """Let the bot poll a few more times and catch Slack up, before asserting that nothing happened."""
         target = len(self.airflow.received("GET .*/~/dagRuns")) + polls
