@@ -109,8 +109,8 @@ class Leader:
             dispatcher.loop,
             Loop("posting cards", outbox.post_card, after_commit=AT_ONCE, works_on=Due.CARDS),
             Loop("preparing cards", outbox.prepare_cards, after_commit=SOON),
-            Loop("editing cards", outbox.edit_card, after_commit=SOON, works_on=Due.CARDS),
-            Loop("posting notices", outbox.post_notice, after_commit=SOON, works_on=Due.NOTICES),
+            Loop("editing cards", outbox.edit_card, works_on=Due.CARDS),
+            Loop("posting notices", outbox.post_notice, works_on=Due.NOTICES),
             Loop("looking for deleted cards", outbox.check_card),
             Loop("finishing votes", self._finish_votes, works_on=Due.VOTES),
             Loop("checking names", name_checks.step),
@@ -135,17 +135,16 @@ class Leader:
                 Loop(
                     f"linking cards in {name}", partial(link_next_card, context, slack, name, pace), works_on=Due.LINKS
                 ),
-                Loop(f"closing offers in {name}", closures.step, after_commit=SOON, works_on=Due.CLOSURES),
-                Loop(f"keeping permits in {name}", permits.step, after_commit=SOON, works_on=Due.PERMITS),
+                Loop(f"closing offers in {name}", closures.step, works_on=Due.CLOSURES),
+                Loop(f"keeping permits in {name}", permits.step, works_on=Due.PERMITS),
                 *kinds.loops,
             ]
             for loop in own:
                 loop.about = f"Airflow {name}"
             loops += own
             health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
-        loops.append(
-            Loop("finding due work", partial(wake_those_with_work, context.database, loops, health, pace.timers))
-        )
+        find_due = partial(wake_those_with_work, context.database, loops, health, pace.timers)
+        loops.append(Loop("finding due work", find_due, after_commit=SOON))
         stack.callback(health.polled_at.clear)
         stack.callback(outbox.forget_trouble)
         stack.callback(name_checks.forget_trouble)

@@ -91,7 +91,7 @@ class LoopRunner:
 
 
 async def wake_those_with_work(database: Database, loops: list[Loop], health: Health, pause: float) -> float:
-    """This loop step finds what time, or a process that is not heard, has made due. A failing loop keeps its pause."""
+    """This loop step finds with one query what time or a commit has made due. A failing loop keeps its pause."""
     due = await what_is_due(database)
     for loop in loops:
         if loop.works_on in due and loop.name not in health.troubles:
