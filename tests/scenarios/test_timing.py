@@ -197,6 +197,7 @@ async def test_the_dialog_says_nothing_of_another_subjects_release(world, dag):
 
 
 async def test_an_old_build_cannot_replace_one_that_was_released_in_airflow(world, dag):
+    world.airflow.runs_in_airflow = True
     await world.start(policy('supersede = "on_release"'))
     (old, old_card), (new, new_card) = await days(world, dag, 1, 2)
     new.set_xcom(

@@ -97,6 +97,8 @@ class AirflowWire(httpx.AsyncBaseTransport):
     def _serve(self, asked):
         if asked.path == "/auth/token":
             return httpx.Response(201, json={"access_token": self._airflow.issue_token()})
+        if asked.path == "/sectionbot/guard":
+            return httpx.Response(200, json=self._airflow.guard_settings(asked))
         ids, status, handler = next(
             (match.groupdict(), status, handler)
             for method, path, status, handler in _ROUTES

@@ -46,7 +46,7 @@ class FakeAirflow:
         self._ssl_context = ssl_context
         self.app = web.Application()
         self.app.router.add_post(f"{prefix}/auth/token", self._endpoint(self._login, 201))
-        self.app.router.add_get(f"{prefix}/sectionbot/guard", self._endpoint(self._guard_settings, 200))
+        self.app.router.add_get(f"{prefix}/sectionbot/guard", self._endpoint(self.guard_settings, 200))
         for method, path, status, handler in ROUTES:
             root = "" if path.startswith("/ui/") else "/api/v2"
             self.app.router.add_route(method, prefix + root + path, self._endpoint(handler, status))
@@ -135,7 +135,7 @@ class FakeAirflow:
             raise Refused(401, "Invalid credentials")
         return {"access_token": self.issue_token()}
 
-    def _guard_settings(self, call):
+    def guard_settings(self, call):
         is_exempt = self.runs_in_airflow and "dag_id" in call.query
         keys = [key.text for key in self.public_keys]
         return {"public_keys": keys, "airflow_name": self.name, "runs_in_airflow": is_exempt}
