@@ -1,6 +1,7 @@
 """Measures what the guard costs a released task, beside the guard of version 0.1.0."""
 
 import asyncio
+import re
 import statistics
 import subprocess
 from pathlib import Path
@@ -45,8 +46,9 @@ with DAG("bench_guard"):
 
 
 async def measure(rig: Rig, count: int) -> None:
-    command = ["git", "show", f"{RELEASED}:sectionbot/provider/guard.py"]
-    released = await asyncio.to_thread(subprocess.check_output, command, cwd=Path(__file__).parent, text=True)
+    command = ["git", "show", *(f"{RELEASED}:sectionbot/{name}.py" for name in ("sections/manifest", "provider/guard"))]
+    both = await asyncio.to_thread(subprocess.check_output, command, cwd=Path(__file__).parent, text=True)
+    released = re.sub(r"from sectionbot\.sections\.manifest import .*", "", both)
     record = rig.folder / "guard_times"
     source = DAG.format(released=released, record=str(record), count=count)
     await asyncio.to_thread(rig.airflow.add_dags, "bench_guard", source, ["bench_guard"])
