@@ -258,7 +258,7 @@ async def test_a_poll_is_one_request_however_many_wait(world):
     await world.start(policy(ANSWER))
     await world.slack.until(lambda: len(world.channel.messages) == 13)
     before = len(world.airflow.requests)
-    await polled(world, 10)
+    await polled(world, 11)  # One of them may be a sweep's.
     limits = [each.query["limit"] for each in world.airflow.requests[before:] if each.matches("hitlDetails")]
     # A sweep reads them all once in 60 polls.
     assert limits.count("10") >= 10 and len(limits) - limits.count("10") <= 1 + len(limits) // 60

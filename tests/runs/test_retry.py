@@ -141,7 +141,7 @@ async def test_a_setup_inside_a_section_is_never_cleared(world):
 
 @pytest.mark.parametrize("fault", ["lost", "down", "killed"])
 async def test_a_fault_makes_no_second_clear(world, nightly, fault):
-    world.airflow_keys = "timeout = 0.5"
+    world.airflow_keys = "timeout = 1"
     run = nightly.run(failing={"load"})
     await world.start(retries())
     await ask(world.ana, "retry nightly", "Will run")

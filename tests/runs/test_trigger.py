@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sectionbot.audit.entry import Event
-from tests.oncall.slash_command import ask
+from tests.oncall.slash_command import ask, stored
 from tests.runs.helpers import CREATE, failures, only_run, trigger, triggers
 from tests.support.fake_airflow import Task
 from tests.support.world import policy
@@ -124,6 +124,7 @@ async def test_stop_leaves_a_running_section_to_its_own_approvers(world):
     await trigger(world.ana, "release")
     run = await only_run(world, release)
     await world.slack.until(lambda: run.states["deploy"] == "skipped")
+    await stored(world, 2)
     await ask(world.cy, "run release gate", "Will run 1 task")
     await world.cy.submit()
     await world.slack.until(lambda: run.states["deploy"] == "running")
@@ -136,7 +137,7 @@ async def test_stop_leaves_a_running_section_to_its_own_approvers(world):
 
 @pytest.mark.parametrize("fault", ["lost", "down", "killed"])
 async def test_a_fault_makes_no_second_run(world, runbook, fault):
-    world.airflow_keys = "timeout = 0.5"
+    world.airflow_keys = "timeout = 1"
     await world.start(triggers())
     broken = world.airflow.fail("hang" if fault == "killed" else fault, CREATE, times=1)
     await trigger(world.ana)

@@ -86,6 +86,7 @@ async def test_undoing_a_step_undoes_the_later_ones(clock, world, dag):
     run = dag.run()
     card = await world.card("Prepared: waiting")
     await world.vote(world.ana, card)
+    await world.slack.shows(card, "Prepared: @Ana")
     await world.vote(world.ben, card)
     await world.slack.shows(card, "Reviewed: @Ben", "runs then")
     await world.ana.click(card, "Withdraw")
@@ -95,6 +96,7 @@ async def test_undoing_a_step_undoes_the_later_ones(clock, world, dag):
     assert [(each.name, each.step) for each in voided.approvers] == [("Ben", "Reviewed")]
 
     await world.vote(world.ben, card)
+    await world.slack.shows(card, "Prepared: @Ben")
     await world.vote(world.cy, card)
     await world.slack.shows(card, "Prepared: @Ben", "Reviewed: @Cy", "runs then")
     world.preparers.members.remove(world.ben)
@@ -145,6 +147,7 @@ async def test_a_retry_of_other_code_starts_at_the_first_step(world, dag):
     run = dag.run(failing={"deploy"})
     card = await world.card(run.run_id)
     await world.vote(world.ana, card)
+    await world.slack.shows(card, "Prepared: @Ana")
     await world.vote(world.cy, card)
     await world.slack.shows(card, "Failed after")
     run.failing.clear()

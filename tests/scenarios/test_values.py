@@ -150,7 +150,7 @@ async def test_the_host_gives_values(world, dag):
 
 async def test_a_kept_vote_keeps_its_values(world, dag):
     await world.start()
-    dag.run()
+    dag.run("august")  # The microseconds of a generated run id could spell the amount.
     card = await world.card("Close the period")
     await kept_vote(world, world.ana, card, fields=TYPED)
     assert "1204" not in card
