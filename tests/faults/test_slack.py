@@ -68,9 +68,11 @@ async def test_a_dropped_socket_is_opened_again(world, dag, reason):
     await world.slack.drop_sockets(reason)
     await world.slack.connected()
     await world.settle()
+    # The SDK and the bot may both reconnect, and the bot then closes the older socket.
+    await world.slack.until(lambda: world.slack.connections == 1)
     await world.vote(world.ana, card)
     await ran_once(world, run, card)
-    assert world.slack.connections == 1
+    await world.slack.until(lambda: world.slack.connections == 1)
 
 
 async def test_a_silent_socket_is_replaced_without_a_gap(world, dag):

@@ -106,7 +106,10 @@ async def test_an_override_starts_while_other_releases_fill_every_place(world, d
     world.approvers.members.append(world.mo)
     world.pace = replace(world.pace, between_group_lists=0)
     run, card = await offered(world, dag, policy('break_glass = "@security"'))
-    others = [await world.card(dag.run(f"other{number}").run_id) for number in range(AT_ONCE_FOR_AN_AIRFLOW)]
+    # Runs of one subject would wait for each other.
+    runs = [dag.run(f"other{number}", subject=f"s{number}") for number in range(AT_ONCE_FOR_AN_AIRFLOW)]
+    others = [await world.card(each.run_id) for each in runs]
+    await world.slack.until(lambda: all(each.xcom("sectionbot_card") for each in runs))
     hang = world.airflow.fail("hang", on="POST .*/other./.*xcomEntries$")
     await asyncio.gather(*map(world.vote, (world.ana, world.ben, world.cy, world.mo), others))
     await world.slack.until(lambda: hang.hits >= AT_ONCE_FOR_AN_AIRFLOW)
