@@ -56,7 +56,7 @@ async def test_a_run_that_goes_on_gets_its_card_after_two_minutes(clock, world):
     dag = world.airflow.add_dag("release", "build >> gate >> deploy; build >> slow", gate=Marker())
     await world.start()
     run = dag.run(hanging={"slow"})
-    await world.settle()
+    await world.until_logged("offer", 1)
     clock.tick(timedelta(minutes=2))
     card = await world.card("deploy")
     await world.vote(world.ana, card)
@@ -247,6 +247,7 @@ async def test_reject_needs_an_approver_and_closes_the_offer(world, dag):
     await world.mo.click(card, "Reject")
     await world.mo.sees_dialog("does not let you")
     await world.ben.click(card, "Run section")
+    await world.ben.sees_dialog("Will run")
     await world.ana.click(card, "Reject")
     assert await world.ana.submit({"Reason": "  "}) == {"reason": "Give a reason."}
     await world.ana.submit({"Reason": "wrong build"})
@@ -330,10 +331,12 @@ async def test_a_huge_offer_fits_its_card_and_pages_in_its_dialog(world):
 async def test_releasing_a_wide_group_one_by_one_fetches_each_record_a_few_times_only(world):
     gate, ship = Marker(group="g", width=4), Task(group="g", width=4)
     dag = world.airflow.add_dag("release", "build >> gate >> ship", gate=gate, ship=ship)
-    await world.start()
+    # A look at the run while a release reads its manifest afresh would fetch that manifest too.
+    await world.start(slow_checks=3600)
     run = dag.run()
     for index in (2, 0):
         card = await world.card(f"ship[{index}]")
+        await world.settle()
         await world.vote(world.ana, card)
         await world.slack.shows(card, "Succeeded")
     assert run.executed == ["build", "ship[2]", "ship[0]"]

@@ -183,6 +183,7 @@ async def test_a_vote_for_some_failures_does_not_cover_a_retry_of_all(world):
     await world.ben.click(card, "Run section")
     await world.ben.sees_dialog("Will run 1 task")
     await world.ana.click(card, "Withdraw")
+    await world.ana.sees_dialog("is withdrawn")
     await world.act(world.ana, card, "Retry")
     await world.slack.shows(card, "This is a retry", "Will run 2 tasks")
     await world.ben.submit()

@@ -132,6 +132,7 @@ async def test_on_release_an_old_build_cannot_replace_a_new_one_unless_offered_a
     await world.start(policy('supersede = "on_release"'))
     (old, old_card), (_, card), (_, newest_card) = await days(world, dag, 1, 2, 3)
     await world.ben.click(old_card, "Run section")
+    await world.ben.sees_dialog("Will run")
     await world.vote(world.ana, card)
     await world.slack.shows(old_card, "Superseded", "day2")
     await world.ben.submit()
