@@ -169,6 +169,7 @@ async def test_a_stop_that_waits_for_an_unanswered_clear_does_not_hold_back_anot
     await world.slack.shows(right, "1 running")
     world.airflow.fail("down", on=CLEAR, times=1)
     await world.vote(world.ana, left)
+    await world.slack.shows(left, "makes sure that nothing started")
     await world.act(world.cy, left, "Stop")
     await world.slack.until(lambda: not run.is_unlocked("left"))
     await world.act(world.cy, right, "Stop")

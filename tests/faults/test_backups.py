@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from sectionbot.cli.main import app
 from tests.faults.checks import LOCKED, ONCE, audit_log_verifies, offered
+from tests.oncall.slash_command import stored
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
 
@@ -83,6 +84,7 @@ async def test_an_old_backup_runs_nothing_again_and_doubles_no_card(world, dag, 
 
     for card in cards:
         await world.slack.shows(card, "already released")
+    await stored(world, 4)
     await world.settle()
     assert [run.executed for run in (waiting, approved, unknown, still_locked)] == [ONCE, ONCE, ONCE, LOCKED]
     assert len(world.channel.messages) == 4
@@ -146,6 +148,7 @@ async def test_the_tasks_of_rerun_are_not_run_again_either(world):
 
     backups.restore()
     await world.start()
+    await world.until_logged("outcome", 1)
     await world.settle(polls=10)
     assert [entry.outcome for entry in await world.audit("outcome")] == ["succeeded"]
     assert run.executed == ["load", "mend", "load"]

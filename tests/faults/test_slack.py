@@ -51,6 +51,7 @@ async def test_a_release_waits_while_slack_cannot_vouch_for_the_voter(world, dag
     await world.ana.sees_dialog("Will run")
     down = world.airflow.fail("down")
     await world.ana.submit()
+    await world.slack.until(world.intents)
     await world.slack.until(lambda: down.hits)
     await world.stop(kill=True)
     world.airflow.heal()

@@ -181,6 +181,7 @@ async def test_the_list_puts_first_what_i_can_approve(world, dag):
     dag.run("triggered", run_after=day(4), triggering_user="ana@example.com")
     audit.run("theirs", run_after=day(5))
     await world.vote(world.ana, await world.card("voted"))
+    await world.until_logged("approval", 1)
     await stored(world, 5)
     text = (await ask(world.ana, "", "5 offers waiting, 1 for you")).text
     order = ["open", "theirs", "triggered", "requested", "voted"]
@@ -200,8 +201,10 @@ async def test_preview_who_status_and_history(world, dag):
     await ask(world.ben, "who release", "requested this change")
     await ask(world.ana, "who release", "You can approve: the policy names @approvers")
     await world.vote(world.ana, card, {"Note": "looks <fine>"})
+    await world.until_logged("approval", 1)
     await ask(world.ana, "who release", "You have approved", "Still needed: 1 from @security")
     await world.act(world.cy, card, "Reject", {"Reason": "not today"})
+    await world.slack.shows(card, "Rejected by @Cy")
     await ask(world.mo, "status release", "Rejected by @Cy")
     await ask(world.mo, "history r1", "Offered", "Approved by @Ana", "looks <fine>", "Rejected by @Cy", "not today")
     dag.run("r2"), dag.run("r3")

@@ -19,8 +19,8 @@ async def test_an_offer_moves_from_waiting_through_running_to_decided(world, dag
     await world.ana.submit()
     await world.ana.sees_home("Nothing needs your approval")
     card = await world.card("Running")
-    await world.ana.sees_home("Running now (1)")
-    assert home.buttons == ["Refresh", "Stop"]
+    # A Home that was drawn just as the release began lists the offer as approved too, until it is drawn again.
+    await world.slack.until(lambda: "Running now (1)" in home and home.buttons == ["Refresh", "Stop"])
     run.finish()
     await world.slack.shows(card, "Succeeded")
     await world.ana.sees_home("Recently decided (1)", "Nothing is running")

@@ -31,6 +31,7 @@ async def test_mention_then_a_reminder_for_those_still_needed_then_escalation(cl
     card = await world.card("deploy")
     assert list(card.mentions) == [world.approvers.id]
     await world.vote(world.ana, card)
+    await world.until_logged("approval", 1)
     clock.tick(timedelta(hours=1))
     reminder = await world.slack.reply(card, "waited for your approval")
     assert set(reminder.mentions) == {world.ben.id, world.cy.id}

@@ -108,7 +108,7 @@ async def test_five_of_a_mapped_group_keep_their_own_cards(world):
     tasks = {"gate": Marker(group="g", width=5), "ship": Task(group="g", width=5)}
     await world.start()
     world.airflow.add_dag("regions", "build >> gate >> ship", **tasks).run()
-    await stored(world, 5)
+    await world.slack.until(lambda: len(world.channel.messages) >= 5)
     await world.settle()
     assert [card.buttons[0] for card in world.channel.messages] == ["Run section"] * 5
 
@@ -174,6 +174,7 @@ async def test_a_section_without_a_policy_is_reported_once(world, dag):
     await world.start(policy(dags='["other"]'))
     dag.run(), dag.run()
     await stored(world, 2)
+    await world.slack.until(lambda: world.operators.messages)
     await world.settle()
     (report,) = world.operators.messages
     assert "No policy matches the section gate of the Dag release" in report

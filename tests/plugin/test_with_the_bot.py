@@ -12,7 +12,7 @@ from sectionbot.provider.plugin.caller import Caller, Rights
 from sectionbot.provider.plugin.overview import read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.sections.closures import closure_key, write_closure
-from sectionbot.sections.manifest import ATTEMPT_KEY, RELEASE_KEY
+from sectionbot.sections.manifest import ATTEMPT_KEY, CARD_KEY, RELEASE_KEY
 from sectionbot.sections.release_record import Approver, Release
 from tests.scenarios.conftest import clock, dag, world
 from tests.scenarios.test_values import INPUTS, VALUES
@@ -87,11 +87,13 @@ async def test_a_closure_outlasts_a_fault_and_a_crash_and_holds_up_no_other_dag(
     await world.start()
     run, other = dag.run(), world.airflow.add_dag("other", gate=Marker(label="Other")).run()
     cards = await world.card("Other"), await world.card("Deploy")
+    # The links are XComs too, so a late one would meet the fault and count among the writes.
+    await world.slack.until(lambda: run.xcom(CARD_KEY) and other.xcom(CARD_KEY))
     refused = world.airflow.fail(fault, "POST /dags/release/.*xcomEntries")
     for card in reversed(cards):
         await world.act(world.ana, card, "Reject", {"reason": "no"})
+        await world.slack.until(lambda: refused.hits)
     await closed(world, other)
-    assert refused.hits
     await world.stop(kill=True)
     world.airflow.heal()
     await world.start()

@@ -120,6 +120,8 @@ async def test_the_links_in_the_bot_and_in_slack(world, why, sectionbot):
     await ask(world.ana, "why lonely", "Slack's answer was: restricted_action", "--send-test-card")
     world.slack.faults.clear()
     await knows_posted(world, "lonely")
+    # The bot shares this process, so its log line about the post could land in the command's JSON.
+    await world.stop()
     card = json.loads((await sectionbot("show", offer_id, "--json")).stdout)["card"]
     assert card == {"channel": "#later", "posted": True, "fault": None, "delivery": "The card is in #later."}
 
