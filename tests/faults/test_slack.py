@@ -140,7 +140,6 @@ async def test_a_reply_whose_card_was_deleted_comes_once_though_its_first_try_wa
     await world.card("ran again")
     # A notice whose post is in doubt stays due until its pause is over, which `settle` does not wait for.
     async with asyncio.timeout(30):
-        while await world.rows(select(Notice.id).where(Notice.due_at.is_not(None))):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
+        await world.until_rows(select(Notice.id).where(Notice.due_at.is_not(None)), lambda rows: not rows, pause=0.05)
     await world.settle()
     assert len(world.channel.messages) == 1

@@ -20,5 +20,4 @@ async def ask(person, text, *expected):
 async def stored(world, count):
     """Wait until the bot has this many offers, which a quiet offer does not show in Slack."""
     async with asyncio.timeout(60):
-        while len(await world.rows(select(Offer.id))) < count:  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
+        await world.until_rows(select(Offer.id), lambda rows: len(rows) >= count, pause=0.1)

@@ -138,11 +138,16 @@ class World:
         entries = map(Entry.model_validate_json, await self.rows(select(AuditRow.body).order_by(AuditRow.number)))
         return [entry for entry in entries if event in (None, entry.event)]
 
-    async def until_logged(self, event, count):
-        async def reached():
-            return len(await self.audit(event)) >= count
+    async def until_rows(self, query, are_right, pause=0.02):
+        """The caller sets the time limit."""
+        while not are_right(await self.rows(query)):  # noqa: ASYNC110
+            await asyncio.sleep(pause)
 
-        await self.slack.until(reached)
+    async def until_logged(self, event, count):
+        async with asyncio.timeout(30):
+            await self.until_rows(
+                select(AuditRow.number).where(AuditRow.event == event), lambda rows: len(rows) >= count
+            )
 
     async def settle(self, polls=4):
         """Let the bot poll a few more times and catch Slack up, before asserting that nothing happened."""
@@ -151,8 +156,7 @@ class World:
         async with asyncio.timeout(10):
             for table in (Card, Notice):
                 due = select(table.id).where(table.due_at.is_not(None), table.not_before.is_(None))
-                while await self.rows(due):  # noqa: ASYNC110
-                    await asyncio.sleep(0.02)
+                await self.until_rows(due, lambda rows: not rows)
 
     async def intents(self):
         return await self.rows(select(Intent))
