@@ -341,6 +341,5 @@ async def test_releasing_a_wide_group_one_by_one_fetches_each_record_a_few_times
         await world.slack.shows(card, "Succeeded")
     assert run.executed == ["build", "ship[2]", "ship[0]"]
     # Each of the four is read once, and each of the two releases reads its own afresh.
-    # A reading that overlaps with that, or that began on a wrong guess, fetches the record once more.
-    assert 4 + 2 <= len(world.airflow.received("GET .*/sectionbot_manifest$")) <= 4 + 2 * 3
-    assert len(world.airflow.received("GET .*/sectionbot_release")) <= 2 * 5
+    assert len(world.airflow.received("GET .*/sectionbot_manifest$")) == 4 + 2
+    assert len(world.airflow.received("GET .*/sectionbot_release")) <= 6
