@@ -26,6 +26,8 @@ class Change(StrEnum):
     SUCCEED = auto()
     FAIL = auto()
     SKIP = auto()
+    RUN_NOTHING = auto()
+    """The release has ended without a task to run, because other markers still lock them all."""
     RERUN = auto()
     """The section has succeeded, and the tasks that it repairs come next."""
     ASK_RETRY = auto()
@@ -75,6 +77,7 @@ TRANSITIONS: dict[State, dict[Change, State]] = {
         Change.SUCCEED: State.SUCCEEDED,
         Change.FAIL: State.FAILED,
         Change.SKIP: State.NOT_RUN,
+        Change.RUN_NOTHING: State.RAN_NOTHING,
         Change.RERUN: State.RELEASING,
         Change.ASK_STOP: State.STOPPING,
         Change.OUTDATE: State.OUTDATED,
@@ -91,6 +94,7 @@ TRANSITIONS: dict[State, dict[Change, State]] = {
     State.FAILED: {Change.ASK_RETRY: State.WAITING, Change.CLEAR_BY_HAND: State.RUNNING},
     State.SUCCEEDED: {},
     State.NOT_RUN: {},
+    State.RAN_NOTHING: {},
     State.STOPPED: {},
     State.REJECTED: {},
     State.EXPIRED: {},

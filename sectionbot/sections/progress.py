@@ -25,6 +25,8 @@ class Outcome(StrEnum):
     FAILED = "failed"
     NOT_RUN = "not_run"
     """The section was skipped again, or locked again part of the way. Airflow may well show the run as green."""
+    RAN_NOTHING = "ran_nothing"
+    """Every task of the section still waits for another marker."""
 
 
 class Progress(Value):
@@ -48,9 +50,10 @@ class Progress(Value):
     """The section's instances that executed. They are kept with the outcome, to notice when one runs again."""
 
     @property
-    def ran_nothing(self) -> bool:
-        """Says whether every task of the section still waits for another marker."""
-        return bool(self.waits_for) and not self.total
+    def is_held_up_from_outside(self) -> bool:
+        """Says whether the attempt has failed only because of a task that it did not run."""
+        is_held_up = self.outcome is Outcome.FAILED and states.UPSTREAM_FAILED in self.counts
+        return is_held_up and not (self.failed or self.aborted)
 
 
 def progress(snapshot: RunSnapshot, address: MarkerAddress, manifest: Manifest, cleared: Clearing) -> Progress:
@@ -140,11 +143,14 @@ def _outcome(
     still_released = release is not None and release.manifest_id == manifest.id
     locked = snapshot.locked_by_others(address, manifest)
     skipped = (each for each in own if each.state == states.SKIPPED)
-    has_done_nothing = states.SUCCESS not in work and bool(work or (manifest.section and not cleared.waiting))
-    if has_done_nothing or any(not still_released or each.position in locked for each in skipped):
+    if any(not still_released or each.position in locked for each in skipped):
         return Outcome.NOT_RUN
     if any(each.state == states.UPSTREAM_FAILED for each in own):
         return Outcome.FAILED
+    if states.SUCCESS not in work and (work or (manifest.section and not cleared.waiting)):
+        return Outcome.NOT_RUN
+    if locked and not followed:
+        return Outcome.RAN_NOTHING
     if states.SKIPPED in work and _timed_out(snapshot, cleared):
         return Outcome.FAILED
     return Outcome.SUCCEEDED

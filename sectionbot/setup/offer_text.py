@@ -13,7 +13,7 @@ from sectionbot.views.terminal import printable, table
 def offers_table(offers: Sequence[OfferRecord]) -> str:
     head = ("ID", "STATE", "OFFERED", "AIRFLOW", "DAG", "SECTION", "SUBJECT", "RUN")
     rows = [
-        (o.id, _state(o), _time(o.offered_at), o.airflow, o.dag_id, _section(o), o.subject or "-", o.run_id)
+        (o.id, o.state, _time(o.offered_at), o.airflow, o.dag_id, _section(o), o.subject or "-", o.run_id)
         for o in offers
     ]
     return table([head, *rows])
@@ -22,7 +22,7 @@ def offers_table(offers: Sequence[OfferRecord]) -> str:
 def offer_page(offer: OfferWithHistory) -> str:
     facts = {
         "Id": offer.id,
-        "State": f"{_state(offer)}: {offer.why}" if offer.why else _state(offer),
+        "State": f"{offer.state}: {offer.why}" if offer.why else offer.state,
         "Action": offer.action,
         "Airflow": offer.airflow,
         "Dag": offer.dag_id,
@@ -52,10 +52,6 @@ def offer_page(offer: OfferWithHistory) -> str:
 def _event(entry: Entry) -> tuple[str, ...]:
     said = "; ".join(filter(None, (entry.outcome, entry.note, entry.reason and f'"{entry.reason}"')))
     return _time(entry.at), entry.event, entry.person.name if entry.person else "", said
-
-
-def _state(offer: OfferRecord) -> str:
-    return "ran_nothing" if offer.ran_nothing else offer.state
 
 
 def _section(offer: OfferRecord) -> str:

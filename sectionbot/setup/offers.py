@@ -52,7 +52,6 @@ class OfferRecord(BaseModel):
     id: str
     state: State
     why: str | None
-    ran_nothing: bool
     action: KindName
     airflow: str
     dag_id: str
@@ -138,7 +137,6 @@ def _record(offer: Offer) -> OfferRecord:
         id=offer.id,
         state=offer.shown_state,
         why=word_cause(offer.cause, offer.cause_detail, offer.kind) if offer.cause else None,
-        ran_nothing=offer.ran_nothing,
         action=offer.kind,
         airflow=offer.airflow,
         dag_id=offer.dag_id,

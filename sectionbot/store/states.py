@@ -18,6 +18,8 @@ class State(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     NOT_RUN = "not_run"
+    RAN_NOTHING = "ran_nothing"
+    """The section was released, but every task of it still waits for another marker."""
     STOPPED = "stopped"
     REJECTED = "rejected"
     EXPIRED = "expired"

@@ -127,8 +127,6 @@ def _status_rows(status: Status, extras: CardExtras) -> list[str]:
         + (f" {took} {elapsed(offer, extras.now)}" if took and view.is_timed(offer) else "")
         + _why(offer, "\n")
     )
-    if offer.ran_nothing:
-        first = f"{state_icon(offer)} *Released*, but this release alone ran nothing."
     return [first, *_stopping(offer), *view.outcome_rows(offer, extras.links)]
 
 

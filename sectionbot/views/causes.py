@@ -119,6 +119,7 @@ STATE_NAMES = {
     State.SUCCEEDED: "Succeeded",
     State.FAILED: "Failed",
     State.NOT_RUN: "Not run",
+    State.RAN_NOTHING: "Released, ran nothing",
     State.STOPPED: "Stopped",
     State.REJECTED: "Rejected",
     State.EXPIRED: "Expired",
@@ -134,6 +135,7 @@ STATE_ICONS = {
     State.SUCCEEDED: ":white_check_mark:",
     State.FAILED: ":x:",
     State.NOT_RUN: ":warning:",
+    State.RAN_NOTHING: ":hourglass_flowing_sand:",
     State.STOPPED: ":octagonal_sign:",
     State.REJECTED: ":no_entry_sign:",
     State.EXPIRED: ":hourglass:",
@@ -141,19 +143,15 @@ STATE_ICONS = {
     State.OUTDATED: ":arrows_counterclockwise:",
     State.BYPASSED: ":warning:",
 }
-RAN_NOTHING = "Released, ran nothing"
 NOT_RUN = "Airflow skipped the section again, though the run may look green. Check the tasks' logs. " + USE_OFFER_AGAIN
 
 
 def state_name(offer: Offer) -> str:
-    if offer.ran_nothing:
-        return RAN_NOTHING
     return view_of(offer.kind).state_name(offer) or STATE_NAMES[offer.shown_state]
 
 
 def state_icon(offer: Offer) -> str:
-    state = State.APPROVED if offer.ran_nothing else offer.shown_state
-    return view_of(offer.kind).icons.get(state) or STATE_ICONS[state]
+    return view_of(offer.kind).icons.get(offer.shown_state) or STATE_ICONS[offer.shown_state]
 
 
 def word_cause(cause: Cause, detail: str | None, kind: KindName = KindName.SECTION) -> str:

@@ -123,6 +123,8 @@ def _facts(notice: Notice, offer: Offer | None, kind: KindName) -> dict[str, str
     shares_card = offer is not None and offer.batch is not None
     facts["where"] = " for this offer, and perhaps for others on this card" if shares_card else ""
     facts["remedy"] = "Retry is on its card, and `/section status` links to the logs." if shares_card else _SEE_CARD
+    if "held_up" in raw:
+        facts["remedy"] = "A failure elsewhere in the run has held up its tasks."
     if raw.get("abort"):
         facts["remedy"] = f"{facts['abort']} {facts['remedy']}"
     if raw.get("tasks"):

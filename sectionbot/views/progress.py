@@ -44,7 +44,8 @@ def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list
         logs = listed(progress.aborted, lambda each: links.task(offer, each), room=700)
         rows += [f"*Unfinished:* {logs}", ABORTS[progress.abort]]
     if progress.waits_for:
-        rows.append(f"Some tasks still wait for {listed(progress.waits_for, code, room=300)}.")
+        which = "Some tasks" if progress.total else "Its tasks"
+        rows.append(f"{which} still wait for {listed(progress.waits_for, code, room=300)}.")
     return rows + [escape(word_warning(hold)) for hold in progress.holds]
 
 

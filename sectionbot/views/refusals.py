@@ -25,6 +25,7 @@ _MOVED_ON = {
     State.RUNNING: _RELEASED,
     State.SUCCEEDED: "{} already {started} this {noun}, and it has succeeded.",
     State.FAILED: "{} already {started} this {noun}, and it has failed. Use Retry on its card.",
+    State.RAN_NOTHING: "{} already released this section. Its tasks were still waiting for another marker.",
     State.STOPPED: "{} stopped this {noun}. " + USE_OFFER_AGAIN,
     State.REJECTED: "{} rejected this offer. Use Offer again for a fresh one.",
 }

@@ -1,7 +1,6 @@
 """Draws the one card that the offers of a backfill, a catch-up or a wide mapped group share."""
 
 import json
-from collections import Counter
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.decisions.batches import Batch
@@ -22,7 +21,7 @@ from sectionbot.views.blocks import (
 )
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import LARGEST_CARD, CardExtras
-from sectionbot.views.causes import RAN_NOTHING, STATE_ICONS, STATE_NAMES
+from sectionbot.views.causes import STATE_ICONS, STATE_NAMES
 from sectionbot.views.commands import Verb, command_button
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.lists import row_text
@@ -38,10 +37,7 @@ def summary_card(batch: Batch, extras: CardExtras) -> Message:
     counts, oldest, view = batch.counts, batch.oldest, view_of(batch.oldest.offer.kind)
     offers, runs = view.summary_heading(batch, extras.links)
     names, icons = {**STATE_NAMES, **view.states}, {**STATE_ICONS, **view.icons}
-    ran = Counter(counts) - Counter({State.SUCCEEDED: batch.ran_nothing})
-    rows = [f"{icons[state]} {names[state]}: {ran[state]:,}" for state in State if state in ran]
-    if batch.ran_nothing:
-        rows.append(f"{icons[State.APPROVED]} {RAN_NOTHING}: {batch.ran_nothing:,}")
+    rows = [f"{icons[state]} {names[state]}: {counts[state]:,}" for state in State if state in counts]
     show = command_button(SHOW, ids.Request(text=Verb.LIST, card_id=batch.card_id))
     if not (batch.troubled or oldest.verdict or State.RUNNING in counts or len(rows) > 1):
         return Message(escape(offers), [section(f"{rows[0]} · {runs}", show)])

@@ -29,7 +29,7 @@ async def test_a_release_that_ran_nothing_is_not_counted_as_succeeded(world):
     await world.slack.shows(card, "Released, ran nothing: 2")
     assert "Succeeded" not in card
     async with aclosing(Database(world.database_url)) as database:
-        records, _ = await list_offers(database, OfferFilters([State.SUCCEEDED]), 10)
+        records, _ = await list_offers(database, OfferFilters([State.RAN_NOTHING]), 10)
     assert offers_table(records).count("ran_nothing") == 2
 
 

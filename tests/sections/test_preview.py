@@ -111,6 +111,14 @@ def test_empty_task_alone_does_not_make_a_success():
     assert progress(after, GATE, before.offers[GATE], before.preview(GATE).clearing).outcome == "not_run"
 
 
+def test_a_section_whose_tasks_a_failure_outside_it_held_up_has_failed():
+    before = snapshot_of(Node("gate", bounds=Bounds()), Node("scan"), Node("a", ("gate", "scan")))
+    instances = [instance("gate", "success"), instance("scan", "failed"), instance("a", "upstream_failed", round_=1)]
+    after = replace(before, instances=instances, releases={GATE: Release("m1", ("a",), "bot")})
+    end = progress(after, GATE, before.offers[GATE], before.preview(GATE).clearing)
+    assert (end.outcome, end.is_held_up_from_outside) == ("failed", True)
+
+
 def test_task_that_another_marker_locked_after_the_release_is_not_a_success():
     nodes = Node("gate", bounds=Bounds()), Node("other", bounds=Bounds()), Node("a", ("gate",))
     base = snapshot_of(*nodes, Node("both", ("a", "other")), other="success")

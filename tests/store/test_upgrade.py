@@ -85,6 +85,10 @@ async def make_history(world):
     runs = {name: airflow.add_dag(name, gate=Marker()).run("one", **options.get(name, {})) for name in OLD_STATES}
     cards = {name: await world.card(f"{name} · one") for name in OLD_STATES}
 
+    airflow.add_dag("idle", "left >> both; right >> both", left=Marker(), right=Marker(announce=False)).run("two")
+    await world.vote(ana, idle := await world.card("idle · two"))
+    await shows(idle, "still wait for right")
+    ana.close_dialog()
     await ana.command("/section freeze approved 2h outage")
     await shows(cards["approved"], "frozen")
     runs["not_run"].dag.paused = True
@@ -176,6 +180,7 @@ async def test_the_database_cards_and_records_of_the_released_version_carry_on(w
     first, second = (each for each in offers if each.dag_id == "outdated")
     assert (first.successor_id, second.successor_id) == (second.id, None)
     assert [each.state for each in offers if each.dag_id == "stopped"] == ["stopped"]
+    assert await world.rows(select(Offer.task_id).where(Offer.state == "ran_nothing")) == ["left"]
     assert await world.audit("votes_voided") == []
     async with aclosing(Database(world.database_url)) as database:
         assert (await exported(database)).startswith(old_log.removesuffix("\n]\n"))

@@ -24,6 +24,7 @@ _ENDINGS = {
     Outcome.SUCCEEDED: (Change.SUCCEED, None),
     Outcome.FAILED: (Change.FAIL, Topic.FAILED),
     Outcome.NOT_RUN: (Change.SKIP, Topic.NOT_RUN),
+    Outcome.RAN_NOTHING: (Change.RUN_NOTHING, None),
 }
 log = structlog.get_logger()
 
@@ -97,13 +98,11 @@ async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
     change, topic = _ENDINGS[end.outcome]
     failed = listed([instance.label for instance in end.failed or end.aborted])
     abort = ABORTS[end.abort] if end.abort else ""
-    outcome: str = end.outcome
-    note = ". ".join(filter(None, [failed, abort]))
-    if end.ran_nothing and end.outcome is Outcome.SUCCEEDED:
-        outcome, note = "ran_nothing", f"Its tasks still wait for {listed(end.waits_for)}."
+    waiting = f"Its tasks still wait for {listed(end.waits_for)}." if end.outcome is Outcome.RAN_NOTHING else ""
+    note = ". ".join(filter(None, [failed, abort, waiting]))
     await tx.apply(offer, change)
-    await tx.record(Event.OUTCOME, offer, outcome=outcome, note=note or None)
-    log.info("An attempt ended", offer=offer.id, outcome=outcome)
+    await tx.record(Event.OUTCOME, offer, outcome=end.outcome, note=note or None)
+    log.info("An attempt ended", offer=offer.id, outcome=end.outcome)
     if topic:
         starter = next((each.person for each in reversed(offer.attempts) if each.person), None)
         await tx.notify(
@@ -113,4 +112,5 @@ async def ended(tx: Transaction, offer: Offer, end: Progress) -> None:
             mentions=[starter.id] if starter else [],
             tasks=failed,
             abort=abort,
+            **({"held_up": "yes"} if end.is_held_up_from_outside else {}),
         )

@@ -28,7 +28,7 @@ from sectionbot.policies.ordering import Precedents
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve
-from sectionbot.store.queries.offers import followed_no_task, offers_where
+from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.queries.statistics import count_states
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
@@ -51,8 +51,6 @@ class Batch:
     troubled_total: int
     dags: int
     """The number of different Dags among the offers."""
-    ran_nothing: int = 0
-    """This many of the offers that count as succeeded have run no task."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +95,8 @@ async def _batch(
     troubled = await offers_where(session, members, NEEDS_ATTENTION, limit=SINGLED_OUT)
     total = await session.scalar(select(func.count()).where(members, NEEDS_ATTENTION)) or 0
     dags = await session.scalar(select(func.count(Offer.dag_id.distinct())).where(members)) or 0
-    idle = await offers_where(session, members, followed_no_task()) if State.SUCCEEDED in counts else []
     statuses = await statuses_of(context, session, troubled)
-    return Batch(card_id, counts, oldest, first, last, statuses, total, dags, sum(each.ran_nothing for each in idle))
+    return Batch(card_id, counts, oldest, first, last, statuses, total, dags)
 
 
 async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> BatchBallot | Refusal:

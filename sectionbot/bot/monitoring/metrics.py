@@ -11,7 +11,7 @@ from sectionbot.store.database import Database
 from sectionbot.store.queries.statistics import read_statistics
 from sectionbot.store.states import LIVE, State, shown
 
-OUTCOMES = (State.SUCCEEDED, State.FAILED, State.NOT_RUN, State.STOPPED)
+OUTCOMES = (State.SUCCEEDED, State.FAILED, State.NOT_RUN, State.RAN_NOTHING, State.STOPPED)
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 LEADER = Gauge("sectionbot_leader", "1 while this process watches Airflow and carries out releases.")

@@ -52,11 +52,6 @@ def takes_votes(policies: Iterable[Policy]) -> ColumnElement[bool]:
     return ~type_coerce(Offer.facts, Text).contains('"only_in_airflow":"', autoescape=True)
 
 
-def followed_no_task() -> ColumnElement[bool]:
-    """Matches the few offers of which `Offer.ran_nothing` can be true."""
-    return exists().where(Attempt.offer_id == Offer.id, type_coerce(Attempt.progress, Text).contains('"total":0,'))
-
-
 def has_pending_vote(*votes: ColumnElement[bool]) -> ColumnElement[bool]:
     """Matches the offers with such a vote on a proposal that has not been carried out."""
     pending = ~exists().where(Attempt.proposal_id == Proposal.id)

@@ -192,10 +192,6 @@ class Offer(Base):
         return State.RELEASING if self.state is State.STOPPING and nothing_runs else shown(self.state)
 
     @property
-    def ran_nothing(self) -> bool:
-        return self.state is State.SUCCEEDED and self.progress is not None and self.progress.ran_nothing
-
-    @property
     def address(self) -> MarkerAddress:
         return MarkerAddress(self.dag_id, self.run_id, self.task_id, self.map_index)
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.policies.ordering import Precedents
-from sectionbot.sections.states import UPSTREAM_FAILED
 from sectionbot.sections.wording import word_line, word_warning
 from sectionbot.store.states import Cause, State
 from sectionbot.store.tables import Offer
@@ -66,7 +65,7 @@ class RunView(KindView):
         rows = progress_rows(offer, progress, links)
         if offer.state is not State.FAILED or progress.failed:
             return rows
-        return [*rows, HELD_UP if progress.counts.get(UPSTREAM_FAILED) else ENDED_EARLY]
+        return [*rows, HELD_UP if progress.is_held_up_from_outside else ENDED_EARLY]
 
     def state_name(self, offer: Offer) -> str | None:
         return "Queued in Airflow" if _is_queued(offer) else super().state_name(offer)

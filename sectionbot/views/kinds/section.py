@@ -9,6 +9,8 @@ from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.preview import preview_cautions, preview_pages, short_preview
 from sectionbot.views.progress import progress_rows
 
+HELD_UP = "A failure outside the section has held up its tasks. Repair that, then use Offer again."
+
 
 class SectionView(KindView):
     start = "Run section"
@@ -27,8 +29,9 @@ class SectionView(KindView):
         rows = []
         if offer.has_rerun and offer.state in UNDER_WAY:
             rows.append("The section has succeeded, and the tasks that it repairs are running again.")
-        if offer.progress:
-            return [*rows, *progress_rows(offer, offer.progress, links)]
+        if progress := offer.progress:
+            rows += progress_rows(offer, progress, links)
+            return [*rows, HELD_UP] if offer.state is State.FAILED and progress.is_held_up_from_outside else rows
         return [*rows, "Queued in Airflow."] if offer.shown_state is State.RUNNING else rows
 
     def plain_lines(self, offer: Offer) -> list[str]:
