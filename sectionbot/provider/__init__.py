@@ -16,7 +16,7 @@ def get_provider_info() -> dict[str, Any]:
                     "run_in_airflow": {
                         "description": (
                             "Comma-separated patterns of the Dag ids whose sections may be run from Airflow, "
-                            "which goes around the approval policy in Slack."
+                            "which goes around the approval policy in Slack. Workers need this setting too."
                         ),
                         "version_added": None,
                         "type": "string",
