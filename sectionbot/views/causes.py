@@ -98,16 +98,16 @@ _CAUSES = {
     ),
     Cause.NO_SIGNING_KEY: (
         "Nothing ran: Airflow accepts only signed releases, and the bot has no signing key. "
-        "Ask its operator to set SECTIONBOT_SIGNING_KEY, then try again."
+        "Ask the bot's operator to set SECTIONBOT_SIGNING_KEY, then try again."
     ),
     Cause.OTHER_SIGNING_KEY: (
         "Nothing ran: Airflow does not trust the bot's signing key. "
-        "Ask its operator to run sectionbot doctor, then try again."
+        "Ask the bot's operator to run sectionbot doctor, then try again."
     ),
     Cause.BAD_PUBLIC_KEYS: "Nothing ran. Ask Airflow's operator to fix this, then try again: {}",
     Cause.OTHER_AIRFLOW: (
         "Nothing ran: this Airflow accepts only releases for “{}”, and the bot knows it by another name. "
-        "Ask its operator to run sectionbot doctor, then try again."
+        "Ask the bot's operator to run sectionbot doctor, then try again."
     ),
     Cause.FAILURE_OVERRULED: "{} failed, and was then marked successful in Airflow without running again.",
 }

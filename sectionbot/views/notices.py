@@ -46,9 +46,9 @@ _TEXTS = {
         "Start the run again with another id. Further such runs of this Dag are not reported today."
     ),
     Topic.OTHER_BOT: (
-        ":warning: The bot has met the work of a sectionbot that its database does not know: {what}. It leaves such "
-        "cards alone, and starts nothing that was released. If its `database` has changed, stop it and bring the old "
-        "one along with `sectionbot copy-database`. If two bots watch one Airflow, stop one. "
+        ":warning: The bot has found {what}, made by a sectionbot with another database. It does not edit that bot's "
+        "cards or repeat its releases. If you changed `database`, go back to the old one, and move it into an empty "
+        "database with `sectionbot copy-database`. If two bots watch one Airflow, stop one. "
         "Further cases are not reported today."
     ),
     Topic.BROKEN_CONFIG: ":warning: A config file is broken, so its last good version stays in force. {error}",

@@ -127,7 +127,7 @@ async def test_a_bot_with_an_empty_database_leaves_the_old_cards_alone(world, da
     world.database_url = postgres.new_database()
     await world.start(policy())
 
-    await world.slack.message(world.operators, "a sectionbot that its database does not know", "copy-database")
+    await world.slack.message(world.operators, "a sectionbot with another database", "copy-database")
     async with asyncio.timeout(20):
         while len(await world.rows(select(Offer).where(Offer.quiet))) < 3:
             await world.settle(polls=1)
@@ -166,7 +166,7 @@ async def test_another_bots_release_that_has_not_started_is_neither_repeated_nor
     world.database_url = world.database_url.replace("sectionbot.db", "other.db")
     await world.start(policy())
 
-    await world.slack.message(world.operators, "a sectionbot that its database does not know")
+    await world.slack.message(world.operators, "a sectionbot with another database")
     await world.settle()
     (offer,) = await world.rows(select(Offer))
     assert (offer.state, offer.cause) == ("outdated", "other_bot")

@@ -16,7 +16,7 @@ log = structlog.get_logger()
 async def note_others_release(tx: Transaction, offer: Offer) -> None:
     """The other bot's card tells that story, so the offer gets none here."""
     offer.quiet = offer.quiet or offer.card_id is None
-    await _tell(tx, f"a release of the run {offer.run_id} of {offer.dag_id}")
+    await _tell(tx, f"a release in the run {offer.run_id} of the Dag {offer.dag_id}")
 
 
 async def note_click(context: Context, block_id: str) -> None:
