@@ -66,7 +66,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
         "distance": at_a_distance,
         "load": lambda: load.busy_then_at_rest(rig),
         "actions": lambda: actions.measure(rig, samples),
-        "sizes": lambda: sizes.sections(rig, samples),
+        "sizes": lambda: sizes.sections(rig),
         "guard": lambda: guard.measure(rig, samples),
         "parsing": lambda: sizes.parsing(rig, samples),
         "start": lambda: load.start_up(rig, samples),

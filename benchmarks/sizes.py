@@ -1,13 +1,15 @@
 """Measures how previews, releases and parsing grow with a Dag."""
 
 import asyncio
-import math
 import subprocess
 import sys
+import time
+from dataclasses import dataclass, field
 
 from benchmarks.figures import ratio, row, spread
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, poll
 
+RELEASES = 3
 PREVIEWS_A_RELEASE = 3
 SECTIONS = {"mapped instances": ("mapped", 102, 1024), "plain tasks": ("plain", 50, 500)}
 WIDE_DAGS = """
@@ -58,19 +60,19 @@ with tempfile.TemporaryDirectory() as folder:
 """
 
 
-async def sections(rig: Rig, count: int) -> None:
+async def sections(rig: Rig) -> None:
     dag_ids = [f"bench_{kind}_{size}" for kind, *sizes in SECTIONS.values() for size in sizes]
     await asyncio.to_thread(rig.airflow.add_dags, "bench_wide", WIDE_DAGS, dag_ids)
     async with rig.bot(rig.config()):
-        for noun, (kind, tenth, whole) in SECTIONS.items():
-            small, large = [await _preview_and_release(rig, f"bench_{kind}_{size}", count) for size in (tenth, whole)]
-            for what, ours, base in zip(("Preview", "Release"), large, small, strict=True):
-                row(
-                    f"{what} of {whole:,} {noun}, beside {tenth}",
-                    spread(ours),
-                    spread(base),
-                    f"{ratio(ours, base)} the time",
-                )
+        times = {dag_id: await _measure(rig, dag_id) for dag_id in dag_ids}
+    for noun, (kind, tenth, whole) in SECTIONS.items():
+        small, large = times[f"bench_{kind}_{tenth}"], times[f"bench_{kind}_{whole}"]
+        for what, ours, base in (
+            (f"Preview of {whole:,} {noun}, beside {tenth}", large.previews, small.previews),
+            (f"Release of {whole:,} {noun}, beside {tenth}", large.releases, small.releases),
+            (f"Release of {whole:,} {noun}, beside their bare clear", large.releases, large.bare_clears),
+        ):
+            row(what, spread(ours), spread(base), f"{ratio(ours, base)} the time")
 
 
 async def parsing(rig: Rig, count: int) -> None:
@@ -81,15 +83,45 @@ async def parsing(rig: Rig, count: int) -> None:
     row("Parsing 1,000 tasks with 20 markers, beside none", spread(ours), spread(base), f"{ratio(ours, base)} the time")
 
 
-async def _preview_and_release(rig: Rig, dag_id: str, count: int) -> tuple[list[float], list[float]]:
-    """The Dag is paused for the release, so that its tasks do not take the machine from the next sample."""
-    previews, releases = [], []
-    for _ in range(math.ceil(count / PREVIEWS_A_RELEASE)):
+@dataclass
+class _Times:
+    previews: list[float] = field(default_factory=list)
+    releases: list[float] = field(default_factory=list)
+    bare_clears: list[float] = field(default_factory=list)
+
+
+async def _measure(rig: Rig, dag_id: str) -> _Times:
+    """The Dag is paused once its runs have ended, so that the cleared tasks do not take the machine."""
+    times = _Times()
+    for _ in range(RELEASES):
         await rig.api("PATCH", f"/dags/{dag_id}", {"is_paused": False})
-        card = await rig.card(run_id := await rig.trigger(dag_id))
+        bare = await _ended_run(rig, dag_id)
+        await rig.card(bare)
+        card = await rig.card(ours := await _ended_run(rig, dag_id))
         await rig.api("PATCH", f"/dags/{dag_id}", {"is_paused": True})
         await rig.wait_until_quiet()
-        previews += [await rig.time_dialog(card) for _ in range(PREVIEWS_A_RELEASE)]
-        releases.append(await rig.seconds_to_clear(await rig.submit()))
-        await rig.api("DELETE", f"/dags/{dag_id}/dagRuns/{run_id}")
-    return previews, releases
+        times.previews += [await rig.time_dialog(card) for _ in range(PREVIEWS_A_RELEASE)]
+        times.releases.append(await rig.seconds_to_clear(await rig.submit()))
+        await rig.api("DELETE", f"/dags/{dag_id}/dagRuns/{ours}")
+        await rig.wait_until_quiet()
+        times.bare_clears.append(await _bare_clear(rig, dag_id, bare))
+        await rig.api("DELETE", f"/dags/{dag_id}/dagRuns/{bare}")
+    return times
+
+
+async def _ended_run(rig: Rig, dag_id: str) -> str:
+    run_id = await rig.trigger(dag_id)
+
+    async def has_ended() -> bool | None:
+        return (await rig.client.run(dag_id, run_id)).state == "success" or None
+
+    await poll(has_ended)
+    return run_id
+
+
+async def _bare_clear(rig: Rig, dag_id: str, run_id: str) -> float:
+    """Clears the section's instances with no reading, record or note."""
+    keys = [each.key for each in await rig.client.task_instances(dag_id, run_id, states=["skipped"])]
+    began = time.time()
+    await rig.client.clear(dag_id, run_id, keys, dry_run=False)
+    return time.time() - began

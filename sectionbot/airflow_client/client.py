@@ -188,6 +188,12 @@ class AirflowClient:
             limit,
         )
 
+    async def newest_instance(self, dag_id: str, run_id: str, *, states: Iterable[str] = ()) -> Page[TaskInstance]:
+        """Returns a page with only the instance that has the newest id. Its total counts them all."""
+        query = {"state": list(states), "order_by": "-id", "limit": 1}
+        answer = await self._api.send("GET", run_path(dag_id, run_id, "taskInstances"), query)
+        return parse_page(TaskInstance, answer, "task_instances")
+
     async def tries(self, instance: TaskInstance) -> list[TaskTry]:
         target = run_path(instance.dag_id, instance.dag_run_id, "taskInstances", *instance.key, "tries")
         return parse_all(TaskTry, await self._api.send("GET", target, _region_of(instance)), "task_instances")

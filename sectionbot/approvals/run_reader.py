@@ -13,9 +13,11 @@ from sectionbot.airflow_client.errors import AirflowError
 from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.in_flight import InFlight
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.dry_run import checked_preview
 from sectionbot.sections.preview import Preview
-from sectionbot.sections.reading import checked_preview, read_run
+from sectionbot.sections.reading import read_run
 from sectionbot.sections.records import Records
+from sectionbot.sections.relisting import list_again
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.tables import Offer
@@ -43,20 +45,19 @@ class RunReader:
         *,
         check: Collection[str] = (),
         advice: bool = False,
-        reread: Collection[MarkerAddress] = (),
+        starting: MarkerAddress | None = None,
         run: DagRun | None = None,
         instances: Sequence[TaskInstance] | None = None,
     ) -> Reading:
         """Raises NotFound when the run is gone. Pass `instances`, and `run` too, if they were just read.
 
         `check` holds the ids of the manifests to preview. With `advice` the reading includes Airflow's holds.
-        The records of the markers in `reread` are fetched even if they are cached.
+        `starting` is a marker whose section is about to start, so its records are fetched even if they are cached.
         """
-        if instances is None:
-            instances, run, guessed = await asyncio.gather(
-                client.task_instances(key.dag_id, key.run_id),
-                client.run(key.dag_id, key.run_id),
-                self._guess(client, key, check, reread, advice=advice),
+        if instances is None and (last := self._last.get(key)):
+            (run, instances), guessed = await asyncio.gather(
+                list_again(client, last),
+                self._guess(client, key, last, check, starting, advice=advice),
             )
             if guessed and (guessed.snapshot.run, guessed.snapshot.instances) == (run, instances):
                 return guessed
@@ -68,9 +69,9 @@ class RunReader:
             instances=instances,
             records=self._records,
             advice=advice,
-            reread=reread,
+            reread=[starting] if starting else (),
         )
-        return Reading(snapshot, await check_previews(client, snapshot, check))
+        return Reading(snapshot, await check_previews(client, snapshot, check, starting))
 
     def remember(self, key: RunKey, snapshot: RunSnapshot | None) -> None:
         """Keeps the snapshot as the guess for the run's next reading. None forgets the run."""
@@ -82,8 +83,9 @@ class RunReader:
         self,
         client: AirflowClient,
         key: RunKey,
+        last: RunSnapshot,
         check: Collection[str],
-        reread: Collection[MarkerAddress],
+        starting: MarkerAddress | None,
         *,
         advice: bool,
     ) -> Reading | None:
@@ -92,23 +94,26 @@ class RunReader:
         A waiting run is mostly as it was last read, so all three are sent at once on that guess. The answers count
         only if every one of them confirms it.
         """
-        if last := self._last.get(key):
-            with suppress(AirflowError):
-                (snapshot, _), checked = await asyncio.gather(
-                    self.read(client, key, advice=advice, reread=reread, run=last.run, instances=last.instances),
-                    check_previews(client, last, check),
-                )
-                if replace(snapshot, holds=()) == last:
-                    return Reading(snapshot, {name: each.with_holds(snapshot.holds) for name, each in checked.items()})
+        with suppress(AirflowError):
+            (snapshot, _), checked = await asyncio.gather(
+                self.read(client, key, advice=advice, starting=starting, run=last.run, instances=last.instances),
+                check_previews(client, last, check, starting),
+            )
+            if replace(snapshot, holds=()) == last:
+                return Reading(snapshot, {name: each.with_holds(snapshot.holds) for name, each in checked.items()})
         return None
 
 
-async def check_previews(client: AirflowClient, snapshot: RunSnapshot, check: Collection[str]) -> dict[str, Preview]:
+async def check_previews(
+    client: AirflowClient, snapshot: RunSnapshot, check: Collection[str], starting: MarkerAddress | None = None
+) -> dict[str, Preview]:
     previews = {}
     for address, manifest in snapshot.offers.items():
         if manifest.id in check:
             owner = snapshot.releases[address].owner if address in snapshot.releases else None
-            preview = await checked_preview(client, snapshot, address, manifest.id, owner=owner)
+            preview = await checked_preview(
+                client, snapshot, address, manifest.id, owner=owner, before_start=address == starting
+            )
             if isinstance(preview, Preview):
                 previews[manifest.id] = preview
     return previews

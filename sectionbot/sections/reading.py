@@ -11,11 +11,8 @@ from sectionbot.airflow_client.models import DagRun, TaskInstance
 from sectionbot.sections import states
 from sectionbot.sections.aborts import read_aborts
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.holds import read_holds, read_task_holds
 from sectionbot.sections.manifest import MARKER_OPERATOR, Manifest
-from sectionbot.sections.obstacles import Obstacle, RunDeleted
-from sectionbot.sections.preview import Preview
 from sectionbot.sections.records import Records, address_of
 from sectionbot.sections.skips import read_skips
 from sectionbot.sections.snapshot import RunSnapshot
@@ -106,26 +103,6 @@ async def _with_causes(client: AirflowClient, snapshot: RunSnapshot, *, advice: 
         _given_or(None if advice else no_holds, lambda: read_task_holds(client, snapshot)),
     )
     return replace(snapshot, run=run, instances=instances, skips=skips, aborts=aborts, holds=snapshot.holds + holds)
-
-
-async def checked_preview(
-    client: AirflowClient, snapshot: RunSnapshot, address: MarkerAddress, manifest_id: str, *, owner: str | None = None
-) -> Preview | Obstacle:
-    """Returns the preview after a dry run in Airflow, which adds any setups that newer code has brought."""
-    if obstacle := snapshot.obstacle(address, manifest_id, owner=owner) or snapshot.nothing_to_run(address):
-        return obstacle
-    manifest = snapshot.offers[address]
-    planned = Clearing.of(snapshot.run, snapshot.section_plan(address, manifest).instances, graph=manifest.graph)
-    if planned.by_ids:
-        return snapshot.preview(address)
-    try:
-        answered = await send_clear(client, planned, dry_run=True)
-    except NotFound:
-        return RunDeleted()
-    asked = set(planned.positions)
-    fresh = {instance.position: instance for instance in (*snapshot.instances, *answered)}
-    added = [instance for instance in answered if instance.position not in asked]
-    return replace(snapshot, instances=list(fresh.values())).preview(address, also=added)
 
 
 async def _given_or(given: T | None, read: Callable[[], Awaitable[T]]) -> T:

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 from sectionbot.airflow_client import paging
 from sectionbot.airflow_client.client import connect
 from sectionbot.airflow_client.errors import AirflowDenied, Conflict, NotFound
+from sectionbot.sections import relisting
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import Clearing, send_clear
 from sectionbot.sections.manifest import MANIFEST_KEY, MARKER_OPERATOR, RELEASE_KEY, SKIP_KEY, Manifest
@@ -85,6 +86,33 @@ async def test_pages_join_up(client, run, monkeypatch):
     assert len(whole) == 5
     assert await client.task_instances(DAG, run.run_id) == whole
     assert await client.task_instances(DAG, run.run_id, limit=3) == whole[:3]
+
+
+async def test_a_run_that_is_listed_again_shows_each_kind_of_change(client, world, monkeypatch):
+    monkeypatch.setattr(relisting, "MANY_SKIPPED", 1)
+    run = world.new_run()
+
+    async def is_spared(change=None):
+        last = await read_run(client, DAG, run.run_id)
+        if change:
+            await change({each.key: each for each in last.instances})
+        _, instances = await relisting.list_again(client, last)
+        assert instances == await client.task_instances(DAG, run.run_id)
+        return instances is last.instances
+
+    async def swap_states(by_key):
+        await client.set_state(by_key["smoke", -1], "success")
+        await client.set_state(by_key["build", -1], "skipped")
+
+    async def clear_one(_):
+        await client.clear(DAG, run.run_id, [("load", 0)], dry_run=False)
+        run.settle()
+
+    assert await is_spared()
+    assert not await is_spared(clear_one)
+    assert not await is_spared(swap_states)
+    assert not await is_spared(lambda by_key: client.set_state(by_key["load", 1], "success"))
+    assert await is_spared()
 
 
 async def test_an_xcom_is_created_once_and_deleted_once(client, run):

@@ -289,7 +289,7 @@ async def test_a_click_says_what_is_wrong_with_airflow(world, dag, fault, told):
     await world.start()
     dag.run()
     card = await world.card("Deploy")
-    world.airflow.fail(fault, on="DRY .*", times=10)
+    world.airflow.fail(fault, on="GET /dagSources", times=10)
     await world.ana.click(card, "Run section")
     dialog = await world.ana.sees_dialog(told)
     assert world.airflow.password not in dialog

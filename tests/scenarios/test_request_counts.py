@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from sectionbot.sections.manifest import RELEASE_KEY
 from sectionbot.store.tables import Offer
-from tests.support.fake_airflow import Marker
+from tests.support.fake_airflow import Marker, Task
 from tests.support.world import policy
 
 
@@ -64,8 +64,9 @@ async def test_a_section_that_is_locked_by_hand_on_its_way_is_not_called_a_succe
     await world.slack.shows(card, "Not run")
 
 
-@pytest.mark.parametrize("paused", [False, True])
-async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag, paused):
+@pytest.mark.parametrize(("paused", "has_setup"), [(False, True), (True, False)])
+async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, paused, has_setup):
+    dag = world.airflow.add_dag("d", "gate >> up >> use", gate=Marker(label="Deploy"), up=Task(setup=has_setup))
     await world.start(slow_checks=3600)
     dag.run()
     card = await world.card("Deploy")
@@ -73,14 +74,32 @@ async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, dag, 
     world.airflow.requests.clear()
 
     async def hold_until_the_rest_is_asked():
-        rest = ("DRY ", "GET /dagSources", f"GET .*/{RELEASE_KEY}")
+        rest = ("GET /dagSources", f"GET .*/{RELEASE_KEY}", *["DRY "] * has_setup)
         await world.slack.until(lambda: all(map(world.airflow.received, rest)))
 
     dag.paused = paused
     world.airflow.fail(hold_until_the_rest_is_asked, on="GET .*/taskInstances$", times=1)
     await world.ana.click(card, "Run section")
     assert ("The Dag is paused" in await world.ana.sees_dialog("Will run")) == paused
-    assert len(world.airflow.received("DRY ")) == 1
+    assert len(world.airflow.received("DRY ")) == has_setup
+
+
+async def test_a_wide_release_lists_no_pages_and_tries_one_instance(world):
+    dag = world.airflow.add_dag("wide", "gate >> load", gate=Marker(label="Deploy"), load=Task(width=250))
+    await world.start(slow_checks=3600)
+    dag.run()
+    card = await world.card("Deploy")
+    await world.settle()
+    world.airflow.requests.clear()
+    clear = world.airflow.fail("hang", on="POST .*/clearTaskInstances")
+
+    await world.ana.click(card, "Run section")
+    await world.ana.sees_dialog("Will run")
+    await world.ana.submit()
+    await world.slack.until(lambda: clear.hits)
+
+    assert [len(each.body["task_ids"]) for each in world.airflow.received("(DRY|POST) .*/clear")] == [1, 250]
+    assert all(each.query.get("offset", "0") == "0" for each in world.airflow.received("GET .*/taskInstances$"))
 
 
 async def test_a_card_needs_no_lookup_in_slack_once_its_run_has_ended(world, dag):

@@ -11,12 +11,13 @@ import asyncpg
 
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.clearing import send_clear, took_effect
+from sectionbot.sections.dry_run import checked_preview
 from sectionbot.sections.follow_ups import again_clearing, clearing_lines, retry_clearing
 from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.manifest import ATTEMPT_KEY, PERMIT_KEY
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import progress
-from sectionbot.sections.reading import checked_preview, read_run
+from sectionbot.sections.reading import read_run
 from sectionbot.sections.release import new_release, replace_record, unlock
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.stop import stop

@@ -80,6 +80,10 @@ class Reader:
             await self._unaddressable.report(run)
             return True
         known = await known_offers(self._context, key)
+        if known.writes_in_flight and not watched.released:
+            # A reading would slow the clear, which uses the same API server, and the clear would outdate it.
+            watched.snapshot = None
+            return False
         reading: Reading | None
         try:
             instances = await self._client.task_instances(key.dag_id, key.run_id)

@@ -18,9 +18,10 @@ from sectionbot.sections.airflow_releases import BEGUN, CALLED_OFF, ReleaseEvent
 from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import send_clear, took_effect
 from sectionbot.sections.closures import read_closure
+from sectionbot.sections.dry_run import checked_preview
 from sectionbot.sections.obstacles import Obstacle
 from sectionbot.sections.preview import Preview
-from sectionbot.sections.reading import checked_preview, read_run
+from sectionbot.sections.reading import read_run
 from sectionbot.sections.release import UnlockRefused, lock, new_release, unlock
 from sectionbot.sections.release_record import Approver
 

@@ -49,11 +49,14 @@ class Known:
     """The manifest ids of the offers that no longer wait for their first release."""
     releasing: bool
     """A job is writing to Airflow for one of the offers, so a reading leaves that offer alone."""
+    writes_in_flight: bool
+    """That job has met no trouble, so it will soon have changed the run."""
 
 
 async def known_offers(context: Context, key: RunKey) -> Known:
     voted = Offer.state.in_(OPEN) & Offer.released_at.is_(None) & has_pending_vote()
-    query = select(Offer.id, Offer.manifest_id, Offer.revision, Offer.state, Offer.released_at, voted.label("voted"))
+    columns = Offer.id, Offer.manifest_id, Offer.revision, Offer.state, Offer.cause, Offer.released_at
+    query = select(*columns, voted.label("voted"))
     async with context.database.query() as session:
         rows = (await session.execute(query.where(_SECTIONS, *key.offers))).all()
     return Known(
@@ -61,6 +64,7 @@ async def known_offers(context: Context, key: RunKey) -> Known:
         {row.manifest_id for row in rows if row.voted},
         {row.manifest_id for row in rows if row.released_at or row.state not in OPEN},
         any(row.state is State.RELEASING for row in rows),
+        any(row.state is State.RELEASING and row.cause is None for row in rows),
     )
 
 

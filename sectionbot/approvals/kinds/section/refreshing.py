@@ -22,8 +22,9 @@ async def find(context: Context, key: RunKey, *, quiet: bool) -> bool:
 
 
 async def refresh(context: Context, offer: Offer, *, before_start: bool) -> Offer:
-    check, reread = () if offer.attempts else {offer.manifest_id}, [offer.address] if before_start else []
-    await refresh_run(context, RunKey.of(offer), check=check, advice=not before_start, reread=reread)
+    check = () if offer.attempts else {offer.manifest_id}
+    starting = offer.address if before_start else None
+    await refresh_run(context, RunKey.of(offer), check=check, advice=not before_start, starting=starting)
     return await context.offer(offer.id) or offer
 
 
@@ -34,7 +35,7 @@ async def refresh_run(
     check: Collection[str] = (),
     quiet: bool = False,
     advice: bool = True,
-    reread: Collection[MarkerAddress] = (),
+    starting: MarkerAddress | None = None,
 ) -> RunSnapshot | None:
     """Reads the run and brings its offers in line. Returns None when the run is gone."""
     client = context.airflow(key.airflow)
@@ -42,7 +43,7 @@ async def refresh_run(
         known, reading = await known_offers(context, key), None
         with suppress(NotFound):
             reading = await context.runs.read(
-                client, key, check={*check, *known.voted_on}, advice=advice, reread=reread
+                client, key, check={*check, *known.voted_on}, advice=advice, starting=starting
             )
         if await observe(context, key, known, reading, quiet=quiet):
             return reading.snapshot if reading else None
