@@ -1,5 +1,6 @@
 """Telling the operators once of trouble that lasts, and once that it is over."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 from sectionbot.approvals.context import Context
@@ -21,6 +22,7 @@ class Alerts:
         self._pace = pace
         self._began = datetime.now(UTC)
         self._seen: set[str] = set()
+        self._nothing_told_until = 0.0
 
     async def step(self) -> float:
         # A new leader needs time to meet a trouble for itself.
@@ -30,8 +32,14 @@ class Alerts:
             for each in sorted(self._health.troubles.values(), key=lambda each: each.since, reverse=True)
             if each.about != DATABASE
         }
+        clock = asyncio.get_running_loop().time()
+        if not troubles and clock < self._nothing_told_until:
+            return self._pace.timers
+        self._nothing_told_until = 0.0
         self._seen |= troubles.keys()
         told = await told_parts(self._context)
+        if not troubles and not told:
+            self._nothing_told_until = clock + self._pace.idle
         for part in troubles.keys() - told:
             if _has_lasted(troubles[part].since, self._pace):
                 await tell_trouble(self._context, part, troubles[part].since, _facts(troubles[part]))

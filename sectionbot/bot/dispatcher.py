@@ -14,6 +14,7 @@ from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.monitoring.metrics import JOB_SECONDS
 from sectionbot.bot.pace import Pace
 from sectionbot.store.claim import Claim
+from sectionbot.store.queries.due import Due
 from sectionbot.store.queries.intents import intent_with_offer, queued_intents
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.states import Job
@@ -30,7 +31,7 @@ class Dispatcher:
         self._pace = pace
         self._busy: dict[RunKey, asyncio.Task[None]] = {}
         self._next_paced = 0.0
-        self.loop = Loop("intents", self._start_due, after_commit=AT_ONCE)
+        self.loop = Loop("intents", self._start_due, after_commit=AT_ONCE, works_on=Due.INTENTS)
 
     async def __aenter__(self) -> "Dispatcher":
         return self
@@ -58,7 +59,7 @@ class Dispatcher:
                 self._busy[key] = asyncio.create_task(self._work_on(key, intent.id))
                 if paced:
                     self._next_paced = clock + self._pace.between_batch_releases
-        return min(self._pace.timers, self._pace.retry)
+        return min(self._pace.timers, self._pace.retry) if queue else self._pace.idle
 
     async def _work_on(self, key: RunKey, intent_id: str) -> None:
         try:

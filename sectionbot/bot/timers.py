@@ -7,12 +7,16 @@ from pathlib import Path
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import delegating
 from sectionbot.approvals.notify import reminders
+from sectionbot.approvals.notify.cards import CARD_WITHOUT_END_AFTER
 from sectionbot.approvals.transaction import begin
 from sectionbot.approvals.upkeep import expiry, policy_changes, receipts, redrawing
 from sectionbot.bot.config.reloading import Broken, SettingsFile
 from sectionbot.bot.config.settings import Settings
 from sectionbot.bot.pace import Pace
+from sectionbot.store.queries.freezes import active_freezes
+from sectionbot.store.queries.timed import what_is_timed
 from sectionbot.store.states import Topic
+from sectionbot.store.tables import IncidentFreeze
 from sectionbot.text import listed
 
 ELAPSED_TIME_REDRAWN = timedelta(minutes=1)
@@ -32,15 +36,23 @@ class Timers:
 
     async def step(self) -> float:
         await self._adopt_config()
-        await expiry.expire_and_announce(self._context)
-        await self._holds.step()
-        await delegating.end_lapsed(self._context)
+        now = datetime.now(UTC)
+        found = await what_is_timed(self._context.database, now, overdue_since=now - CARD_WITHOUT_END_AFTER)
+        if found.expired_offers or found.overdue_cards:
+            await expiry.expire_and_announce(self._context)
+        await self._holds.step(now, await self._freezes(now) if found.active_freezes else ())
+        if found.delegations:
+            await delegating.end_lapsed(self._context)
         await self._remind()
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
             self._redrawn_at = datetime.now(UTC)
             await redrawing.redraw_running(self._context)
             await receipts.forget_receipts(self._context)
         return self._pace.timers
+
+    async def _freezes(self, now: datetime) -> list[IncidentFreeze]:
+        async with self._context.database.query() as session:
+            return await active_freezes(session, now)
 
     async def _adopt_config(self) -> None:
         if (settings := self._config.current) is not self._adopted:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import DateTime, Dialect, Index, MetaData, Text, TypeDecorator, text
+from sqlalchemy import DateTime, Dialect, Index, MetaData, Text, TypeDecorator, bindparam, text
 from sqlalchemy.orm import DeclarativeBase
 
 
@@ -18,6 +18,10 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
+
+
+# Building a statement costs as much as running it. So the frequent ones are built once, and get the time as `now`.
+NOW = bindparam("now", type_=UtcDateTime)
 
 
 class SafeText(TypeDecorator[str]):

@@ -3,13 +3,13 @@
 import asyncio
 import re
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import event, extract, func, make_url, select, text
+from sqlalchemy import Executable, event, extract, func, make_url, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 WRITE_LOCK = 0x5EC7_0001
 LOCK_WAIT_SECONDS = 10
+# This is enough for all statements of the bot, so that SQLite parses each only once on a connection.
+PREPARED_STATEMENTS = 500
 STALLED_WRITER = "5s"
 COMMITS_CHANNEL = "sectionbot"
 # PostgreSQL's own idle timeout does not run while a client is between preparing a statement and executing it.
@@ -30,6 +32,8 @@ _EVICT_STALLED_WRITER = text(
     f"WHERE locktype = 'advisory' AND objid = {WRITE_LOCK} AND granted AND datname = current_database() "
     "AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - CAST(CAST(:stalled AS text) AS interval)"
 )
+_BEGIN, _BEGIN_WRITING = text("BEGIN"), text("BEGIN IMMEDIATE")
+_CLOCK = select(extract("epoch", func.clock_timestamp()))
 
 
 class DatabaseUnavailable(SectionbotError):
@@ -48,8 +52,9 @@ class Database:
             parsed = make_url(url).set(drivername="sqlite+aiosqlite")
             self.name = parsed.database or ""
             """The file or the address, without any password."""
-            self.engine = create_async_engine(parsed, connect_args={"timeout": LOCK_WAIT_SECONDS}, hide_parameters=True)
-            event.listen(self.engine.sync_engine, "connect", _prepare_sqlite)
+            settings = {"timeout": LOCK_WAIT_SECONDS, "cached_statements": PREPARED_STATEMENTS}
+            self.engine = create_async_engine(parsed, connect_args=settings, hide_parameters=True)
+            event.listen(self.engine.sync_engine, "connect", prepare_sqlite)
         else:
             try:
                 import psycopg
@@ -81,7 +86,7 @@ class Database:
         """All queries of the session see the database as it was at the first one."""
         async with self.query() as session:
             if self.is_sqlite:
-                await session.execute(text("BEGIN"))
+                await session.execute(_BEGIN)
             else:
                 await session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
             yield session
@@ -92,6 +97,12 @@ class Database:
         with self._naming_faults():
             async with self._sessions() as session:
                 yield session
+
+    async def rows(self, query: Executable, **values: object) -> Sequence[Any]:
+        """Runs one query for plain columns, which is cheaper without a session."""
+        with self._naming_faults():
+            async with self.engine.connect() as connection:
+                return (await connection.execute(query, values)).all()
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:
@@ -107,7 +118,7 @@ class Database:
         """Admits one writer at a time across processes, so what it reads holds. Do no other I/O inside."""
         async with self._writer, self.query() as session, session.begin():
             if self.is_sqlite:
-                await session.execute(text("BEGIN IMMEDIATE"))
+                await session.execute(_BEGIN_WRITING)
             else:
                 # At a stricter level a transaction would read what was there before it got the write lock.
                 await session.connection(execution_options={"isolation_level": "READ COMMITTED"})
@@ -124,14 +135,13 @@ class Database:
         self._committed()
 
     async def ping(self) -> None:
-        async with self.query() as session:
-            await session.execute(select(1))
+        await self.rows(select(1))
 
     async def now(self, session: AsyncSession) -> datetime:
         """Reads a clock that all replicas share."""
         if self.is_sqlite:
             return datetime.now(UTC)
-        seconds = (await session.execute(select(extract("epoch", func.clock_timestamp())))).scalar_one()
+        seconds = (await session.execute(_CLOCK)).scalar_one()
         return datetime.fromtimestamp(float(seconds), UTC)
 
     async def evict_stalled_writer(self, session: AsyncSession) -> None:
@@ -167,7 +177,7 @@ class Database:
         await self.engine.dispose()
 
 
-def _prepare_sqlite(connection: Any, _: object) -> None:
+def prepare_sqlite(connection: Any, _: object) -> None:
     # The driver's own BEGIN would come too late to hold what a transaction has read.
     connection.isolation_level = None
     cursor = connection.cursor()

@@ -1,7 +1,7 @@
 """Drawing cards again when time alone has changed what they should say."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import select, update
 
@@ -9,10 +9,9 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.transaction import begin
 from sectionbot.policies.timing import Hold, hold
 from sectionbot.store.chunks import chunks
-from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN, State
-from sectionbot.store.tables import Card, Offer
+from sectionbot.store.tables import Card, IncidentFreeze, Offer
 
 POLICIES_AT_ONCE = 50
 
@@ -24,10 +23,7 @@ class HoldWatch:
         self._context = context
         self._last: dict[str, tuple[Hold | None, set[tuple[int, tuple[str, ...]]]]] = {}
 
-    async def step(self) -> None:
-        now = datetime.now(UTC)
-        async with self._context.database.query() as session:
-            freezes = await active_freezes(session, now)
+    async def step(self, now: datetime, freezes: Sequence[IncidentFreeze]) -> None:
         frozen = {(each.id, each.dags) for each in freezes}
         held = {policy.name: (hold(policy, now), frozen) for policy in self._context.config().policy}
         for names in chunks([name for name in held if self._last.get(name) != held[name]], POLICIES_AT_ONCE):

@@ -3,16 +3,18 @@
 from datetime import UTC, datetime
 from enum import StrEnum, auto
 
-from sqlalchemy import bindparam, exists, select
+from sqlalchemy import exists, select
 
-from sectionbot.store.base import UtcDateTime
+from sectionbot.store.base import NOW
 from sectionbot.store.database import Database
 from sectionbot.store.queries.closures import LACKS_CLOSURE
+from sectionbot.store.queries.intents import IS_QUEUED
 from sectionbot.store.queries.outbox import LACKS_LINK
 from sectionbot.store.tables import Card, KeptVote, Notice, PermitRow
 
 
 class Due(StrEnum):
+    INTENTS = auto()
     CARDS = auto()
     NOTICES = auto()
     LINKS = auto()
@@ -21,19 +23,18 @@ class Due(StrEnum):
     PERMITS = auto()
 
 
-_NOW = bindparam("now", type_=UtcDateTime)
 _CONDITIONS = {
-    Due.CARDS: Card.is_due(_NOW),
-    Due.NOTICES: Notice.is_due(_NOW),
+    Due.INTENTS: IS_QUEUED,
+    Due.CARDS: Card.is_due(NOW),
+    Due.NOTICES: Notice.is_due(NOW),
     Due.LINKS: LACKS_LINK,
     Due.CLOSURES: LACKS_CLOSURE,
-    Due.VOTES: KeptVote.due_at <= _NOW,
-    Due.PERMITS: PermitRow.due_at <= _NOW,
+    Due.VOTES: KeptVote.due_at <= NOW,
+    Due.PERMITS: PermitRow.due_at <= NOW,
 }
 _QUERY = select(*(exists().where(condition) for condition in _CONDITIONS.values()))
 
 
 async def what_is_due(database: Database) -> set[Due]:
-    async with database.query() as session:
-        found = (await session.execute(_QUERY, {"now": datetime.now(UTC)})).one()
+    [found] = await database.rows(_QUERY, now=datetime.now(UTC))
     return {work for work, is_due in zip(_CONDITIONS, found, strict=True) if is_due}

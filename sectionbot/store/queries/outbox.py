@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, case, false, select, update
+from sqlalchemy import Select, bindparam, case, false, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import aliased
 
+from sectionbot.store.base import NOW
 from sectionbot.store.claim import Claim
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import found_first
@@ -14,21 +15,44 @@ from sectionbot.store.states import OPEN, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
 LACKS_LINK = (Offer.links_to_card == false()) & Offer.card_id.is_not(None)
+_BUSY_CHANNELS = bindparam("busy", expanding=True, type_=Card.channel.type)
+_COMING_OFFERS = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
+_DUE_CARD = select(Card).where(Card.is_due(NOW)).order_by(Card.urgent.desc(), Card.due_at).limit(1)
+_CARD_TO_POST = _DUE_CARD.where(Card.ts.is_(None), Card.channel.not_in(_BUSY_CHANNELS))
+_CARD_TO_EDIT = _DUE_CARD.where(Card.ts.is_not(None))
+_URGENT_CARD_TO_EDIT = _CARD_TO_EDIT.where(Card.urgent.is_(True))
+_CHANNEL_OF_NOTICE = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
+_NOTICE_TO_POST = (
+    select(Notice, _CHANNEL_OF_NOTICE, Card)
+    .outerjoin(Offer, Offer.id == Notice.offer_id)
+    .outerjoin(Card, Card.id == Offer.card_id)
+    .where(Notice.is_due(NOW), Notice.channel.is_not(None) | Card.ts.is_not(None))
+    .where(_CHANNEL_OF_NOTICE.not_in(_BUSY_CHANNELS))
+    .order_by(Notice.created_at)
+    .limit(1)
+)
+_LINKED_OFFERS = select(Offer.id).where(
+    Offer.card_id == bindparam("card"), Offer.offered_again | Offer.has_successor | Offer.override_by.is_not(None)
+)
+# These set the columns that the parameters name.
+_UPDATE = {
+    post: update(post).where(post.id == bindparam("post")).execution_options(dml_strategy="core_only")
+    for post in (Card, Notice)
+}
+_UPDATE_UNCHANGED_CARD = _UPDATE[Card].where(Card.revision == bindparam("drawn"))
 
 
 async def coming_offers(database: Database) -> dict[str, str | None]:
     """Returns the policy's name for each offer whose card is not due yet."""
-    query = select(Offer.id, Offer.policy).where(Offer.announced_at.is_(None), Offer.quiet.is_(False))
-    async with database.query() as session:
-        return dict((await session.execute(query)).all())
+    return {row.id: row.policy for row in await database.rows(_COMING_OFFERS)}
 
 
 async def card_to_post(database: Database, busy_channels: Collection[str]) -> Card | None:
-    return await _due_card(database, Card.ts.is_(None), Card.channel.not_in(busy_channels))
+    return await _due_card(database, _CARD_TO_POST, busy=list(busy_channels))
 
 
 async def card_to_edit(database: Database, *, only_urgent: bool) -> Card | None:
-    return await _due_card(database, Card.ts.is_not(None), *([Card.urgent.is_(True)] if only_urgent else []))
+    return await _due_card(database, _URGENT_CARD_TO_EDIT if only_urgent else _CARD_TO_EDIT)
 
 
 async def thread_for(database: Database, card: Card) -> str | None:
@@ -48,18 +72,9 @@ async def open_card_after(database: Database, card_id: str) -> Card | None:
 
 async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, Card | None] | None:
     """Returns the notice, its channel, and the card of its offer."""
-    channel = case((Notice.channel.is_(None), Card.channel), else_=Notice.channel)
-    query = (
-        select(Notice, channel, Card)
-        .outerjoin(Offer, Offer.id == Notice.offer_id)
-        .outerjoin(Card, Card.id == Offer.card_id)
-        .where(Notice.is_due(datetime.now(UTC)), Notice.channel.is_not(None) | Card.ts.is_not(None))
-        .where(channel.not_in(busy_channels))
-        .order_by(Notice.created_at)
-        .limit(1)
-    )
+    values = {"now": datetime.now(UTC), "busy": list(busy_channels)}
     async with database.query() as session:
-        if (found := (await session.execute(query)).first()) is None:
+        if (found := (await session.execute(_NOTICE_TO_POST, values)).first()) is None:
             return None
     notice, where, card = found
     return notice, where, card
@@ -73,13 +88,10 @@ async def make_due(database: Database, card: Card) -> None:
 
 async def redraw_links_to(database: Database, card: Card) -> None:
     """Makes the messages due that link to a card which has just been posted."""
+    if not (ids := [row.id for row in await database.rows(_LINKED_OFFERS, card=card.id)]):
+        return
     own = aliased(Offer)
-    query = select(own.id).where(own.card_id == card.id)
-    linked = query.where(own.offered_again | own.successor_id.is_not(None) | own.override_by.is_not(None))
-    async with database.query() as session:
-        if not (ids := list(await session.scalars(linked))):
-            return
-    successors = query.with_only_columns(own.successor_id)
+    successors = select(own.successor_id).where(own.card_id == card.id)
     others = select(Offer.card_id).where(Offer.successor_id.in_(ids) | Offer.id.in_(successors))
     async with database.transaction() as session:
         due = update(Card).values(due_at=datetime.now(UTC), revision=Card.revision + 1)
@@ -97,17 +109,17 @@ async def redraw_announcement(session: AsyncSession, offer_id: str) -> None:
 
 async def mark_shown(database: Database, card: Card, digest: str) -> None:
     # A card that changed meanwhile goes to the back of the queue, or a busy one would starve the rest.
-    row = update(Card).where(Card.id == card.id)
+    shown = {"digest": digest, "due_at": datetime.now(UTC), "not_before": None, "fault": None}
     async with database.transaction() as session:
-        await session.execute(row.values(digest=digest, due_at=datetime.now(UTC), not_before=None, fault=None))
-        await session.execute(row.where(Card.revision == card.revision).values(due_at=None))
+        await session.execute(_UPDATE[Card], {"post": card.id, **shown})
+        await session.execute(_UPDATE_UNCHANGED_CARD, {"post": card.id, "drawn": card.revision, "due_at": None})
 
 
 async def update_post(database: Database, claim: Claim, post: Card | Notice, **values: object) -> None:
     """Changes both the row and `post`."""
     async with database.transaction() as session:
         await claim.confirm(session)
-        await session.execute(update(type(post)).where(type(post).id == post.id).values(values))
+        await session.execute(_UPDATE[type(post)], {"post": post.id, **values})
     for name, value in values.items():
         setattr(post, name, value)
 
@@ -143,7 +155,6 @@ async def mark_linked(database: Database, offer: Offer) -> None:
         await session.execute(update(Offer).where(Offer.id == offer.id).values(links_to_card=True))
 
 
-async def _due_card(database: Database, *conditions: ColumnElement[bool]) -> Card | None:
-    due = select(Card).where(Card.is_due(datetime.now(UTC)), *conditions)
+async def _due_card(database: Database, query: Select[Card], **values: object) -> Card | None:
     async with database.query() as session:
-        return await session.scalar(due.order_by(Card.urgent.desc(), Card.due_at).limit(1))
+        return await session.scalar(query, {"now": datetime.now(UTC), **values})

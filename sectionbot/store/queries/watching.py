@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import RunKey, found_first
 from sectionbot.store.states import LIVE, Cause, State
 from sectionbot.store.tables import Cursor, Offer
+
+_RUNNING = select(Offer.dag_id, Offer.run_id, Offer.changed_at).where(
+    Offer.airflow == bindparam("airflow"), Offer.has_marker, Offer.state.in_((State.RUNNING, State.STOPPING))
+)
 
 
 async def load_cursor(database: Database, airflow: str, start: datetime) -> Cursor:
@@ -27,10 +31,8 @@ async def save_cursor(database: Database, airflow: str, read_until: datetime, re
 
 async def running_since(database: Database, airflow: str) -> set[tuple[RunKey, datetime]]:
     """Returns the run of each running section, with the time at which the offer last changed state."""
-    running = Offer.airflow == airflow, Offer.has_marker, Offer.state.in_((State.RUNNING, State.STOPPING))
-    async with database.query() as session:
-        rows = await session.execute(select(Offer.dag_id, Offer.run_id, Offer.changed_at).where(*running))
-        return {(RunKey(airflow, dag_id, run_id), at) for dag_id, run_id, at in rows}
+    rows = await database.rows(_RUNNING, airflow=airflow)
+    return {(RunKey(airflow, row.dag_id, row.run_id), row.changed_at) for row in rows}
 
 
 async def runs_with_offers(database: Database, airflow: str, runs: Iterable[tuple[str, str | None]]) -> list[RunKey]:
