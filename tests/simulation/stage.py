@@ -3,17 +3,16 @@
 import asyncio
 import logging
 from collections import Counter
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from random import Random
 from unittest.mock import patch
 from uuid import UUID
 
-import aiosqlite
 import httpx
 import structlog
 from freezegun import freeze_time
-from sqlalchemy import event
 
+from sectionbot.store.database import Database
 from tests.simulation.kinds import SCHEDULES
 from tests.simulation.schedule import Schedule
 from tests.simulation.wires import FaultyDatabase
@@ -45,42 +44,22 @@ class Stage:
         return schedule
 
 
-async def _execute_at_once(_, function, *arguments, **options):
-    return function(*arguments, **options)
-
-
-class _NoWorker:
-    """In place of the driver's thread and its queue."""
-
-    def __init__(self, **_): ...
-
-    def start(self): ...
-
-    def put_nowait(self, job):
-        future, function = job
-        future.set_result(function())
-
-
 @asynccontextmanager
 async def open_stage(folder):
     def open_http(settings):
         return httpx.AsyncClient(base_url=settings.url, transport=stage.wire, trust_env=False)
 
+    url = f"sqlite:///{folder / 'simulation.db'}"
+    async with aclosing(Database(url)) as empty:
+        await empty.migrate()
     with ExitStack() as stack:
-        # Without the driver's thread, the seed alone decides what overtakes what.
-        stack.enter_context(patch.object(aiosqlite.Connection, "_execute", _execute_at_once))
-        stack.enter_context(patch.multiple(aiosqlite.core, Thread=_NoWorker, SimpleQueue=_NoWorker))
         stack.enter_context(patch("sectionbot.airflow_client.connection.open_http", open_http))
         stack.callback(structlog.configure, **structlog.get_config())
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
         # A kill leaves tasks behind that nobody awaits.
         asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-        database = FaultyDatabase(f"sqlite:///{folder / 'simulation.db'}")
-        event.listen(
-            database.engine.sync_engine, "connect", lambda db, _: db.cursor().execute("PRAGMA synchronous=OFF")
-        )
+        database = FaultyDatabase(url)
         try:
-            await database.migrate()
             stage = Stage(database, stack.enter_context(freeze_time(START)))
             stack.enter_context(patch("uuid.uuid4", lambda: UUID(int=stage.ids.getrandbits(128))))
             yield stage

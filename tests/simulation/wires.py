@@ -2,8 +2,7 @@
 
 import json
 import re
-import sqlite3
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +15,8 @@ from sectionbot.bot.config.settings import SlackSettings
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.demo.slack.errors import ApiError, Misuse
 from sectionbot.demo.slack.methods import Methods
-from sectionbot.store.database import Database, DatabaseUnavailable
+from sectionbot.store.database import DatabaseUnavailable
+from tests.simulation.direct import DirectDatabase
 from tests.support.fake_airflow.faults import Request
 from tests.support.fake_airflow.routes import ROUTES, Call, Refused
 
@@ -28,7 +28,7 @@ WRITE_FAULTS = ("timeout", 500, 429, 403, "html", "lost answer", "lands later")
 _ROUTES = [(method, re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", path)), *rest) for method, path, *rest in ROUTES]
 
 
-class FaultyDatabase(Database):
+class FaultyDatabase(DirectDatabase):
     chaos = None
 
     @asynccontextmanager
@@ -48,16 +48,6 @@ class FaultyDatabase(Database):
         chaos.point("after a commit", COMMITS_FAIL_LESS)
         if fault:
             raise DatabaseUnavailable(fault)
-
-    def snapshot(self):
-        with closing(sqlite3.connect(self.file)) as live:
-            live.backup(copy := sqlite3.connect(":memory:"))
-        return copy
-
-    def restore(self, snapshot):
-        with closing(sqlite3.connect(self.file)) as live:
-            live.execute("PRAGMA synchronous=OFF")
-            snapshot.backup(live)
 
 
 class AirflowWire(httpx.AsyncBaseTransport):
