@@ -21,6 +21,7 @@ from benchmarks import (
     policies,
     sizes,
     tables,
+    votes,
     years,
 )
 from benchmarks.figures import noting_steal, ratio, row, spread
@@ -38,6 +39,7 @@ WITHOUT_AIRFLOW: dict[str, Callable[[Path], Coroutine[None, None, None]]] = {
     "audit": audit.measure,
     "check": policies.measure,
     "tables": tables.measure,
+    "votes": votes.measure,
 }
 PARTS = (*WITH_AIRFLOW, *WITHOUT_AIRFLOW)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from cachetools import LRUCache
+
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied
 from sectionbot.approvals.directory import Directory
@@ -12,11 +14,13 @@ from sectionbot.keys import SigningKey
 from sectionbot.policies.gate import Facts, Verdict
 from sectionbot.policies.includes import Included, included_for
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, deciding_policy
+from sectionbot.policies.policy import Policy, Target, deciding_policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.database import Database
 from sectionbot.store.states import Cause
 from sectionbot.store.tables import Offer
+
+TARGETS_REMEMBERED = 1000
 
 
 class LiveConfig(Protocol):
@@ -57,9 +61,17 @@ class Context:
     words: Wording
     signing_key: Callable[[], SigningKey | None]
     runs: RunReader = field(default_factory=RunReader)
+    _deciding: LRUCache[Target, tuple[Sequence[Policy], Policy | None]] = field(
+        default_factory=lambda: LRUCache(TARGETS_REMEMBERED)
+    )
 
     def policy_of(self, offer: Offer) -> Policy | None:
-        return deciding_policy(self.config().policy, offer.target)
+        """Remembers the answer, because one vote asks many times and a config can have thousands of policies."""
+        policies, target = self.config().policy, offer.target
+        known = self._deciding.get(target)
+        if known is None or known[0] is not policies:
+            known = self._deciding[target] = policies, deciding_policy(policies, target)
+        return known[1]
 
     def broken_file_of(self, dag_id: str) -> str | None:
         """Names the Dag's included file if the bot has no good version of it. Its offers then wait as they are."""

@@ -35,6 +35,7 @@ class Transaction:
         self.context = context
         self.session = session
         self.now = datetime.now(UTC)
+        self._told: set[str] = set()
 
     async def offer(self, offer_id: str) -> Offer:
         return await self.session.get_one(Offer, offer_id)
@@ -43,7 +44,9 @@ class Transaction:
         """Notes that the offer has changed, so that its card is drawn again."""
         offer.revision += 1
         if offer.card_id:
-            card = await self.session.get_one(Card, offer.card_id)
+            # A flush would write the offer now, and again when the rest of it has changed.
+            with self.session.no_autoflush:
+                card = await self.session.get_one(Card, offer.card_id)
             card.urgent = urgent or (card.urgent and card.due_at is not None)
             card.due_at = min(card.due_at or self.now, self.now)
             card.revision += 1
@@ -83,8 +86,8 @@ class Transaction:
     async def intents(self, offer: Offer) -> list[Intent]:
         return list(await self.session.scalars(select(Intent).where(Intent.offer_id == offer.id)))
 
-    async def drop_intents(self, offer: Offer) -> None:
-        await self.session.execute(delete(Intent).where(Intent.offer_id == offer.id))
+    async def drop_intents(self, *offers: Offer) -> None:
+        await self.session.execute(delete(Intent).where(Intent.offer_id.in_([offer.id for offer in offers])))
 
     async def wake(self, *offers: ColumnElement[bool]) -> None:
         """Makes the held releases of these offers due now, so that they ask the gate again."""
@@ -159,7 +162,10 @@ class Transaction:
         facts: dict[str, str],
         channel: str | None = None,
     ) -> bool:
-        if await self.session.get(Notice, notice_id):
+        # The offers of a summary card share their notices, so hundreds may ask for the same one.
+        is_told = notice_id in self._told or (await self.session.get(Notice, notice_id)) is not None
+        self._told.add(notice_id)
+        if is_told:
             return False
         deliverable = channel or (offer and offer.card_id)
         self.session.add(

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.audit.entry import Entry
@@ -14,17 +14,22 @@ from sectionbot.store.audit_table import AuditRow
 GENESIS = "0" * 64
 # 128 bits fit on a card, and nobody can find another chain that ends in the same ones.
 HEAD_DIGITS = 32
+NEWEST = select(AuditRow.number, AuditRow.hash).order_by(AuditRow.number.desc()).limit(1)
 
 
 async def append(session: AsyncSession, entry: Entry, key: SigningKey | None) -> str:
-    """Add `entry` within the caller's `Database.transaction()`, and return the chain's new head.
+    """Adds `entry` within the caller's `Database.transaction()`, and returns the chain's new head.
 
     That transaction admits one writer at a time. Without it a race would fail on the primary key, not fork the chain.
     """
-    newest = select(AuditRow.number, AuditRow.hash).order_by(AuditRow.number.desc()).limit(1)
-    number, previous = (await session.execute(newest)).first() or (0, GENESIS)
+    # The session remembers the head, so that the entries of one transaction are inserted together.
+    if "audit_head" not in session.info:
+        with session.no_autoflush:
+            session.info["audit_head"] = (await session.execute(NEWEST)).first() or (0, GENESIS)
+    number, previous = session.info["audit_head"]
     row = chained_row(entry, number + 1, previous, key)
-    await session.execute(insert(AuditRow), row)
+    session.add(AuditRow(**row))
+    session.info["audit_head"] = row["number"], row["hash"]
     return format_head(row["number"], row["hash"])
 
 

@@ -7,8 +7,8 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sectionbot.approvals.decisions import actions
 from sectionbot.approvals.decisions import retry as retries
 from sectionbot.approvals.decisions.actions import Action
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.attaching import with_evidence
-from sectionbot.approvals.decisions.voting import Approval
 from sectionbot.approvals.kinds.interface import RetryChoice
 from sectionbot.handlers.interaction import Payload, Responder, Result, Submission, clicked
 from sectionbot.policies.refusals import Refusal

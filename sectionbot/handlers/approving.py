@@ -6,6 +6,7 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import ballots, voting
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.attaching import with_evidence
 from sectionbot.approvals.decisions.waiting import verdict_on
 from sectionbot.approvals.refusals import StaleDialog, UnknownOffer
@@ -81,7 +82,7 @@ def register(app: AsyncApp, responder: Responder) -> None:
         key = submission.key
         if isinstance(choices := await chosen(submission), Mistakes):
             return choices
-        approval = voting.Approval(
+        approval = Approval(
             key.offer_id,
             key.fingerprint,
             submission.text(ids.REASON),

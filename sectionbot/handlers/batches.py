@@ -5,8 +5,8 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sectionbot.approvals.decisions import batches
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.attaching import read_evidence
-from sectionbot.approvals.decisions.voting import Approval
 from sectionbot.approvals.search.background import card_url
 from sectionbot.handlers.choices import chosen_in
 from sectionbot.handlers.interaction import Mistakes, Payload, Responder, Result, Submission, clicked

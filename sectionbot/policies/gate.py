@@ -222,8 +222,8 @@ def check_typing(facts: Facts, vote: Vote) -> Refusal | None:
     """Checks the reason and the confirmation, whoever the voter is."""
     if not vote.typed or (one_is_enough(facts) and not vote.breaks_glass):
         return None
-    return rules.check_reason(facts.policy, vote.reason, required=vote.breaks_glass) or rules.check_confirmation(
-        facts.policy, facts.target, vote.confirmation
+    return rules.check_typing(
+        facts.policy, facts.target, vote.reason, vote.confirmation, breaks_glass=vote.breaks_glass
     )
 
 

@@ -1,10 +1,12 @@
 """The `[[policy]]` table, and which policy decides on an offer."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -256,8 +258,7 @@ class Policy(Table):
     @property
     def text(self) -> str:
         """Writes the policy as TOML. The order and spacing of the keys in the file do not change the result."""
-        keys = self.model_dump(mode="json", exclude_defaults=True)
-        return "\n".join(f"{key} = {as_toml(value)}" for key, value in keys.items())
+        return _as_lines(self.model_dump_json(exclude_defaults=True))
 
     @property
     def share(self) -> Share:
@@ -309,6 +310,12 @@ def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None
 def has_action(policies: Iterable[Policy], action: KindName, airflow: str) -> bool:
     """Whether any policy covers this action in this Airflow. If none does, the bot asks Airflow nothing about it."""
     return any(action in policy.actions and matches_any(airflow, policy.airflows) for policy in policies)
+
+
+@lru_cache(maxsize=4096)
+def _as_lines(keys: str) -> str:
+    """Every audit entry holds its policy's text, and tomlkit is slow."""
+    return "\n".join(f"{key} = {as_toml(value)}" for key, value in json.loads(keys).items())
 
 
 def as_toml(value: object) -> str:

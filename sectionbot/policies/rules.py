@@ -97,6 +97,12 @@ def check_self_approval(policy: Policy, person: Person, authors: Authors) -> Ref
     return _barred(approver, check_self_approval(policy, approver, authors)) if approver else None
 
 
+def check_typing(
+    policy: Policy, target: Target, reason: str | None, confirmation: str | None, *, breaks_glass: bool
+) -> Refusal | None:
+    return check_reason(policy, reason, required=breaks_glass) or check_confirmation(policy, target, confirmation)
+
+
 def check_reason(policy: Policy, reason: str | None, *, required: bool = False) -> Refusal | None:
     """`required` is for actions that need a reason under any policy, such as breaking glass."""
     text = (reason or "").strip()

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from sectionbot.approvals.decisions import voting
 from sectionbot.approvals.upkeep.restores import void_what_was_pending
 from sectionbot.bot.wiring import WITHOUT_SLACK, open_context
 from sectionbot.demo.slack.faults import FOREVER
@@ -128,7 +129,8 @@ async def test_a_mistake_shows_under_its_field_without_any_lookup(world, dag):
     assert [each.person.name for each in await world.audit("refusal")] == ["Ana", "Ana"]
 
 
-async def test_all_votes_from_a_summary_card_are_kept_and_cast_oldest_first(clock, world, dag):
+async def test_all_votes_from_a_summary_card_are_kept_and_cast_oldest_first(clock, world, dag, monkeypatch):
+    monkeypatch.setattr(voting, "OFFERS_A_TRANSACTION", 2)
     await world.start()
     runs = [dag.run(f"fill{number}", run_type="backfill") for number in range(3)]
     card = await world.card("fill0", "fill2")

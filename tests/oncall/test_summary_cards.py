@@ -4,7 +4,10 @@ from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from sqlalchemy import Engine, event
 
+from sectionbot.approvals.decisions import voting
+from sectionbot.audit.verify import verify
 from sectionbot.setup.offer_text import offers_table
 from sectionbot.setup.offers import OfferFilters, list_offers
 from sectionbot.store.database import Database
@@ -57,8 +60,8 @@ async def test_a_backfill_is_one_card_and_picked_offers_are_released_oldest_firs
     await world.slack.shows(card, "Succeeded: 3", "Waiting for approval: 9")
     oldest_first = [runs[0].run_id, runs[3].run_id, runs[7].run_id]
     assert [run.run_id for run in runs if run.executed == SECTION] == oldest_first
-    for event in ("approval", "release"):
-        assert [entry.run_id for entry in await world.audit(event)] == oldest_first
+    for name in ("approval", "release"):
+        assert [entry.run_id for entry in await world.audit(name)] == oldest_first
     assert len(world.channel.messages) == 2
 
 
@@ -102,6 +105,36 @@ async def test_each_offer_needs_its_own_quorum_and_its_own_confirmation(world):
     await world.ben.submit({"Or pick": ["region-4"], "Type “region-4”": "region-4"})
     await world.slack.shows(card, "Succeeded: 1")
     assert (run.executed, world.channel.messages) == (["build", "ship[4]"], [card])
+
+
+async def test_votes_are_judged_one_by_one_and_stored_together(world, dag, monkeypatch):
+    monkeypatch.setattr(voting, "OFFERS_A_TRANSACTION", 4)
+    await world.start(policy("approvals = 3"), **UNHURRIED)
+    runs = dag.backfill(6)
+    card = await world.card("6 offers")
+    for person in (world.ana, world.ben):
+        await person.click(card, PICK)
+        await person.sees_dialog("All 6")
+    inserts = []
+
+    def note(_connection, _cursor, statement, *_):
+        inserts.append(statement.startswith("INSERT INTO votes"))
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        await world.ana.submit({"Approve": True})
+        await world.ana.sees_dialog("You approved 6 of 6")
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+    assert sum(inserts) == 2
+    runs[1].rerun("build")
+    await world.slack.shows(card, "Outdated: 1")
+    await world.ben.submit({"Approve": True})
+    await world.ben.sees_dialog("You approved 5 of 6", runs[1].run_id)
+    by_ben = [entry.run_id for entry in await world.audit("approval") if entry.person.name == "Ben"]
+    assert by_ben == [run.run_id for run in runs if run is not runs[1]]
+    async with aclosing(Database(world.database_url)) as database:
+        assert (await verify(database)).faults == []
 
 
 async def test_five_of_a_mapped_group_keep_their_own_cards(world):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions.voting import Approval, check_typing
+from sectionbot.approvals.decisions.approval import Approval
+from sectionbot.approvals.decisions.voting import check_typing
 from sectionbot.approvals.directory import FileNotRead
 from sectionbot.approvals.refusals import UnknownOffer, UnusableFile
 from sectionbot.policies.evidence import LARGEST_FILE, EvidenceFile, Upload, without_copies

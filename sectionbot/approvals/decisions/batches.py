@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions import kept_votes, voting
 from sectionbot.approvals.decisions.access import authorize
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.ballots import fresh
+from sectionbot.approvals.decisions.voting import approve_all
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.status import Status, status_of, statuses_of
@@ -127,36 +128,21 @@ async def picked_offers(context: Context, offer_ids: Sequence[str]) -> list[tupl
         return [(offer, context.policy_of(offer)) for offer in await offers_where(session, Offer.id.in_(offer_ids))]
 
 
-async def approve_each(
-    context: Context, user_id: str, approvals: Sequence[tuple[Offer, voting.Approval]]
-) -> BatchResult:
-    """Casts ordinary votes, one after the other. Those that are stored stand if a later one fails."""
-    result = BatchResult()
-    for place, (offer, approval) in enumerate(approvals):
-        try:
-            outcome = await voting.approve(context, user_id, approval)
-            if isinstance(outcome, Unconfirmed):
-                await _keep_all(context, user_id, approvals[place + 1 :])
-                result.kept = len(approvals) - place
-                break
-        except SectionbotError as error:
-            result.fault = error
-            break
-        if isinstance(outcome, Refusal):
-            result.refused.append((offer, outcome))
-        else:
-            result.approved.append(outcome)
+async def approve_each(context: Context, user_id: str, approvals: Sequence[tuple[Offer, Approval]]) -> BatchResult:
+    """Casts ordinary votes. Those that are stored stand if later ones fail."""
+    result, offers = BatchResult(), {offer.id: offer for offer, _ in approvals}
+    try:
+        async for outcomes in approve_all(context, user_id, approvals):
+            for offer_id, outcome in outcomes.items():
+                if isinstance(outcome, Unconfirmed):
+                    result.kept += 1
+                elif isinstance(outcome, Refusal):
+                    result.refused.append((offers[offer_id], outcome))
+                else:
+                    result.approved.append(outcome)
+    except SectionbotError as error:
+        result.fault = error
     return result
-
-
-async def _keep_all(context: Context, user_id: str, approvals: Sequence[tuple[Offer, voting.Approval]]) -> None:
-    """Their times differ, because kept votes are cast in the order of their times."""
-    now = datetime.now(UTC)
-    votes = (
-        voting.as_kept(offer, user_id, approval, now + timedelta(microseconds=place))
-        for place, (offer, approval) in enumerate(approvals)
-    )
-    await kept_votes.keep(context, *votes)
 
 
 async def _freshen(context: Context, offers: list[Offer]) -> None:

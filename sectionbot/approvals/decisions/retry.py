@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import Access, authorize, record_refusal, refuse
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.ballots import Ballot, ballot_for
-from sectionbot.approvals.decisions.voting import Approval, check_not_overtaken, check_typing, store_vote
+from sectionbot.approvals.decisions.casting import CheckedVote, check_not_overtaken, store_votes
+from sectionbot.approvals.decisions.voting import check_typing
 from sectionbot.approvals.directory import FRESH, RECENT
 from sectionbot.approvals.judging.facts import approved_release, as_gate_vote, load_facts
 from sectionbot.approvals.judging.voters import authors_of
@@ -88,7 +90,7 @@ async def retry(
         offer.proposals.append(proposal)
         offer.expires_at = expires_at(access.policy, tx.now)
         await tx.apply(offer, Change.ASK_RETRY)
-        await store_vote(tx, offer, facts, vote)
+        await store_votes(tx, [CheckedVote(offer, facts, vote)])
         return offer
 
 

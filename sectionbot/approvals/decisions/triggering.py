@@ -7,6 +7,7 @@ from datetime import datetime
 from sectionbot.approvals.admitting import admit, apply_order, new_offer
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.voters import linked_authors
@@ -112,7 +113,7 @@ async def request(
             await announce(tx, offer)
             return offer
     # The vote brings the card, so that a run which starts at once does not first ask people for approval.
-    approval = voting.Approval(offer.id, offer.proposal.fingerprint, reason, confirmation, role=form.role_key)
+    approval = Approval(offer.id, offer.proposal.fingerprint, reason, confirmation, role=form.role_key)
     try:
         return await voting.approve(context, form.person.id, approval)
     finally:

@@ -27,9 +27,26 @@ async def load_facts(
     proposal: Proposal | None = None,
 ) -> gate.Facts:
     """`proposal` is one that is not stored yet. Without it, the facts are about the offer's present one."""
-    freezes, peers = await active_freezes(session, now), await rivals_of(session, policy, offer)
-    delegations = await delegations_under(session, policy, now)
-    return facts_of(policy, offer, proposal or offer.proposal, authors, now, freezes, peers, delegations)
+    return (await load_facts_of_each(session, [(policy, offer, authors)], now, proposal))[offer.id]
+
+
+async def load_facts_of_each(
+    session: AsyncSession,
+    offers: Sequence[tuple[Policy, Offer, Authors]],
+    now: datetime,
+    proposal: Proposal | None = None,
+) -> dict[str, gate.Facts]:
+    """Returns the facts by offer id. The statements grow with the policies and sections, and not with the offers."""
+    freezes = await active_freezes(session, now)
+    peers = await rivals_of(session, [(policy, offer) for policy, offer, _ in offers])
+    policies = {policy.name: policy for policy, _, _ in offers}
+    delegations = {name: await delegations_under(session, policy, now) for name, policy in policies.items()}
+    return {
+        offer.id: facts_of(
+            policy, offer, proposal or offer.proposal, authors, now, freezes, peers[offer.id], delegations[policy.name]
+        )
+        for policy, offer, authors in offers
+    }
 
 
 def facts_of(

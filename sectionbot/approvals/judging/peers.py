@@ -1,8 +1,12 @@
 """Loads the other offers of the same section, for the rules about order."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.policies.ordering import Peer, Precedents, precedents
@@ -16,6 +20,8 @@ _LAST_START = (
     select(func.max(Attempt.started_at)).where(Attempt.offer_id == Offer.id, Attempt.job != Job.RERUN).scalar_subquery()
 )
 _COLUMNS = (Offer.id, Offer.run_id, Offer.run_after, Offer.offered_at, Offer.subject, Offer.offered_again)
+_PEERS = select(*_COLUMNS, Offer.state, Offer.changed_at, _LAST_START).order_by(Offer.run_after.desc())
+_SECTION = ("airflow", "dag_id", "task_id", "kind")
 
 
 def peer_of(offer: Offer) -> Peer:
@@ -24,37 +30,50 @@ def peer_of(offer: Offer) -> Peer:
     return _peer(*own, offer.state, offer.changed_at, max(starts, default=None))
 
 
-async def rivals_of(session: AsyncSession, policy: Policy, offer: Offer) -> list[Peer]:
-    """Loads the offers of the same section and subject that can change the gate's verdict."""
-    newer = Offer.run_after > offer.run_after
-    if policy.supersede != "on_offer":
+async def rivals_of(session: AsyncSession, offers: Iterable[tuple[Policy, Offer]]) -> dict[str, list[Peer]]:
+    """Loads, by offer id, the offers of the same section and subject that can change the gate's verdict.
+
+    The offers of a section share one query, so a list may also hold offers that matter only to an older one.
+    """
+    groups = defaultdict(list)
+    for policy, offer in offers:
+        section = tuple(getattr(offer, name) for name in _SECTION)
+        groups[policy.supersede == "on_offer", offer.subject is not None, section].append(offer)
+    rivals: dict[str, list[Peer]] = {}
+    for (on_offer, has_subject, section), group in groups.items():
+        values = dict(zip(_SECTION, section, strict=True))
+        values |= {"oldest": min(each.run_after for each in group), "subjects": list({each.subject for each in group})}
+        by_subject = defaultdict(list)
+        for row in await session.execute(_rivals(on_offer, has_subject), values):
+            by_subject[row.subject].append(_peer(*row))
+        rivals |= {offer.id: by_subject[offer.subject] for offer in group}
+    return rivals
+
+
+@cache
+def _rivals(on_offer: bool, has_subject: bool) -> Select[*tuple[Any, ...]]:
+    """The statement is built once, because building it takes as long as running it."""
+    newer = Offer.run_after > bindparam("oldest")
+    if not on_offer:
         newer &= Offer.released_at.is_not(None) | Offer.state.in_(_RELEASED_WITHOUT_ATTEMPT)
-    matter = or_(newer, Offer.state.in_(BUSY))
-    return await _peers(session, *same_section(offer), same_subject(offer), matter)
+    subject = Offer.subject.in_(bindparam("subjects", expanding=True)) if has_subject else Offer.subject.is_(None)
+    section = (getattr(Offer, name) == bindparam(name) for name in _SECTION)
+    return _PEERS.where(*section, subject, newer | Offer.state.in_(BUSY))
 
 
 async def precedents_of(session: AsyncSession, offer: Offer) -> Precedents:
     released = *same_section(offer), Offer.released_at.is_not(None), Offer.run_id != offer.run_id
-    return precedents(peer_of(offer), await _peers(session, *released, same_subject(offer), limit=1))
+    newest = await session.execute(_PEERS.where(*released, same_subject(offer)).limit(1))
+    return precedents(peer_of(offer), [_peer(*row) for row in newest])
 
 
 def same_section(offer: Offer) -> list[ColumnElement[bool]]:
-    return [
-        Offer.airflow == offer.airflow,
-        Offer.dag_id == offer.dag_id,
-        Offer.task_id == offer.task_id,
-        Offer.kind == offer.kind,
-    ]
+    return [getattr(Offer, name) == getattr(offer, name) for name in _SECTION]
 
 
 def same_subject(offer: Offer) -> ColumnElement[bool]:
     # SQLAlchemy writes IS NULL for None. PostgreSQL could use no index for IS NOT DISTINCT FROM.
     return Offer.subject == offer.subject
-
-
-async def _peers(session: AsyncSession, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Peer]:
-    query = select(*_COLUMNS, Offer.state, Offer.changed_at, _LAST_START).where(*conditions)
-    return [_peer(*row) for row in await session.execute(query.order_by(Offer.run_after.desc()).limit(limit))]
 
 
 def _peer(

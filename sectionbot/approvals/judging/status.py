@@ -97,7 +97,7 @@ async def statuses_of(
             delegations[policy.name] = await delegations_under(session, policy, now)
         if policy and offer.state in (*OPEN, State.FAILED):
             # A newer release voids votes and closes offers as it starts, so only a retry needs the other offers here.
-            peers = await rivals_of(session, policy, offer) if offer.attempts else ()
+            peers = (await rivals_of(session, [(policy, offer)]))[offer.id] if offer.attempts else ()
             authors = linked_authors(context, offer)
             facts = facts_of(policy, offer, offer.proposal, authors, now, freezes, peers, delegations[policy.name])
             # A retry starts without votes.

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
-from sectionbot.approvals.decisions.kept_votes import due_votes
+from sectionbot.approvals.decisions.kept_votes import approval_of, due_votes
 from sectionbot.approvals.directory import SlackError
 from sectionbot.store.tables import KeptVote
 
@@ -21,7 +21,7 @@ async def finish_kept_votes(context: Context) -> None:
     by_person = defaultdict(list)
     for vote in await due_votes(context):
         if not await _waits_for_its_policy(context, vote):
-            by_person[vote.person_id, voting.approval_of(vote).breaks_glass].append(vote)
+            by_person[vote.person_id, approval_of(vote).breaks_glass].append(vote)
     results = await asyncio.gather(
         *(_finish(context, votes, breaks_glass) for (_, breaks_glass), votes in by_person.items()),
         return_exceptions=True,

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions import voting
+from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.decisions.ballots import fresh
 from sectionbot.approvals.decisions.waiting import verdict_on
 from sectionbot.approvals.refusals import UnknownOffer, unless_in
@@ -59,7 +60,7 @@ async def release_from_host(
         policy = context.policy_of(offer)
         choices = _with_values(offer, assignments)
         typed = confirm(offer, choices, confirmation_phrase(policy, offer.target) if policy else None)
-        approval = voting.Approval(
+        approval = Approval(
             offer.id,
             offer.proposal.fingerprint,
             reason,

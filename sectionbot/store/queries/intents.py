@@ -20,7 +20,7 @@ _QUEUE = (
     select(Intent.id, Intent.job, Intent.paced & ~_BEGUN, _DUE, _OVERRIDES, Offer.airflow, Offer.dag_id, Offer.run_id)
     .join(Offer, Offer.id == Intent.offer_id)
     .where(IS_QUEUED)
-    .order_by(_STOPS.desc(), _BEGUN.desc(), Intent.paced, Offer.run_after, Intent.created_at)
+    .order_by(_STOPS.desc(), _BEGUN.desc(), Intent.paced, Offer.run_after, Intent.created_at, Offer.map_index)
 )
 
 
