@@ -176,9 +176,6 @@ def _storable(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"JSON can be nested at most {DEEPEST_JSON} levels deep.")
     if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
         raise ValueError("This has a character that cannot be stored.")
-    # Airflow also looks into text that is JSON.
-    if isinstance(value, str) and re.match(r'(?s)\s*[\[{].*"__\w+"\s*:', value):
-        raise ValueError(_RESERVED_NAME)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return exact(Decimal(repr(value)))
     if isinstance(value, list):

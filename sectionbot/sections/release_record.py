@@ -23,6 +23,7 @@ from sectionbot.sections.record_fields import (
 # A release's owner begins with one of these, and goes on with the offer's id or the user's name.
 BY_BOT = "sectionbot:"
 BY_AIRFLOW_USER = "airflow:"
+_PACKED = "json:"
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,8 @@ class Release:
             "widths": dict(self.widths),
             "repeatable": self.repeatable,
             "permit": permit and {"code": permit.code, "until": permit.until and permit.until.isoformat()},
-            # PostgreSQL would rewrite the numbers in an object, and so break the signature. It leaves a text alone.
-            "values": self.values and json.dumps(self.values),
-            "approvers": self.approvers and json.dumps([asdict(each) for each in self.approvers]),
+            "values": self.values and _packed(self.values),
+            "approvers": self.approvers and _packed([asdict(each) for each in self.approvers]),
             "signature": self.signature,
         }
         required = {"format": FORMAT, "manifest_id": self.manifest_id, "tasks": list(self.tasks), "owner": self.owner}
@@ -114,6 +114,19 @@ class Release:
         )
         # The signature is checked against the fields that were read, so a record must hold nothing else.
         return release if release.to_json() == record else replace(release, signature=None)
+
+
+def _packed(value: object) -> str:
+    """Keeps what people have typed as a text that neither PostgreSQL nor Airflow looks into.
+
+    PostgreSQL would rewrite the numbers in an object, and so break the signature. Airflow refuses a text that is
+    JSON, at any depth, if it has a key such as "__type".
+    """
+    return _PACKED + json.dumps(value)
+
+
+def _unpacked(value: object, name: str) -> Any:
+    return json.loads(typed(value, str, name).removeprefix(_PACKED))
 
 
 def _counts(record: Mapping[str, Any], name: str) -> dict[str, int]:
@@ -147,13 +160,13 @@ def _permit(value: object) -> Permit | None:
 
 def _json_object(value: object, name: str) -> dict[str, Any]:
     try:
-        return typed(json.loads(typed(value, str, name)), dict, name)
+        return typed(_unpacked(value, name), dict, name)
     except (ValueError, RecursionError):
         raise ManifestError(f"`{name}` must be the text of a JSON object.") from None
 
 
 def _approvers(value: object) -> tuple[Approver, ...]:
     try:
-        return tuple(Approver(**each) for each in json.loads(typed(value, str, "approvers")))
+        return tuple(Approver(**each) for each in _unpacked(value, "approvers"))
     except (TypeError, ValueError, RecursionError):
         raise ManifestError("`approvers` must be the text of a JSON list of people.") from None

@@ -117,7 +117,6 @@ def test_each_field_gets_its_own_mistake():
         {"note": "a\x00"},
         {"note": "x" * 3001},
         {"note": 5},
-        {"note": '{"__type": "dag"}'},
         {"count": True},
         {"conf": '{"__classname__": "os.system"}'},
         {"conf": '{"a": 1, "a": 2}'},

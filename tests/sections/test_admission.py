@@ -1,5 +1,6 @@
 """The guard's rule as a pure function."""
 
+import json
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 
@@ -90,6 +91,16 @@ def test_the_signature_covers_every_field():
         assert getattr(edited, name) == value
         assert not Trust(TRUST.keys).accepts(edited, edited.address), name
     assert not TRUST.accepts(Release.from_json(genuine.to_json() | {"more": 1}), GATE)
+
+
+def test_airflow_finds_no_json_with_its_reserved_keys_in_what_people_typed():
+    typed = '{"__type": "dag"}'
+    release = replace(RELEASE, values={"memo": typed}, approvers=(Approver("Ana", reason=typed),))
+    record = release.to_json()
+    assert Release.from_json(record) == release
+    for name in ("values", "approvers"):
+        with pytest.raises(json.JSONDecodeError):
+            json.loads(record[name])
 
 
 @pytest.mark.parametrize("change", [{"dag_id": "x"}, {"run_id": "x"}, {"task_id": "x"}, {"map_index": 0}])
