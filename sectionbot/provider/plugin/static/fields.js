@@ -1,7 +1,7 @@
 // The inputs of a marker's form. They hold text, and the server reads it, as it does for Slack.
 import { h } from "./parts.js";
 
-const { Checkbox, Field, Input, NativeSelect, Textarea } = globalThis.ChakraUI;
+const { Checkbox, Field, Fieldset, HStack, Input, NativeSelect, Textarea } = globalThis.ChakraUI;
 
 export const Tick = ({ label, checked, onChange }) =>
   h(
@@ -24,10 +24,6 @@ function control({ shape, options }, value, set) {
       return h(Tick, { label: "Yes", checked: value, onChange: set });
     case "one-of":
       return h(NativeSelect.Root, null, h(NativeSelect.Field, typed, h("option", { value: "" }), ...choices), h(NativeSelect.Indicator));
-    case "some-of": {
-      const onChange = (event) => set([...event.target.selectedOptions].map((option) => option.value));
-      return h(NativeSelect.Root, null, h(NativeSelect.Field, { multiple: true, height: "auto", py: 2, value, onChange }, ...choices));
-    }
     case "multiline":
     case "list":
     case "json":
@@ -37,14 +33,22 @@ function control({ shape, options }, value, set) {
   }
 }
 
+// A Field would give all its checkboxes one id, so they go into a Fieldset.
+function ticks({ options }, value, set) {
+  const tick = ([key, label]) =>
+    h(Tick, { label, checked: value.includes(key), onChange: (on) => set(on ? [...value, key] : value.filter((each) => each !== key)) });
+  return h(HStack, { wrap: "wrap", gapX: 5, gapY: 2, p: 1, maxHeight: "12rem", overflowY: "auto" }, ...options.map(tick));
+}
+
 export function ValueField({ input, value, mistake, onChange }) {
   const hint = [input.hint, HINTS[input.shape]].filter(Boolean).join(" ");
+  const [Parts, Label, draw] = input.shape === "some-of" ? [Fieldset, Fieldset.Legend, ticks] : [Field, Field.Label, control];
   return h(
-    Field.Root,
-    { invalid: Boolean(mistake) },
-    h(Field.Label, null, input.required || input.shape === "boolean" ? input.label : `${input.label} (optional)`),
-    control(input, value, onChange),
-    h(Field.ErrorText, null, mistake),
-    hint && h(Field.HelperText, null, hint),
+    Parts.Root,
+    { invalid: Boolean(mistake), spaceY: Parts === Fieldset ? 1.5 : undefined },
+    h(Label, null, input.required || input.shape === "boolean" ? input.label : `${input.label} (optional)`),
+    draw(input, value, onChange),
+    h(Parts.ErrorText, null, mistake),
+    hint && h(Parts.HelperText, null, hint),
   );
 }
