@@ -1,18 +1,22 @@
 """Reads a marker's state and records from a task or a callback. BaseXCom keeps custom XCom backends out of it."""
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
+from airflow.sdk import DAG
 from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
 from sectionbot.provider import settings
-from sectionbot.provider.layout import mapped_group_id
+from sectionbot.provider.layout import cleans_up_after, mapped_group_id
 from sectionbot.sections import states
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import MarkerRecords
 from sectionbot.sections.manifest import STOPPED_KEY
 from sectionbot.sections.release_record import Release
+
+_KEPT = "_sectionbot_views"
 
 
 class MarkerView:
@@ -25,10 +29,18 @@ class MarkerView:
     @classmethod
     def of(cls, ti: Any, task_id: str) -> Self:
         """Returns the instances that control this task instance. After a marker's mapped group, that is all of them."""
+        if kept := vars(ti).get(_KEPT, {}).get(task_id):
+            return cast(Self, kept)
         tasks = ti.task.dag.task_dict
         if (group := mapped_group_id(tasks[task_id])) is None:
             return cls(ti.dag_id, ti.run_id, task_id, -1)
         return cls(ti.dag_id, ti.run_id, task_id, ti.map_index if group == mapped_group_id(tasks[ti.task_id]) else None)
+
+    @classmethod
+    def keep(cls, ti: Any, task_ids: Iterable[str]) -> dict[str, Self]:
+        """From now on `of` returns these views, so that a task's values and its guard share one reading."""
+        views = vars(ti)[_KEPT] = {task_id: cls.of(ti, task_id) for task_id in task_ids}
+        return views
 
     @cached_property
     def states(self) -> list[str | None]:
@@ -42,10 +54,10 @@ class MarkerView:
         """Holds each instance's release, if it is for the present offer and Airflow trusts it. It may be spent."""
         return self.records.releases() if set(self.states) == {states.SUCCESS} else [None]
 
-    @cached_property
-    def releases_or_stops(self) -> list[Release | None]:
-        """A stopped instance gives the record that the stop has left, which has the values and admits no task."""
-        if None not in self.releases or set(self.states) != {states.SUCCESS}:
+    def releases_for(self, dag: DAG, task_id: str) -> list[Release | None]:
+        """A task that cleans up after a stop gets the record that the stop has left. That record admits no task."""
+        may_be_stopped = None in self.releases and set(self.states) == {states.SUCCESS}
+        if not (may_be_stopped and cleans_up_after(dag, self.task_id, task_id)):
             return self.releases
         stops = self.records.accepted(STOPPED_KEY)
         return [each or stops.get(at) for each, at in zip(self.releases, self.records.addresses, strict=True)]

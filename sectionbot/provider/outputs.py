@@ -10,7 +10,7 @@ from airflow.sdk.definitions.xcom_arg import PlainXComArg
 from airflow.sdk.exceptions import AirflowSkipException
 
 from sectionbot.provider.guard import check_released, guarding_markers
-from sectionbot.provider.layout import AuthoringError, Task, cleans_up_after, descendants, quoted
+from sectionbot.provider.layout import AuthoringError, Task, descendants, quoted
 from sectionbot.provider.markers import MarkerView
 from sectionbot.provider.releases import values_of
 
@@ -58,7 +58,7 @@ class _RenderingWithValues:
         context = kwargs["context"] if "context" in kwargs else args[self.place_of_context]
         # Airflow comes here again for each nested object that has template fields.
         if (ti := context.get("ti")) and "xcom_pull" not in vars(ti):
-            views = {marker: MarkerView.of(ti, marker) for marker in self.markers}
+            views = MarkerView.keep(ti, self.markers)
             guards = guarding_markers(ti.task.dag.task_dict[ti.task_id])
             # A locked task ends here, or Airflow would log its skip as an error in a template.
             if any(None in view.releases for marker, view in views.items() if marker in guards):
@@ -99,8 +99,7 @@ def _approved(context: Mapping[str, Any], view: MarkerView, key: str) -> Any:
     """A task that follows all the indexes of a mapped marker gets a list."""
     ti, found = context["ti"], []
     marker = ti.task.dag.task_dict[view.task_id]
-    cleans_up = None in view.releases and cleans_up_after(ti.task.dag, view.task_id, ti.task_id)
-    for release in view.releases_or_stops if cleans_up else view.releases:
+    for release in view.releases_for(ti.task.dag, ti.task_id):
         if release is None:
             raise AirflowSkipException(f"The section of `{view.task_id}` is not released, so it has no values yet.")
         values = values_of(marker, release)

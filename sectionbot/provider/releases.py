@@ -29,6 +29,8 @@ def release_of(
 ) -> SectionRelease | None:
     """Returns the marker's release in this run, or None while its section is locked.
 
+    After a stop, only the teardowns and the tasks that follow a failure still get it.
+
     :param marker: The marker, or its whole task id.
     :param context: A callback passes the context that it was given. A task can leave it out.
     :param map_index: The index of a marker in a mapped group. A task of the same group can leave it out.
@@ -37,14 +39,16 @@ def release_of(
     dag, task_id = known["dag"], marker if isinstance(marker, str) else marker.task_id
     if task_id not in dag.task_dict or not is_marker(dag.task_dict[task_id]):
         raise AuthoringError(f"`{task_id}` is not a marker of `{dag.dag_id}`. In a task group, give the whole task id.")
+    # Only a Dag's callback has a "reason". Its "ti" is whichever task happened to end last.
+    ti = None if "reason" in known else known.get("ti")
     if (group := mapped_group_id(dag.task_dict[task_id])) is None:
         map_index = -1
     elif map_index is None:
-        # Only a Dag's callback has a "reason". Its "ti" is whichever task happened to end last.
-        if "reason" in known or group != mapped_group_id(dag.task_dict[known["ti"].task_id]):
+        if ti is None or group != mapped_group_id(dag.task_dict[ti.task_id]):
             raise AuthoringError(f"`{task_id}` is in a mapped group, so release_of() needs a map_index here.")
-        map_index = known["ti"].map_index
-    (release,) = MarkerView(dag.dag_id, known["run_id"], task_id, map_index).releases
+        map_index = ti.map_index
+    view = MarkerView(dag.dag_id, known["run_id"], task_id, map_index)
+    (release,) = view.releases if ti is None else view.releases_for(dag, ti.task_id)
     return SectionRelease(release.approvers, values_of(dag.task_dict[task_id], release)) if release else None
 
 

@@ -206,3 +206,4 @@ async def test_a_stop_leaves_the_values_for_the_clean_up_and_admits_no_task(worl
     records = MarkerRecords([gate], lambda key: list(filter(None, [run.xcom(key)])), Trust((KEY.public,)))
     left = records.accepted(STOPPED_KEY)[gate]
     assert (left.values, left.tasks, records.releases()) == (VALUES, (), [None])
+    assert [each.name for each in left.approvers] == ["Ana", "Ben"]

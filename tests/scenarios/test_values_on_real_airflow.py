@@ -15,6 +15,7 @@ PATIENCE = 150
 
 DAGS = """
 import json
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -88,12 +89,29 @@ with DAG("values_mapped"):
         return gate.output["amount"]
 
     total(entity.expand(amount=[10, 20]))
+
+
+@task
+def hang():
+    write(get_current_context(), "hang", True)
+    time.sleep(600)
+
+
+@task(trigger_rule="one_failed")
+def undo(amount):
+    write(get_current_context(), "undo", [amount, told(release_of("gate"))])
+
+
+with DAG("values_stopped"):
+    inputs = {"amount": Param(1, type="integer", title="Amount")}
+    gate = OnDemandSectionOperator(task_id="gate", until="undo", inputs=inputs)
+    gate >> hang() >> undo("{{ ti.xcom_pull(task_ids='gate', key='amount') }}")
 """
 
 
 @pytest.fixture
 async def world(tmp_path, airflow):
-    await asyncio.to_thread(airflow.add_dags, "values", DAGS, ["values_plain", "values_mapped"])
+    await asyncio.to_thread(airflow.add_dags, "values", DAGS, ["values_plain", "values_mapped", "values_stopped"])
     async with real_world(tmp_path, airflow) as world:
         await world.start(policy(dags='["values_*"]'), slow_checks=5, sweep=60)
         yield world
@@ -137,7 +155,8 @@ async def plain(world, airflow):
     release = [["Ana"], ["accrual"], values]
     assert run.seen("post") == [[1204.1, ["eu", "us"], "{{ 7 * 7 }} 2408.2", values, "{{ 7 * 7 }}", release]] * 2
     await world.slack.until(lambda: len(run.seen("end")) > 1, within=PATIENCE)
-    assert run.seen("end") == [None, release]
+    # The run has ended green once more if the retry came late, because its last task is skipped.
+    assert run.seen("end") in ([None, release], [None, release, release])
     await world.card(run.run_id, "Pay 1204.1", within=PATIENCE)
 
 
@@ -155,5 +174,25 @@ async def mapped(world, airflow):
     assert run.seen("total") == [[11, 21]]
 
 
+async def stopped(world, airflow):
+    run = await asyncio.to_thread(Run, airflow, "values_stopped")
+    card = await world.card(run.run_id, "To fill in", within=PATIENCE)
+    await asyncio.to_thread(run.settle)
+    # Airflow refuses an XCom that has this key, even inside a text.
+    note = '{"__type": "dag"}'
+    await approve(world, world.ana, card, "Run section", {}, {"Amount": "7", "Note": note})
+    await world.slack.until(lambda: run.seen("hang"), within=PATIENCE)
+    await world.slack.shows(card, "Running", within=PATIENCE)
+    await world.ana.click(card, "Stop")
+    await world.ana.sees_dialog("A stop counts as a failure", within=PATIENCE)
+    await world.ana.submit()
+    await world.slack.until(lambda: run.seen("undo"), within=PATIENCE)
+    assert run.seen("undo") == [["7", [["Ana"], [note], {"amount": 7}]]]
+
+
 async def test_tasks_templates_and_callbacks_get_the_approved_values(world, airflow):
-    await asyncio.gather(plain(world, airflow), mapped(world, airflow))
+    async def by_ana():
+        await plain(world, airflow)
+        await stopped(world, airflow)
+
+    await asyncio.gather(by_ana(), mapped(world, airflow))

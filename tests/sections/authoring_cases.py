@@ -3,6 +3,8 @@
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Param, TaskGroup, task, task_group
@@ -10,9 +12,13 @@ from airflow.sdk import DAG, Param, TaskGroup, task, task_group
 from sectionbot.provider import arguments
 from sectionbot.provider.inputs import mistakes_in
 from sectionbot.provider.layout import cleans_up_after
+from sectionbot.provider.markers import MarkerView
 from sectionbot.provider.operators import OnDemandSectionOperator
+from sectionbot.provider.releases import release_of
 from sectionbot.provider.sections import guard_sections
 from sectionbot.provider.testing import assert_section
+from sectionbot.sections.manifest import MANIFEST_ID_KEY, STOPPED_KEY
+from sectionbot.sections.release_record import Release
 
 
 @task
@@ -29,6 +35,14 @@ def step(task_id, x=None, **options):
 
 def marker(task_id="gate", **options):
     return OnDemandSectionOperator(task_id=task_id, **options)
+
+
+def told_after_a_stop(dag, task_id, **context):
+    """Returns the values that release_of() gives this task."""
+    xcoms = {MANIFEST_ID_KEY: ["m1"], STOPPED_KEY: [Release("m1", (), "bot", values={"n": 7}).to_json()]}
+    with patch.multiple(MarkerView, states=["success"], xcoms=lambda _, key: xcoms.get(key, [])):
+        release = release_of("gate", {"dag": dag, "run_id": "r", "ti": SimpleNamespace(task_id=task_id), **context})
+    return release and release.values
 
 
 def outcome(source):

@@ -79,6 +79,11 @@ ACCEPTED = {
         "result = [each for each in sorted(dag.task_dict) if cleans_up_after(dag, 'gate', each)]",
         ["down", "tell", "undo"],
     ),
+    "release_of after a stop": (
+        "marker(inputs={'n': 1}, until='undo') >> step('a') >> step('undo', trigger_rule='one_failed');"
+        "told = told_after_a_stop; result = [told(dag, 'undo'), told(dag, 'a'), told(dag, 'undo', reason='success')]",
+        [{"n": 7}, None, None],
+    ),
     "choices from upstream": (
         "gate = marker(inputs={'x': Param(enum=step('a')), 'y': Param(type='number')}, defaults={'y': step('b')});"
         "step('c', gate.output['x']); result = [sorted(gate.upstream_task_ids), sorted(gate.downstream_task_ids)]",

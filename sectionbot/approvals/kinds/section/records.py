@@ -64,13 +64,14 @@ async def cover_clear(work: Work) -> None:
 
 
 async def leave_values(work: Work) -> None:
-    """A stop deletes the release, but the teardowns and rollbacks that follow it still need the approved values."""
-    offer = work.offer
-    if not (offer.attempt and (values := offer.proposal.choices.values)):
+    """A stop deletes the release, but the teardowns and rollbacks that follow it may ask for its values and people."""
+    offer, values = work.offer, work.offer.proposal.choices.values
+    preview = offer.proposals[0].preview
+    goes_beyond = not set(preview.admitted).issuperset(line.task_id for line in preview.lines)
+    if not (offer.attempt and (values or goes_beyond)):
         return
-    record = Release(
-        offer.manifest_id, (), release_owner(offer), address=offer.address, airflow=offer.airflow, values=values
-    )
+    record = Release(offer.manifest_id, (), release_owner(offer), address=offer.address, airflow=offer.airflow)
+    record = replace(record, values=values, approvers=_approvers(offer))
     # An earlier try may have written it, and no fault may hold up the stop.
     with suppress(AirflowError):
         await create_record(work.airflow, offer.address, STOPPED_KEY, signed(record, work.context.signing_key()))
