@@ -163,8 +163,8 @@ async def test_a_rejected_offer_is_refused_and_the_bot_follows_the_release_of_a_
         await world.act(world.ana, card, "Reject", {"reason": "no"})
         (rejection,) = await world.audit("rejection")
         async with asyncio.timeout(60):
-            while not await world.rows(select(Offer.id).where(Offer.closure_written, Offer.id == rejection.offer_id)):  # noqa: ASYNC110
-                await asyncio.sleep(0.1)
+            closed = select(Offer.id).where(Offer.closure_written, Offer.id == rejection.offer_id)
+            await world.until_rows(closed, bool, pause=0.1)
         assert_refused(await release(), 409, "was rejected in Slack")
         assert [each["state"] for each in await asyncio.to_thread(site.sections, run)] == ["rejected"]
 

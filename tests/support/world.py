@@ -79,7 +79,7 @@ class World:
         return Bot(SettingsFile(self.config), tokens, replace(self.pace, **pace))
 
     async def start(self, *tables, **pace):
-        """Start a bot. Without `tables`, it keeps the config as it is, or gets one policy for everything."""
+        """Starts a bot. Without `tables`, it keeps the config as it is, or gets one policy for everything."""
         if tables or not self.config.exists():
             self.write_config(*tables)
         bot, sockets = self.new_bot(**pace), self.slack.connections
@@ -93,7 +93,7 @@ class World:
         return bot
 
     async def stop(self, *bots, kill=False):
-        """Stop these bots, or all."""
+        """Stops these bots, or all."""
         bots = bots or list(self.bots)
         left = max(0, self.slack.connections - len(bots))
         for bot in bots:
@@ -117,7 +117,7 @@ class World:
         return await self.slack.message(self.channel, *texts, **patience)
 
     async def vote(self, person, card, fields=None):
-        """Click the card's primary button and submit the dialog. Returns the dialog's errors."""
+        """Clicks the card's primary button and submits the dialog. Returns the dialog's errors."""
         await person.click(card, next(label for label in card.buttons if label in ("Run section", "Approve")))
         return await person.submit(fields)
 
@@ -127,6 +127,7 @@ class World:
         return await person.submit(fields)
 
     async def rows(self, query):
+        """No connection stays open, because tests copy and replace the database."""
         database = Database(self.database_url)
         try:
             async with database.read() as session:
@@ -150,13 +151,21 @@ class World:
             )
 
     async def settle(self, polls=4):
-        """Let the bot poll a few more times and catch Slack up, before asserting that nothing happened."""
+        """Lets the bot poll a few more times and catch Slack up, before asserting that nothing happened."""
         target = len(self.airflow.received("GET .*/~/dagRuns")) + polls
         await self.slack.until(lambda: len(self.airflow.received("GET .*/~/dagRuns")) >= target)
         async with asyncio.timeout(10):
             for table in (Card, Notice):
                 due = select(table.id).where(table.due_at.is_not(None), table.not_before.is_(None))
                 await self.until_rows(due, lambda rows: not rows)
+        # A post on its way has `not_before` too. A test may have made Slack sit on it, so it need not arrive.
+        with suppress(TimeoutError):
+            posting = self._posting_steps()
+            await self.slack.until(lambda: not posting & self._posting_steps(), within=2)
+
+    def _posting_steps(self):
+        steps = (step for bot in self.bots for step in bot.health.steps_since.items())
+        return {(name, since) for name, since in steps if name.startswith("posting")}
 
     async def intents(self):
         return await self.rows(select(Intent))
