@@ -3,9 +3,11 @@ import os
 
 import pytest
 
+from sectionbot.demo import processes
 from tests.support.keys import BOT_ENVIRONMENT
 from tests.support.postgres import Postgres
-from tests.support.real_airflow import configured_airflow
+from tests.support.real_airflow import configured_airflow, import_before_forking
+from tests.support.statement_cache import share_compiled_statements
 
 
 def pytest_configure():
@@ -13,6 +15,9 @@ def pytest_configure():
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
     os.environ.update(BOT_ENVIRONMENT)
+    share_compiled_statements()
+    # An Airflow that a test is done with need not end in good order, which takes it 8 seconds.
+    processes.GRACE_SECONDS = 1
 
 
 def pytest_collection_modifyitems(items):
@@ -38,5 +43,7 @@ def airflow(request, tmp_path_factory):
         yield configured_airflow(home)
         return
     database = request.getfixturevalue("postgres").new_database()
-    with configured_airflow(tmp_path_factory.mktemp("airflow"), database) as started:
+    home = tmp_path_factory.mktemp("airflow")
+    import_before_forking(home)
+    with configured_airflow(home, database) as started:
         yield started

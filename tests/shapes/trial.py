@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -24,6 +25,7 @@ from sectionbot.sections.stop import stop
 from tests.support.keys import KEY
 
 PATIENCE_SECONDS = 400
+ENDED = ("success", "failed")
 
 PRELUDE = '''
 import time
@@ -130,16 +132,19 @@ class Trial:
 
     async def settle(self):
         async def ended():
-            return await self.state() in ("success", "failed")
+            # A request costs Airflow far more than this query, and many trials wait at once.
+            stored = "SELECT state FROM dag_run WHERE dag_id = $1 AND run_id = $2"
+            return await database.fetchval(stored, self.dag_id, self.run_id) in ENDED and await self.state() in ENDED
 
-        await self.until(ended)
+        async with self._database() as database:
+            await self.until(ended, pause=0.3)
         return self.news()
 
-    async def until(self, condition):
+    async def until(self, condition, pause=1):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (found := await condition()):
             assert time.monotonic() < deadline, f"{self.dag_id} is stuck at {await self.states()}"
-            await asyncio.sleep(1)
+            await asyncio.sleep(pause)
         return found
 
     async def until_executed(self, *names):
@@ -173,17 +178,22 @@ class Trial:
 
     async def time_out(self):
         """Moves the run's start back by a day, so that the scheduler finds it past its `dagrun_timeout`."""
-        connection = await asyncpg.connect(self.airflow.database)
-        try:
+        async with self._database() as database:
             moved = "UPDATE dag_run SET start_date = start_date - interval '1 day' WHERE dag_id = $1 AND run_id = $2"
-            await connection.execute(moved, self.dag_id, self.run_id)
-        finally:
-            await connection.close()
+            await database.execute(moved, self.dag_id, self.run_id)
 
         async def failed():
             return await self.state() == "failed"
 
         await self.until(failed)
+
+    @asynccontextmanager
+    async def _database(self):
+        connection = await asyncpg.connect(self.airflow.database)
+        try:
+            yield connection
+        finally:
+            await connection.close()
 
     async def snapshot(self):
         return await read_run(self.client, self.dag_id, self.run_id)

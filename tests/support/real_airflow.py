@@ -15,6 +15,19 @@ SETTINGS = {
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
 }
 
+# Each task is a fork of the scheduler, which loads the plugins first. What they import, no task has to import again.
+PLUGIN_THAT_IMPORTS = """
+import airflow.dag_processing.dagbag
+import airflow.providers.standard.decorators.python
+import sectionbot.provider.operators
+"""
+
+
+def import_before_forking(home):
+    """The benchmarks, the demo and the tests of installing go without this."""
+    (folder := Path(home, "plugins")).mkdir()
+    (folder / "import_early.py").write_text(PLUGIN_THAT_IMPORTS)
+
 
 def configured_airflow(home, database=None):
     python = os.environ.get("SECTIONBOT_TEST_AIRFLOW_PYTHON", sys.executable)
