@@ -5,13 +5,10 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
-
 from sectionbot.approvals.decisions import voting
 from sectionbot.audit.verify import verify
 from sectionbot.policies.refusals import Refusal
 from sectionbot.store.states import BUSY, OPEN, State
-from sectionbot.store.tables import Card, Intent, Notice
 from sectionbot.views.causes import state_name
 from tests.simulation import people
 from tests.simulation.schedule import DAY, Schedule
@@ -125,9 +122,7 @@ class ActionSchedule(Schedule):
             return False
         if any(each.state is State.WAITING and not each.quiet and each.card_id not in shown for each in offers):
             return False
-        async with self.database.read() as session:
-            due = [select(table.id).where(table.due_at.is_not(None)).exists() for table in (Intent, Card, Notice)]
-            return not await session.scalar(select(due[0] | due[1] | due[2]))
+        return await self.nothing_is_due()
 
     async def change_the_world(self):
         shared = {self.change_quorum: 2, self.remove_approver: 2, self.delete_card: 2, self.wait_days: 1}

@@ -25,7 +25,7 @@ class Chaos:
         self.kills, self.faults, self.kill_at = 0, 0, None
 
     async def turn(self):
-        """Let other tasks overtake this one. A dead process does nothing more."""
+        """Lets other tasks overtake this one. A dead process does nothing more."""
         for _ in range(self.random.choice((0, 0, 1, 4, 20))):
             await asyncio.sleep(0)
         self.stay_dead()

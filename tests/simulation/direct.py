@@ -62,6 +62,11 @@ class DirectDatabase(Database):
         event.listen(self._direct, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
         sessions = sessionmaker(self._direct, expire_on_commit=False)
         self._sessions = lambda: DirectSession(sessions())
+        self.changes = 0
+        event.listen(sessions, "after_commit", self._count_change)
+
+    def _count_change(self, *_):
+        self.changes += 1
 
     async def rows(self, query, **values):
         with self._direct.connect() as connection:
@@ -75,6 +80,7 @@ class DirectDatabase(Database):
         return copy
 
     def restore(self, snapshot):
+        self._count_change()
         with closing(sqlite3.connect(self.file)) as live:
             live.execute("PRAGMA synchronous=OFF")
             snapshot.backup(live)

@@ -39,7 +39,7 @@ class Process:
         return self
 
     async def step(self, name):
-        """Step a loop for as long as it has more to do at once."""
+        """Steps a loop for as long as it has more to do at once."""
         with suppress(SectionbotError):
             for _ in range(MOST_STEPS):
                 if await self.loops[name].step() > 0 or name == "intents":

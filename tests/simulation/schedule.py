@@ -8,7 +8,7 @@ from random import Random
 from types import SimpleNamespace
 from uuid import UUID
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from sectionbot.approvals.upkeep.restores import void_what_was_pending
 from sectionbot.bot.config.settings import Settings
@@ -51,6 +51,7 @@ DEEDS = {
     State.FAILED: [people.retry] * 5 + [people.offer_again],
 }
 OTHERWISE = [None, people.submit, people.offer_again]
+WORK_LEFT = select(*(exists().where(table.due_at.is_not(None)) for table in (Intent, Card, Notice)))
 
 
 class Schedule:
@@ -74,7 +75,7 @@ class Schedule:
         self.config = SimpleNamespace(current=None, broken={})
         self.edit_policy()
         self._run_ids = (f"run_{number}" for number in count())
-        self._backup = None
+        self._backup = self._offers = self._offers_at = None
         self._names_are_bound = self._renamed = False
 
     def edit_policy(self, **keys):
@@ -139,13 +140,18 @@ class Schedule:
                 return False
             if offer.state is State.WAITING and (offer.id not in shown or offer.run_id not in self.dag.runs):
                 return False
-        async with self.database.read() as session:
-            due = [select(table.id).where(table.due_at.is_not(None)).exists() for table in (Intent, Card, Notice)]
-            return not await session.scalar(select(due[0] | due[1] | due[2]))
+        return await self.nothing_is_due()
+
+    async def nothing_is_due(self):
+        [found] = await self.database.rows(WORK_LEFT)
+        return not any(found)
 
     async def offers(self):
-        async with self.database.read() as session:
-            return await offers_where(session)
+        """Loading them is slow, so they are kept until the database changes."""
+        if self._offers_at != self.database.changes:
+            async with self.database.read() as session:
+                self._offers_at, self._offers = self.database.changes, await offers_where(session)
+        return self._offers
 
     async def has_watched(self):
         """A bot's very first start looks back only an hour."""
@@ -161,7 +167,7 @@ class Schedule:
             await self.process.step(name)
 
     async def together(self, *work):
-        """Run these at once, and whatever tasks they start. A killed bot is then started again."""
+        """Runs these at once, and whatever tasks they start. A killed bot is then started again."""
 
         async def run(each):
             with suppress(Killed, SectionbotError):

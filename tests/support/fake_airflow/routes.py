@@ -1,6 +1,6 @@
 """The part of /api/v2 that the client calls. A handler takes a `Call` and returns the answer's JSON."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import datetime
 
 from sectionbot.sections.manifest import MARKER_OPERATOR
@@ -106,7 +106,7 @@ def _operator(dag, task_id):
 def instance_row(run, instance):
     labels = getattr(run.dag.tasks.get(instance.task_id), "labels", ())
     label = labels[instance.map_index] if labels and instance.try_number else str(instance.map_index)
-    return asdict(instance) | {
+    return {each.name: getattr(instance, each.name) for each in fields(instance)} | {
         "dag_id": run.dag_id,
         "dag_run_id": run.run_id,
         "task_display_name": instance.task_id,

@@ -21,6 +21,7 @@ class Instance:
     start_date: datetime | None = None
     end_date: datetime | None = None
     note: str | None = None
+    request: dict | None = None
 
     def __post_init__(self):
         self.id_time = self.updated_at
@@ -31,8 +32,6 @@ class Instance:
         state = self.state if self.state in FINISHED else "failed"
         self.earlier_tries.setdefault(self.try_number, asdict(self) | {"state": state})
         self.id, self.id_time, self.max_tries = clock.new_id(), clock.stamp(), self.try_number
-
-    request: dict | None = None
 
     @property
     def name(self):
