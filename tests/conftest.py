@@ -2,12 +2,16 @@ import gc
 import os
 
 import pytest
+from freezegun import freeze_time
 
 from sectionbot.demo import processes
+from sectionbot.demo.slack import SlackStandIn
+from tests.support.fake_airflow import FakeAirflow, Marker
 from tests.support.keys import BOT_ENVIRONMENT
 from tests.support.postgres import Postgres
 from tests.support.real_airflow import configured_airflow, import_before_forking
 from tests.support.statement_cache import share_compiled_statements
+from tests.support.world import World
 
 
 def pytest_configure():
@@ -47,3 +51,25 @@ def airflow(request, tmp_path_factory):
     import_before_forking(home)
     with configured_airflow(home, database) as started:
         yield started
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with SlackStandIn(rate_limits=False) as slack, FakeAirflow() as airflow:
+        world = World(tmp_path, slack, airflow)
+        yield world
+        await world.close()
+
+
+@pytest.fixture
+def dag(world):
+    """build >> gate >> deploy >> smoke"""
+    return world.airflow.add_dag("release", gate=Marker(label="Deploy to production", details={"Build": "v1.2.3"}))
+
+
+@pytest.fixture
+def clock():
+    """Starts on Monday 2026-03-02 at 10:00 UTC and ticks. List it before `world`."""
+    on_real_time = ["sectionbot.demo", "slack_sdk"]  # a jump would pass for unanswered pings
+    with freeze_time("2026-03-02 10:00:00", tick=True, real_asyncio=True, ignore=on_real_time) as frozen:
+        yield frozen

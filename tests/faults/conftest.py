@@ -1,9 +1,5 @@
 import pytest
 
-from tests.scenarios.conftest import clock, dag, world
-
-__all__ = ["clock", "dag", "world"]
-
 
 @pytest.fixture
 def on_postgresql(world, postgres):

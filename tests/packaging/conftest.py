@@ -3,7 +3,6 @@ import functools
 import pytest
 
 from tests.packaging.installing import AIRFLOWS, ROOT, Environment, uv
-from tests.scenarios.conftest import world  # noqa: F401
 
 
 @pytest.fixture(scope="session")

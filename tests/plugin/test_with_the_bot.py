@@ -14,12 +14,9 @@ from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.sections.closures import closure_key, write_closure
 from sectionbot.sections.manifest import ATTEMPT_KEY, CARD_KEY, RELEASE_KEY
 from sectionbot.sections.release_record import Approver, Release
-from tests.scenarios.conftest import clock, dag, world
 from tests.scenarios.test_values import INPUTS, VALUES
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
-
-__all__ = ["clock", "dag", "world"]
 
 ONCE = ["build", "deploy", "smoke"]
 

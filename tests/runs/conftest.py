@@ -1,9 +1,5 @@
 import pytest
 
-from tests.scenarios.conftest import clock, world
-
-__all__ = ["clock", "world"]
-
 PARAMS = {
     "rows": {"value": 100, "description": "How many", "schema": {"type": "integer", "minimum": 1}},
     "region": {"value": None, "description": None, "schema": {"type": "string", "enum": ["eu", "us"]}},

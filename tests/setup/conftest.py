@@ -5,11 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 from sectionbot.cli.main import app
-from tests.scenarios.conftest import world  # noqa: F401
 
 
 @pytest.fixture
-def sectionbot(world, tmp_path, monkeypatch):  # noqa: F811
+def sectionbot(world, tmp_path, monkeypatch):
     """Runs a command in the folder of the world's config, with the stand-in's tokens in the environment."""
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(("SLACK_", "SECTIONBOT_AIRFLOW", "SECTIONBOT_DATA"))]:

@@ -10,7 +10,6 @@ from sqlalchemy import select, update
 from sectionbot.approvals.search.listing import containing, containing_in_history
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.tables import Offer
-from tests.scenarios.conftest import world  # noqa: F401
 from tests.support.history import add_history, policies
 from tests.support.query_costs import costs, recording
 from tests.support.world import policy
@@ -20,7 +19,7 @@ POLICY_CHANGES = select(AuditRow.number).where(AuditRow.event == "policy_change"
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
-async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dialect):  # noqa: F811
+async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dialect):
     if dialect == "postgresql":
         world.database_url = postgres.new_database()
     # An Airflow that answered would say that these runs do not exist, and Slack never had their cards.
@@ -60,7 +59,7 @@ async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dia
     assert {sql: count for sql, count in rows.items() if count >= OFFERS * 0.8} == {}
 
 
-async def test_old_offers_follow_a_changed_policy_also_by_their_subjects(world):  # noqa: F811
+async def test_old_offers_follow_a_changed_policy_also_by_their_subjects(world):
     world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
     world.pace = replace(world.pace, between_edits=600, poll=0.2, timers=0.2, slow_checks=0.5)
     await add_history(world.database_url, 600, world.channel.id)

@@ -17,11 +17,8 @@ from sectionbot.demo import processes
 from sectionbot.sections.manifest import RELEASE_KEY
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Offer
-from tests.scenarios.conftest import world
 from tests.support.fake_airflow import Marker
 from tests.support.world import policy
-
-__all__ = ["world"]
 
 RELEASED = "02db29f"
 SERVE = """

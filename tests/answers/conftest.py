@@ -1,1 +1,0 @@
-from tests.scenarios.conftest import clock, world  # noqa: F401
