@@ -14,12 +14,15 @@ from sqlalchemy import insert
 from benchmarks.figures import row
 from sectionbot.audit.chain import GENESIS, chained_row
 from sectionbot.audit.entry import Actor, Entry, Event
+from sectionbot.keys import SigningKey
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
 
-SIZES = (100_000, 1_000_000)
+KEY = SigningKey.generate()
+SIZES = (10_000, 100_000)
 COMMANDS = {
     "verify": "verify",
+    "verify with the public key": f"verify --public-key {KEY.public.text}",
     "export as JSON": "export --format json --since 2026-01-01 --until 2099-01-01",
     "export as CSV": "export --format csv",
     "export of one day": "export --since 2026-01-02 --until 2026-01-02",
@@ -70,7 +73,7 @@ async def fill(url: str, size: int) -> None:
     while batch := list(islice(entries, 5000)):
         rows = []
         for number, entry in batch:
-            rows.append(chained_row(entry, number, previous, None))
+            rows.append(chained_row(entry, number, previous, KEY))
             previous = rows[-1]["hash"]
         async with database.transaction() as session:
             await session.execute(insert(AuditRow), rows)

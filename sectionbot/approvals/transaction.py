@@ -124,6 +124,7 @@ class Transaction:
             details=offer.details,
             table_hashes=offer.table_hashes,
             values=offer.proposal.choices.values,
+            shown_values=offer.form.words_by_name(offer.proposal.choices.values),
             not_before=offer.proposal.choices.not_before,
             dag_version=offer.preview.dag_version and str(offer.preview.dag_version),
             commit=offer.preview.bundle_version,

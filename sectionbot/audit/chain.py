@@ -38,7 +38,7 @@ def chained_row(entry: Entry, number: int, previous: str, key: SigningKey | None
     if key:
         # An entry that names the head before it can be checked alone, as in a filtered export.
         fields["previous"] = previous
-        fields["signature"] = key.sign(Purpose.AUDIT_HEAD, signed_text(number, fields))
+        fields["signature"] = key.sign(Purpose.AUDIT_HEAD, signed_text(number, canonical(fields)))
     body = canonical(fields)
     look_up = {"at": entry.at, "event": entry.event.value, "offer_id": entry.offer_id}
     return {"number": number, "body": body, "hash": link(previous, number, body), **look_up}
@@ -49,8 +49,8 @@ def canonical(fields: dict[str, Any]) -> str:
     return json.dumps(fields, separators=(",", ":"))
 
 
-def signed_text(number: int, fields: dict[str, Any]) -> bytes:
-    return f"{number}\n{canonical(fields)}".encode()
+def signed_text(number: int, unsigned_body: str) -> bytes:
+    return f"{number}\n{unsigned_body}".encode()
 
 
 def link(previous: str, number: int, body: str) -> str:

@@ -96,6 +96,8 @@ class Entry(_Record):
     """Only an offer's first entry holds the tables themselves."""
     values: dict[str, JsonValue] = Field(default_factory=dict)
     """The values of the proposal's form, by name."""
+    shown_values: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """The label and the text with which the card showed each of them. A hidden field has none."""
     not_before: AwareDatetime | None = None
     """The approvers chose this time for the start."""
     preview: tuple[str, ...] = ()
@@ -115,4 +117,5 @@ class Entry(_Record):
     @property
     def value_rows(self) -> list[str]:
         chosen = [f"Not before {self.not_before.astimezone(UTC):%Y-%m-%d %H:%M} UTC"] if self.not_before else []
-        return [*(f"{name} = {plain_text(value)}" for name, value in self.values.items()), *chosen]
+        shown = (self.shown_values.get(name) or (name, plain_text(value)) for name, value in self.values.items())
+        return [*(f"{label} = {text}" for label, text in shown), *chosen]

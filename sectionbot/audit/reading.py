@@ -1,6 +1,6 @@
 """Reads the log in order, a batch at a time, so that memory stays flat and no transaction stays open."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncResult
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.errors import SectionbotError
-from sectionbot.policies.policy import matches_any
+from sectionbot.policies.patterns import matches_any
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
 from sectionbot.text import folded
@@ -44,7 +44,8 @@ class Filters:
     a delegate did for them."""
 
     def admit(self, entry: Entry) -> bool:
-        """Applies the filters that the database has not applied."""
+        if (self.since and entry.at < self.since) or (self.before and entry.at >= self.before):
+            return False
         if not all_fit((self.dag, entry.dag_id), (self.section, entry.section), (self.subject, entry.subject)):
             return False
         if self.person is None:
@@ -107,12 +108,17 @@ async def entry_batches(
 
 
 async def entries_of_offers(
-    database: Database, offer_ids: Collection[str], events: Collection[Event] = tuple(Event)
+    database: Database,
+    offer_ids: Collection[str],
+    events: Collection[Event] = tuple(Event),
+    at_hand: Iterable[Logged] = (),
 ) -> list[Logged]:
+    """The entries `at_hand` are not parsed again."""
     query = select(AuditRow.number, AuditRow.hash, AuditRow.body).order_by(AuditRow.number)
     async with database.read() as session:
         rows = await session.execute(query.where(AuditRow.offer_id.in_(offer_ids), AuditRow.event.in_(events)))
-    return [_parse(*row) for row in rows]
+    known = {logged.number: logged for logged in at_hand}
+    return [known.get(row[0]) or _parse(*row) for row in rows]
 
 
 def _parse(number: int, digest: str, body: str) -> Logged:

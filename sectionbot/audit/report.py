@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
@@ -27,17 +28,21 @@ _VOTES = (
 _RULE_CHANGES = (Event.POLICY_CHANGE, Event.FREEZE, Event.UNFREEZE, Event.DELEGATION, Event.DELEGATION_ENDED)
 _AFTER_THE_OFFER = tuple(event for event in Event if event is not Event.OFFER)
 _CHARACTERS_A_CHUNK = 200_000
+_RESULTS_REMEMBERED = 1000
 
 
 async def render_report(database: Database, filters: Filters) -> AsyncIterator[str]:
-    verification = await verify(database)
-    # Every pass stops at the same entry, so that counts and tables agree while the bot goes on writing.
-    through = verification.last_number
     counts: Counter[Event] = Counter()
     tables = ReportTables()
-    async for batch in entry_batches(database, filters, through=through):
-        counts.update(logged.entry.event for logged in batch)
-        tables.note(batch)
+
+    def note(entry: Entry) -> None:
+        if filters.admit(entry):
+            counts[entry.event] += 1
+            tables.note(entry)
+
+    verification = await verify(database, on_entry=note)
+    # Every pass stops at the same entry, so that counts and tables agree while the bot goes on writing.
+    through = verification.last_number
 
     async def lines(
         events: Collection[Event], wanted: Callable[[Entry], bool] = bool
@@ -83,14 +88,21 @@ async def render_report(database: Database, filters: Filters) -> AsyncIterator[s
 
 
 def _template(name: str, *, is_async: bool) -> Template:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("sectionbot.audit", "."),
         autoescape=True,
         enable_async=is_async,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-    ).get_template(name)
+    )
+    # A filter costs far less than a macro, and so does a macro's remembered result.
+    environment.filters |= {"time": _time, "remembered": lru_cache(_RESULTS_REMEMBERED)}
+    return environment.get_template(name)
+
+
+def _time(at: datetime) -> str:
+    return at.isoformat(" ")[: len("2026-12-24 18:00:00")]
 
 
 def _is_setback(entry: Entry) -> bool:
@@ -107,7 +119,7 @@ async def _read_histories(
         del histories[offer_id]
     new = offer_ids - histories.keys()
     by_offer: defaultdict[str | None, list[Logged]] = defaultdict(list)
-    for logged in await entries_of_offers(database, list(filter(None, new)), _AFTER_THE_OFFER):
+    for logged in await entries_of_offers(database, list(filter(None, new)), _AFTER_THE_OFFER, batch):
         if logged.number <= through:
             by_offer[logged.entry.offer_id].append(logged)
     histories |= {offer_id: History(by_offer[offer_id]) for offer_id in new}

@@ -1,11 +1,10 @@
 """Gathers the tables that the report prints at its end."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.offered_tables import tables_if_whole
-from sectionbot.audit.reading import Logged
 from sectionbot.sections.tables import Table
 from sectionbot.store.database import Database
 
@@ -26,8 +25,8 @@ class ReportTables:
     def __init__(self) -> None:
         self._first: dict[str | None, Entry] = {}
 
-    def note(self, batch: Iterable[Logged]) -> None:
-        for entry in (each.entry for each in batch if each.entry.table_hashes and each.entry.event in _DECISIONS):
+    def note(self, entry: Entry) -> None:
+        if entry.table_hashes and entry.event in _DECISIONS:
             self._first.setdefault(entry.offer_id, entry)
 
     async def read(self, database: Database) -> AsyncIterator[PrintedTable]:

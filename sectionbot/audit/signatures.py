@@ -1,11 +1,15 @@
 """Checks that the bot signed each entry. Unlike a hash, a signature cannot be made again by the database's owner."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sectionbot.audit.chain import signed_text
 from sectionbot.keys import PublicKey, Purpose, is_signed
+
+# The chain puts these two keys last. The signature covers the body as it was before its own key was added.
+_SEAL = re.compile(r',"previous":"(?P<previous>[^"]*)"(?P<last_key>,"signature":"(?P<signature>[^"]*)")\}\Z')
 
 
 @dataclass
@@ -21,17 +25,17 @@ class Signatures:
 
     def check(self, number: int, body: str, previous: str | None) -> str | None:
         """Returns the entry's fault. `previous` is the hash of the entry before it, if that is at hand."""
-        fields = _fields(body)
-        if (signature := fields.pop("signature", None)) is None:
+        if (seal := _SEAL.search(body)) is None:
             self.unsigned += 1
             self.last_unsigned, self.signed_from = number, None
             return None
-        if not is_signed(self.keys, Purpose.AUDIT_HEAD, signed_text(number, fields), str(signature)):
+        text = signed_text(number, body[: seal.start("last_key")] + "}")
+        if not is_signed(self.keys, Purpose.AUDIT_HEAD, text, seal["signature"]):
             return f"Entry {number} is not signed by the given key: it was edited or moved, or another key signed it."
-        if previous is not None and fields.get("previous") != previous:
+        if previous is not None and seal["previous"] != previous:
             return f"Entry {number} was signed after other entries than these: the log before it was rewritten."
         self.signed += 1
-        self.signed_from = self.signed_from or (number, str(fields.get("at")))
+        self.signed_from = self.signed_from or (number, json.loads(body)["at"])
         return None
 
     @property
@@ -52,12 +56,5 @@ class Signatures:
 
 def signed_after(body: str) -> str:
     """Returns the hash that a signed entry names as that of the entry before it."""
-    return str(_fields(body).get("previous"))
-
-
-def _fields(body: str) -> dict[str, object]:
-    try:
-        fields = json.loads(body)
-    except ValueError:
-        return {}
-    return fields if isinstance(fields, dict) else {}
+    seal = _SEAL.search(body)
+    return seal["previous"] if seal else ""

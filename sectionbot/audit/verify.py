@@ -1,7 +1,8 @@
 """Checks the hash chain, by itself and against heads that were kept elsewhere."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Self
@@ -78,13 +79,28 @@ class Verification:
         return self
 
 
-async def verify(database: Database, heads: Iterable[str] = (), signatures: Signatures | None = None) -> Verification:
+async def verify(
+    database: Database,
+    heads: Iterable[str] = (),
+    signatures: Signatures | None = None,
+    *,
+    on_entry: Callable[[Entry], None] | None = None,
+) -> Verification:
+    """`on_entry` gets each entry that can be read, which spares the caller a pass over the log."""
     result = Verification(parse_heads(heads), signatures)
     # The time is read as text, so that a mangled one is a finding and not a crash.
     columns = (AuditRow.hash, AuditRow.body, cast(AuditRow.at, Text), AuditRow.event, AuditRow.offer_id)
     async for rows in row_batches(database, columns):
         for number, digest, body, at, event, offer_id in rows:
-            result.take(number, digest, body, columns_agree=_columns_agree(body, at, event, offer_id))
+            entry, agree = None, False
+            with suppress(ValueError):
+                entry = Entry.model_validate_json(body)
+                # An edited look-up column would hide its entry from a filtered export.
+                stored_at = datetime.fromisoformat(at).replace(tzinfo=UTC)
+                agree = (entry.at, entry.event, entry.offer_id) == (stored_at, event, offer_id)
+            result.take(number, digest, body, columns_agree=agree)
+            if entry and on_entry:
+                on_entry(entry)
     return result.end()
 
 
@@ -104,16 +120,3 @@ def _parse_head(typed: str) -> tuple[int, str]:
 
 def _removed(first: int, last: int) -> str:
     return f"Entry {first} was removed." if first == last else f"Entries {first} to {last} were removed."
-
-
-def _columns_agree(body: str, at: str, event: str, offer_id: str | None) -> bool:
-    """An edited look-up column would hide its entry from a filtered export."""
-    try:
-        entry = Entry.model_validate_json(body)
-        return (entry.at, entry.event, entry.offer_id) == (
-            datetime.fromisoformat(at).replace(tzinfo=UTC),
-            event,
-            offer_id,
-        )
-    except ValueError:
-        return False

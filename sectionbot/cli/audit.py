@@ -1,6 +1,7 @@
 """`sectionbot audit`. These commands only read, and need no secret but the database's."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
@@ -148,6 +149,8 @@ async def _write(
     render: Callable[["Database", "Filters"], AsyncIterator[str]], config: Path, filters: "Filters"
 ) -> None:
     async with _database(config) as database:
+        # Each batch of entries sets the collector off, which need not go through the loaded modules every time.
+        gc.freeze()
         async for chunk in render(database, filters):
             # The output is bytes, so that neither the locale nor Windows changes the encoding or the line ends.
             sys.stdout.buffer.write(chunk.encode())

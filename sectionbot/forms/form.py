@@ -179,7 +179,10 @@ class Form:
 
     def words(self, values: Mapping[str, Any]) -> list[tuple[str, str]]:
         """Returns the label and the value of each field, as plain text."""
-        return [(each.label, each.word(values[each.name])) for each in self.visible if each.name in values]
+        return list(self.words_by_name(values).values())
+
+    def words_by_name(self, values: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+        return {each.name: (each.label, each.word(values[each.name])) for each in self.visible if each.name in values}
 
 
 def plain_text(value: Any, step: float | None = None) -> str:

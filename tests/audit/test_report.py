@@ -124,7 +124,7 @@ async def test_an_offer_with_many_entries_is_read_a_fixed_number_of_times(databa
     parsed, parse = [], reading._parse
     monkeypatch.setattr(reading, "_parse", lambda *row: parsed.append(row) or parse(*row))
     assert len((await report_rows(database, Filters()))["votes"]) == 100
-    assert len(parsed) == 300
+    assert len(parsed) < 200
 
 
 async def test_it_fits_a_phone_and_every_printed_page_has_its_number_and_headings(database, page, tmp_path):

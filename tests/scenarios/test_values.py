@@ -73,7 +73,7 @@ async def test_the_first_approver_fills_in_and_the_second_approves_those_values_
     database = Database(world.database_url)
     report = "".join([part async for part in render_report(database, Filters())])
     await database.aclose()
-    assert "adjustment = 1204.5" in report
+    assert "Adjustment = 1204.50" in report
 
 
 async def test_a_change_voids_the_earlier_votes_after_a_warning(world, dag):
