@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, Selector, Share, Target, matches_any
+from sectionbot.policies.patterns import matches_any
+from sectionbot.policies.policy import Policy, Selector, Share, Target
 from sectionbot.text import normalised
 
 

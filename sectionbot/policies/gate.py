@@ -22,6 +22,7 @@ from sectionbot.policies.refusals import (
     Refusal,
     RoleChanged,
     Superseded,
+    TablesLost,
     TasksActive,
 )
 from sectionbot.policies.roles import Role, choose_role
@@ -30,7 +31,7 @@ from sectionbot.policies.timing import Hold, expires_at, hold_with_chosen_time
 OVERRIDE_LASTS = timedelta(hours=1)
 
 AnyHold = Hold | AnotherRunning | TasksActive
-Closure = Expired | Superseded | CodeChanged
+Closure = Expired | Superseded | CodeChanged | TablesLost
 
 
 class Step(Enum):
@@ -90,6 +91,8 @@ class Facts:
     """The delegations under this policy."""
     not_before: datetime | None = None
     """The proposal is to start no earlier."""
+    tables_lost: bool = False
+    """The audit log has lost the offer's tables. Reading them is slow, so only a start looks."""
 
     @property
     def delegations_in_force(self) -> list[Delegation]:
@@ -275,6 +278,8 @@ def _count(facts: Facts, approvals: Sequence[Vote]) -> Quorum:
 
 
 def _closure(facts: Facts) -> Closure | None:
+    if facts.tables_lost:
+        return TablesLost()
     expiry = expires_at(facts.policy, facts.proposed_at)
     return Expired() if expiry and expiry <= facts.now else check_superseded(facts.policy, facts.offer, facts.peers)
 

@@ -9,7 +9,8 @@ from pydantic import field_validator
 from sectionbot.policies.cases import Cases
 from sectionbot.policies.fields import Patterns, Table, Text
 from sectionbot.policies.patterns import PatternIndex, common_name, fits_an_airflow_id, positions
-from sectionbot.policies.policy import Policies, Policy, Share, as_toml
+from sectionbot.policies.policy import Policies, Policy, Share
+from sectionbot.policies.toml_text import as_toml
 
 
 class Include(Table):

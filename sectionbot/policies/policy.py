@@ -1,16 +1,13 @@
 """The `[[policy]]` table, and which policy decides on an offer."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-import tomlkit
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from sectionbot.policies.fields import (
@@ -29,9 +26,10 @@ from sectionbot.policies.fields import (
 from sectionbot.policies.freezes import DatedFreeze
 from sectionbot.policies.kind_names import OF_A_TASK, KindName, KindNames
 from sectionbot.policies.moments import ZoneName
-from sectionbot.policies.patterns import matches_any as matches_any
+from sectionbot.policies.patterns import matches_any
 from sectionbot.policies.people import is_group
 from sectionbot.policies.reason_patterns import ReasonPattern
+from sectionbot.policies.toml_text import as_toml_lines
 from sectionbot.policies.windows import TypedWindow
 from sectionbot.text import folded
 
@@ -258,7 +256,7 @@ class Policy(Table):
     @property
     def text(self) -> str:
         """Writes the policy as TOML. The order and spacing of the keys in the file do not change the result."""
-        return _as_lines(self.model_dump_json(exclude_defaults=True))
+        return as_toml_lines(self.model_dump_json(exclude_defaults=True))
 
     @property
     def share(self) -> Share:
@@ -310,17 +308,3 @@ def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None
 def has_action(policies: Iterable[Policy], action: KindName, airflow: str) -> bool:
     """Whether any policy covers this action in this Airflow. If none does, the bot asks Airflow nothing about it."""
     return any(action in policy.actions and matches_any(airflow, policy.airflows) for policy in policies)
-
-
-@lru_cache(maxsize=4096)
-def _as_lines(keys: str) -> str:
-    """Every audit entry holds its policy's text, and tomlkit is slow."""
-    return "\n".join(f"{key} = {as_toml(value)}" for key, value in json.loads(keys).items())
-
-
-def as_toml(value: object) -> str:
-    """Writes a value as TOML on one line."""
-    # Inside an array, tomlkit writes tables inline.
-    array = tomlkit.array()
-    array.append(value)
-    return array.as_string()[1:-1]

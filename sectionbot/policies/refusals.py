@@ -166,3 +166,8 @@ class Expired(Refusal):
 @dataclass(frozen=True)
 class CodeChanged(Refusal):
     pass
+
+
+@dataclass(frozen=True)
+class TablesLost(Refusal):
+    """The audit log could never show what was approved."""

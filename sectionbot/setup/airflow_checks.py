@@ -11,7 +11,8 @@ from sectionbot.airflow_client.versions import untested_notice
 from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, has_action, matches_any
+from sectionbot.policies.patterns import matches_any
+from sectionbot.policies.policy import Policy, has_action
 from sectionbot.setup.action_checks import check_actions
 from sectionbot.setup.checks import Check, Verdict, failure, passed, warning
 from sectionbot.setup.key_checks import check_keys

@@ -10,7 +10,7 @@ from sectionbot.airflow_client.settings import AirflowSettings
 from sectionbot.bot.config.environment import airflow_variable
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import as_toml
+from sectionbot.policies.toml_text import as_toml
 from sectionbot.sections.manifest import MARKER_OPERATOR
 from sectionbot.setup.markers import FoundMarker, find_tasks
 

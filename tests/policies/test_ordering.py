@@ -44,6 +44,14 @@ def test_an_offer_made_again_yields_only_to_what_comes_after_it(supersede):
     assert check_superseded(rule, rollback, [offer(8, released_at=day(11))]) == Superseded("run8", released=True)
 
 
+@pytest.mark.parametrize(("own", "other", "stands"), [("a", "a", True), ("a", "b", False), (None, None, False)])
+def test_a_newer_release_voids_a_vote_unless_the_offers_share_a_summary_card(own, other, stands):
+    newer = offer(6, released_at=day(8), card_id=other)
+    facts = Facts(policy(), Target("a", "d", "s"), offer(5, card_id=own), day(5), day(9), peers=[newer])
+    verdict = judge(facts.with_votes([Vote(person("ana", "@rm"), day(7))]))
+    assert bool(verdict.overtaken) is not stands
+
+
 def test_exclusive_waits_for_any_other_release_of_the_subject():
     mine = offer(5, running=True)
     assert check_exclusive(policy(exclusive=True), mine, [mine, offer(6, running=True, subject="FR")]) is None

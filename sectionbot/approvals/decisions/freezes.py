@@ -16,8 +16,9 @@ from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.audit.entry import Actor, Entry, Event
 from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.patterns import matches_any
 from sectionbot.policies.people import Person, is_group
-from sectionbot.policies.policy import Policy, matches_any
+from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_freeze, qualification
 from sectionbot.store.queries.freezes import active_freezes

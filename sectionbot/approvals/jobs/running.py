@@ -28,6 +28,7 @@ async def carry_out(work: Work) -> None:
             if work.intent.stage is not Stage.NEW:
                 await _resume(work)
             elif work.intent.job in STARTS and work.context.broken_file_of(work.offer.dag_id):
+                # The gate needs a policy, so neither a start nor a rerun can ask it until the file is mended.
                 async with work.step() as tx:
                     await work.postpone(tx, Cause.POLICY_BROKEN)
             elif _needs_votes(work):

@@ -1,10 +1,11 @@
 """The last check before an attempt. Airflow and Slack are read afresh, and the gate is asked once more."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
 
 from sectionbot.approvals.attempts.work import Work
-from sectionbot.approvals.closing import close, reopen
+from sectionbot.approvals.closing import reopen
 from sectionbot.approvals.judging.consequences import enforce, stored_verdict
 from sectionbot.approvals.judging.facts import load_facts
 from sectionbot.approvals.judging.voters import Voters, read_overrider, read_voters, stored_voters
@@ -31,28 +32,24 @@ async def start(work: Work) -> None:
     if (policy := context.policy_of(work.offer)) is None:
         async with work.step() as tx:
             return await _call_off(work, tx)
-    stored = stored_voters(context, work.offer)
     async with context.database.read() as session:
-        expected = judge(await load_facts(session, policy, work.offer, stored.authors, datetime.now(UTC)))
+        expected = await stored_verdict(Transaction(context, session), policy, work.offer)
     if _needs_no_reading(expected):
         async with work.step() as tx:
             # Another look follows at once if the verdict has changed, because the intent is still due.
             if _needs_no_reading(verdict := await stored_verdict(tx, policy, work.offer)):
                 await _may_begin(work, tx, verdict)
             return None
-    if (hashes := work.offer.table_hashes) and not await tables_if_whole(context.database, work.offer.id, hashes):
-        # The log could never show what was approved.
-        async with work.step() as tx:
-            work.give_way_to_a_stop()
-            return await close(tx, work.offer, Change.OUTDATE, Cause.TABLES_LOST)
+    tables = await tables_if_whole(context.database, work.offer.id, work.offer.table_hashes)
     read, voters = await asyncio.gather(
-        kind.refresh(context, work.offer, before_start=True), _fresh_voters(work, policy, expected, stored)
+        kind.refresh(context, work.offer, before_start=True), _fresh_voters(work, policy, expected)
     )
     async with work.step() as tx:
         offer = work.offer
         if context.policy_of(offer) is not policy or offer.revision != read.revision or not voters.update(offer):
             return None
-        verdict = judge(await load_facts(tx.session, policy, offer, voters.authors, tx.now))
+        facts = await load_facts(tx.session, policy, offer, voters.authors, tx.now)
+        verdict = judge(replace(facts, tables_lost=tables.keys() != offer.table_hashes.keys()))
         if (overrider := _overrider(expected)) and verdict.deciding and _overrider(verdict) != overrider:
             # Slack was asked only about the overrider, so the votes that decide now need a look of their own.
             return None
@@ -73,11 +70,13 @@ def _overrider(verdict: Verdict) -> str | None:
     return verdict.deciding.person.id if verdict.deciding and verdict.deciding.breaks_glass else None
 
 
-async def _fresh_voters(work: Work, policy: Policy, expected: Verdict, stored: Voters) -> Voters:
+async def _fresh_voters(work: Work, policy: Policy, expected: Verdict) -> Voters:
     if (overrider := _overrider(expected)) is None:
         return await read_voters(work.context, work.offer, policy, JUST_NOW)
-    # An override from the bot's host is for when Slack is down.
-    return stored if is_host(overrider) else await read_overrider(work.context, work.offer, policy, JUST_NOW, overrider)
+    if is_host(overrider):
+        # An override from the bot's host is for when Slack is down.
+        return stored_voters(work.context, work.offer)
+    return await read_overrider(work.context, work.offer, policy, JUST_NOW, overrider)
 
 
 async def _may_begin(work: Work, tx: Transaction, verdict: Verdict) -> bool:

@@ -13,7 +13,7 @@ from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.transaction import Transaction, begin
 from sectionbot.policies import gate
 from sectionbot.policies.policy import Policy
-from sectionbot.policies.refusals import Expired, Superseded
+from sectionbot.policies.refusals import Expired, Superseded, TablesLost
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import OPEN, Cause, State
 from sectionbot.store.tables import Offer, PermitRow, Vote
@@ -32,6 +32,8 @@ async def enforce(tx: Transaction, offer: Offer, verdict: gate.Verdict) -> bool:
             await close(tx, offer, Change.SUPERSEDE, Cause.NEWER_RUN, run_id)
         case Expired():
             await close(tx, offer, Change.EXPIRE)
+        case TablesLost():
+            await close(tx, offer, Change.OUTDATE, Cause.TABLES_LOST)
         case None:
             return await void_stale_votes(tx, offer, verdict)
         case _:

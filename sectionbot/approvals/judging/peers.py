@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.policies.ordering import Peer, Precedents, precedents
@@ -19,15 +19,14 @@ _RELEASED_WITHOUT_ATTEMPT = (State.RELEASING, State.STOPPING, State.BYPASSED)
 _LAST_START = (
     select(func.max(Attempt.started_at)).where(Attempt.offer_id == Offer.id, Attempt.job != Job.RERUN).scalar_subquery()
 )
-_COLUMNS = (Offer.id, Offer.run_id, Offer.run_after, Offer.offered_at, Offer.subject, Offer.offered_again)
-_PEERS = select(*_COLUMNS, Offer.state, Offer.changed_at, _LAST_START).order_by(Offer.run_after.desc())
+_FIELDS = ("id", "run_id", "run_after", "offered_at", "subject", "offered_again", "card_id", "state", "changed_at")
+_PEERS = select(*(getattr(Offer, name) for name in _FIELDS), _LAST_START).order_by(Offer.run_after.desc())
 _SECTION = ("airflow", "dag_id", "task_id", "kind")
 
 
 def peer_of(offer: Offer) -> Peer:
     starts = [attempt.started_at for attempt in offer.attempts if attempt.job is not Job.RERUN]
-    own = offer.id, offer.run_id, offer.run_after, offer.offered_at, offer.subject, offer.offered_again
-    return _peer(*own, offer.state, offer.changed_at, max(starts, default=None))
+    return _peer(offer, max(starts, default=None))
 
 
 async def rivals_of(session: AsyncSession, offers: Iterable[tuple[Policy, Offer]]) -> dict[str, list[Peer]]:
@@ -45,7 +44,7 @@ async def rivals_of(session: AsyncSession, offers: Iterable[tuple[Policy, Offer]
         values |= {"oldest": min(each.run_after for each in group), "subjects": list({each.subject for each in group})}
         by_subject = defaultdict(list)
         for row in await session.execute(_rivals(on_offer, has_subject), values):
-            by_subject[row.subject].append(_peer(*row))
+            by_subject[row.subject].append(_peer(row, row[-1]))
         rivals |= {offer.id: by_subject[offer.subject] for offer in group}
     return rivals
 
@@ -64,7 +63,7 @@ def _rivals(on_offer: bool, has_subject: bool) -> Select[*tuple[Any, ...]]:
 async def precedents_of(session: AsyncSession, offer: Offer) -> Precedents:
     released = *same_section(offer), Offer.released_at.is_not(None), Offer.run_id != offer.run_id
     newest = await session.execute(_PEERS.where(*released, same_subject(offer)).limit(1))
-    return precedents(peer_of(offer), [_peer(*row) for row in newest])
+    return precedents(peer_of(offer), [_peer(row, row[-1]) for row in newest])
 
 
 def same_section(offer: Offer) -> list[ColumnElement[bool]]:
@@ -76,17 +75,10 @@ def same_subject(offer: Offer) -> ColumnElement[bool]:
     return Offer.subject == offer.subject
 
 
-def _peer(
-    offer_id: str,
-    run_id: str,
-    run_after: datetime,
-    offered_at: datetime,
-    subject: str | None,
-    offered_again: bool,
-    state: State,
-    changed_at: datetime,
-    last_start: datetime | None,
-) -> Peer:
+def _peer(offer: Offer | Row[*tuple[Any, ...]], last_start: datetime | None) -> Peer:
+    """A row needs only the columns in `_FIELDS`."""
+    state = offer.state
     starting = state is State.RELEASING or (last_start is None and state in _RELEASED_WITHOUT_ATTEMPT)
-    released_at = changed_at if starting else last_start
-    return Peer(offer_id, run_id, run_after, offered_at, subject, released_at, state in BUSY, offered_again)
+    released_at = offer.changed_at if starting else last_start
+    own = offer.id, offer.run_id, offer.run_after, offer.offered_at, offer.subject
+    return Peer(*own, released_at, state in BUSY, offer.offered_again, offer.card_id)

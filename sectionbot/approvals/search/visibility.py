@@ -11,8 +11,9 @@ from sectionbot.approvals.context import Context
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.delegations import Delegation, capacities
 from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.patterns import matches_any
 from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Policy, Target, deciding_policy, matches_any
+from sectionbot.policies.policy import Policy, Target, deciding_policy
 from sectionbot.policies.rules import may_break_glass, may_decide
 from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.tables import Offer

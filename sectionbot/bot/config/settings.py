@@ -22,7 +22,8 @@ from sectionbot.policies.authors import is_pattern, normalise_link
 from sectionbot.policies.fields import Channel, Table
 from sectionbot.policies.includes import Include, Included, TeamFile, check_apart, policies_in_force
 from sectionbot.policies.people import lowered
-from sectionbot.policies.policy import Policies, as_toml
+from sectionbot.policies.policy import Policies
+from sectionbot.policies.toml_text import as_toml
 from sectionbot.store.urls import URL_FORMS, URL_START
 
 __all__ = ["ConfigError", "Settings", "SlackSettings", "load_settings"]

@@ -6,8 +6,9 @@ from datetime import datetime
 from sqlalchemy.orm import Mapped, mapped_column
 
 from sectionbot.policies.freeze_scope import FreezeScope
+from sectionbot.policies.patterns import matches_any
 from sectionbot.policies.people import Person
-from sectionbot.policies.policy import Policy, Target, matches_any
+from sectionbot.policies.policy import Policy, Target
 from sectionbot.store.base import Base
 from sectionbot.store.columns import Json
 

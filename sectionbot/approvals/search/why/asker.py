@@ -7,7 +7,8 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.inquiry import Finding
 from sectionbot.approvals.search.visibility import Viewer, policies_of_dag
 from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, Target, deciding_policy, matches_any
+from sectionbot.policies.patterns import matches_any
+from sectionbot.policies.policy import Policy, Target, deciding_policy
 
 
 @dataclass(frozen=True)
