@@ -20,7 +20,7 @@ from tests.support.fake_airflow import FakeAirflow, Marker
 from tests.support.world import World, policy
 
 SIZES = (0, 200, 2000)
-NIGHTS = 30
+NIGHTS = 15
 CARD = "Run ends, to card posted with its changes"
 DIALOG = "Click, to dialog shown"
 PAGE = "Click, to next rows shown"
@@ -64,13 +64,14 @@ async def _samples(folder: Path, size: int, nights: int) -> dict[str, list[float
             if size:
                 start = time.perf_counter()
                 await world.ana.click(dialog, "Next rows")
-                await world.ana.sees_dialog("rows 21 to")
+                # The menu of pages names "rows 21 to 40" on the first page too.
+                await world.ana.sees_dialog("Previous rows")
                 samples[PAGE].append(time.perf_counter() - start)
             await world.ana.submit()
             await slack.shows(card, "Succeeded")
         await world.close()
     async with aclosing(Database(world.database_url)) as database:
-        for _ in range(5):
+        for _ in range(3):
             start = time.perf_counter()
             async for _ in render_report(database, Filters()):
                 pass

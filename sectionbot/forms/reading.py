@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sectionbot.forms.form import LONGEST_TEXT, Field, Form, Shape, Values, plain_text
+from sectionbot.forms.form import LONGEST_TEXT, Field, Form, Option, Shape, Values, plain_text
 from sectionbot.forms.numbers import exact, read_number
 from sectionbot.forms.schemas import value_mistake
 from sectionbot.text import folded, listed
@@ -36,10 +37,8 @@ def read_values(form: Form, given: Mapping[str, Any], before: Mapping[str, Any] 
     """
     start = {**form.defaults, **(before or {})}
     names = listed([each.name for each in form.visible], most=30) or "none"
-    values, mistakes = (
-        {},
-        {name: f"There is no such field. The fields: {names}." for name in given if name not in start},
-    )
+    mistakes = {name: f"There is no such field. The fields: {names}." for name in given if name not in start}
+    values = {}
     for field in form.fields:
         try:
             values[field.name] = read_value(field, given.get(field.name, start[field.name]), start[field.name])
@@ -118,22 +117,36 @@ def _date_time(field: Field, given: Any) -> str:
 
 
 def _one_of(field: Field, given: Any) -> Any:
-    options, text = field.options, plain_text(given)
-    tests: list[Callable[[Any], bool]] = [
-        lambda each: each.key == text or (each.value == given and type(each.value) is type(given)),
-        lambda each: text in (plain_text(each.value), str(each.value)),
-        lambda each: folded(text) in (folded(plain_text(each.value)), folded(each.label)),
-    ]
-    for test in tests:
-        if len(matches := list(filter(test, options))) == 1:
-            return matches[0].value
-    raise ValueError(f"Choose from {listed(options, lambda each: plain_text(each.value), most=10, room=200)}.")
+    return _picked(field, [given])[0]
 
 
 def _some_of(field: Field, given: Any) -> list[Any]:
+    return _picked(field, _items(given))
+
+
+def _picked(field: Field, choices: list[Any]) -> list[Any]:
     """The order is that of the options, so that the order of a person's clicks is no change."""
-    picked = [_one_of(field, each) for each in _items(given)]
-    return [each.value for each in field.options if each.value in picked]
+    options = field.options
+    by_key = _by_name(options, lambda each: {each.key})
+    by_text = _by_name(options, lambda each: {plain_text(each.value), str(each.value)})
+    by_folded = _by_name(options, lambda each: {folded(plain_text(each.value)), folded(each.label)})
+    picked: set[str] = set()
+    for given in choices:
+        text = plain_text(given)
+        tries = by_key[text] | by_key[Option(given, "").key], by_text[text], by_folded[folded(text)]
+        if (keys := next((each for each in tries if len(each) == 1), None)) is None:
+            raise ValueError(f"Choose from {listed(options, lambda each: plain_text(each.value), most=10, room=200)}.")
+        picked |= keys
+    return [each.value for each in options if each.key in picked]
+
+
+def _by_name(options: list[Option], names: Callable[[Option], set[str]]) -> defaultdict[str, set[str]]:
+    """Maps each name to the keys of the options that go by it."""
+    keys = defaultdict(set)
+    for option in options:
+        for name in names(option):
+            keys[name].add(option.key)
+    return keys
 
 
 def _list(field: Field, given: Any) -> list[Any]:

@@ -1,10 +1,11 @@
 """Example cases: one person approves one section, and the rules are asked without Slack or Airflow."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import takewhile
 from typing import Annotated, Literal, Self
 
@@ -105,14 +106,20 @@ class Cases(Table):
 
 @dataclass(frozen=True)
 class Explanation:
-    passed_over: dict[str, str]
-    """The earlier policies by name, each with the key that did not match."""
+    policies: Sequence[Policy]
+    target: Target
     policy: Policy | None
     person: Person
     verdicts: dict[str, Refusal | None]
     """Each rule that was asked has an answer here, under its config key."""
     quorum: Quorum | None = None
     step: gate.Step | None = None
+
+    @property
+    def passed_over(self) -> dict[str, str]:
+        """Names the earlier policies, each with the key that did not match."""
+        earlier, target = takewhile(lambda other: other is not self.policy, self.policies), self.target
+        return {each.name: each.mismatch(target) or "" for each in earlier if each.share.holds(target.dag_id)}
 
     @property
     def result(self) -> Result:
@@ -142,11 +149,9 @@ class Workspace:
         airflow = question.airflow or next(iter(self.airflows), "")
         target = Target(airflow, question.dag, question.section, question.subject, question.action)
         policy = deciding_policy(self.policies, target)
-        earlier = takewhile(lambda other: other is not policy, self.policies)
-        passed_over = {each.name: each.mismatch(target) or "" for each in earlier if each.share.holds(target.dag_id)}
         person = self._person(question.person, question.groups, question.standing)
         if policy is None:
-            return Explanation(passed_over, None, person, {"approvers": rules.may_decide(policy, person)})
+            return Explanation(self.policies, target, None, person, {"approvers": rules.may_decide(policy, person)})
 
         facts = self._facts(question, policy, target, question.at or now)
         role = gate.role_of(facts, person)
@@ -173,7 +178,7 @@ class Workspace:
         verdict = gate.judge(facts if any(verdicts.values()) else _with_vote(facts, person))
         if facts.policy.windows or facts.policy.freezes or facts.not_before:
             verdicts["time"] = verdict.timed_hold
-        return Explanation(passed_over, policy, person, verdicts, verdict.quorum, verdict.step)
+        return Explanation(self.policies, target, policy, person, verdicts, verdict.quorum, verdict.step)
 
     def _facts(self, question: Question, policy: Policy, target: Target, at: datetime | date | None) -> gate.Facts:
         now = first_instant(at, policy.zone) if at else datetime.now(UTC)
@@ -191,10 +196,17 @@ class Workspace:
         return reduce(_with_vote, map(self._person, question.approved_by), facts)
 
     def _person(self, principal: str, groups: Sequence[str] = (), standing: Standing = Standing.MEMBER) -> Person:
-        listed = (group for group, members in self.members.items() if principal in members)
         # In Slack every member has an email. Offline, someone named by id has one that matches nobody's.
         email = principal if is_email(principal) else f"{principal}@slack.invalid"
-        return Person(principal, principal, email, standing, frozenset((*groups, *listed)))
+        return Person(principal, principal, email, standing, frozenset((*groups, *self._groups.get(principal, ()))))
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for group, members in self.members.items():
+            for member in members:
+                groups[member].append(group)
+        return groups
 
 
 def _with_vote(facts: gate.Facts, person: Person) -> gate.Facts:

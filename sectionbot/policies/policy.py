@@ -302,7 +302,9 @@ Policies = Annotated[tuple[Policy, ...], AfterValidator(_names_differ)]
 
 
 def deciding_policy(policies: Iterable[Policy], target: Target) -> Policy | None:
-    return next((policy for policy in policies if policy.mismatch(target) is None), None)
+    # Nearly all policies fail on their Dags, which is quick to see.
+    candidates = (policy for policy in policies if matches_any(target.dag_id, policy.dags))
+    return next((policy for policy in candidates if policy.mismatch(target) is None), None)
 
 
 def has_action(policies: Iterable[Policy], action: KindName, airflow: str) -> bool:

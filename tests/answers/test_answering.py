@@ -84,6 +84,7 @@ async def test_votes_are_for_one_option_with_its_values(world):
     await approve(world.cy, card, button="Send answer")
     await world.slack.shows(card, "has the answer “left”")
     assert run.answers == [("ask", ["left"], {"rows": 5}, "sectionbot")]
+    assert (await world.audit("release"))[0].value_rows == ["Answer = left", "Rows = 5"]
 
 
 async def test_any_approver_rejects_even_in_a_freeze_that_holds_an_approval(world):
