@@ -149,7 +149,7 @@ async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
     await world.slack.shows(left, "1 running")
     await world.settle(polls=10)
     rejected = asyncio.Event()
-    reading = world.airflow.fail(rejected.wait, on="GET /dags/two$", times=1)
+    reading = world.airflow.fail(rejected.wait, on="GET /dags/two/details", times=1)
     dag.paused = True
     run.finish("a")
     await world.slack.until(lambda: reading.hits)

@@ -149,7 +149,8 @@ def dag(call):
 
 @route("GET", DAG + "/details")
 def dag_details(call):
-    return _dag(call.dag) | {"params": call.dag.params}
+    running = sum(run.state == "running" for run in call.dag.runs.values())
+    return _dag(call.dag) | {"params": call.dag.params, "active_runs_count": running}
 
 
 @route("GET", DAG + "/tasks")
