@@ -1,7 +1,6 @@
 """Makes typed calls to Airflow's public REST API. A write is never sent twice."""
 
 import logging
-import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -16,7 +15,6 @@ from sectionbot.airflow_client.errors import (
     AirflowDenied,
     AirflowError,
     AirflowTooOld,
-    AirflowUnreachable,
     Invalid,
     NotFound,
     Unaddressable,
@@ -46,10 +44,8 @@ from sectionbot.airflow_client.models import (
 from sectionbot.airflow_client.paging import Page, read_pages
 from sectionbot.airflow_client.parsing import Model, parse, parse_all, parse_page
 from sectionbot.airflow_client.settings import AirflowSettings
+from sectionbot.airflow_client.versions import CLEAR_TAKES_NOTE, HAS_REGIONS, OLDEST, Version, minor_version
 
-OLDEST_VERSION = (3, 2)
-CLEAR_TAKES_NOTE = (3, 3)
-HAS_REGIONS = (3, 4)
 NO_REGION = str(UUID(int=0))  # Airflow stores this for an instance that is neither mapped nor looped.
 NOTE_LIMIT = 1000
 # Airflow sends a text that starts like this in place of a file that the account may not read.
@@ -61,7 +57,7 @@ log = logging.getLogger(__name__)
 class AirflowClient:
     def __init__(self, api: Api, links: Links) -> None:
         self._api = api
-        self._version: tuple[int, int] | None = None
+        self._version: Version | None = None
         self.links = links
         self.requests = Requests(api, self._at_least)
 
@@ -81,10 +77,7 @@ class AirflowClient:
     async def check_version(self) -> str:
         """Returns Airflow's version, and raises AirflowTooOld if sectionbot cannot work with it."""
         text = str((await self._api.send("GET", "/version")).get("version"))[:50]
-        if not (numbers := re.match(r"(\d+)\.(\d+)", text)):
-            raise AirflowUnreachable(f"Airflow gave {text!r} as its version.")
-        version = int(numbers[1]), int(numbers[2])
-        if version < OLDEST_VERSION:
+        if (version := minor_version(text)) < OLDEST:
             raise AirflowTooOld(f"This Airflow is {text}, and sectionbot needs 3.2 or newer.")
         self._version = version
         return text
@@ -325,7 +318,7 @@ class AirflowClient:
         """Airflow also fails the run's running tasks, and skips those that are still to come."""
         await self._api.send("PATCH", run_path(dag_id, run_id), body={"state": "failed"})
 
-    async def _at_least(self, version: tuple[int, int]) -> bool:
+    async def _at_least(self, version: Version) -> bool:
         if self._version is None:
             await self.check_version()
         return self._version is not None and self._version >= version

@@ -10,9 +10,8 @@ from sectionbot.airflow_client.api import ANY, Api, path, run_path
 from sectionbot.airflow_client.models import Region, Resource, TaskInstance
 from sectionbot.airflow_client.paging import Page, read_pages
 from sectionbot.airflow_client.parsing import parse, parse_page
+from sectionbot.airflow_client.versions import AWAITS_INPUT, RENEWS_REQUESTS, Version
 
-AWAITS_INPUT = (3, 3)
-RENEWS_REQUESTS = (3, 4)
 WAITING_STATES = ("deferred", "awaiting_input")
 
 
@@ -59,7 +58,7 @@ class Address(NamedTuple):
 
 
 class Requests:
-    def __init__(self, api: Api, at_least: Callable[[tuple[int, int]], Awaitable[bool]]) -> None:
+    def __init__(self, api: Api, at_least: Callable[[Version], Awaitable[bool]]) -> None:
         self._api = api
         self._at_least = at_least
         self._account: User | None = None

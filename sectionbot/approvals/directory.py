@@ -10,6 +10,7 @@ from sectionbot.policies.people import Person
 
 FRESH = timedelta(0)
 RECENT = timedelta(seconds=10)
+LAST_KNOWN = timedelta(days=1)
 
 
 class SlackError(SectionbotError):

@@ -19,25 +19,23 @@ BEGUN = "run_on_demand_section"
 CALLED_OFF = "run_on_demand_section_called_off"
 
 
-class ReleaseEvent(Value):
+class _Released(Value):
+    code: Code
+    note: str | None = None
+    beyond: tuple[str, ...] = ()
+    """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
+    values: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class ReleaseEvent(_Released):
     """The plugin puts this into the `extra` of its events."""
 
     manifest_id: str
-    code: Code
-    note: str | None = None
-    beyond: tuple[str, ...] = ()
-    """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
-    values: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-class AirflowRelease(Value):
+class AirflowRelease(_Released):
     user: str
     at: AwareDatetime
-    code: Code
-    note: str | None = None
-    beyond: tuple[str, ...] = ()
-    """The cleared tasks outside the section. After the clear, nothing else shows which they were."""
-    values: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 async def read_airflow_release(

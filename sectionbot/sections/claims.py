@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
 from sectionbot.sections.address import MarkerAddress
-from sectionbot.sections.release import delete_record, read_record, replace_record
+from sectionbot.sections.marker_xcoms import delete_record, read_record, replace_record
 from sectionbot.sections.release_record import BY_AIRFLOW_USER
 
 BOT_KEY = "sectionbot_claim_bot"

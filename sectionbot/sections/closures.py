@@ -5,8 +5,8 @@ from contextlib import suppress
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.marker_xcoms import create_record, read_record
 from sectionbot.sections.record_fields import FORMAT
-from sectionbot.sections.release import read_record
 
 CLOSING_STATES = ("rejected", "superseded", "expired")
 
@@ -20,7 +20,7 @@ async def write_closure(client: AirflowClient, address: MarkerAddress, manifest_
     """It is safe to repeat."""
     key, record = closure_key(manifest_id), {"format": FORMAT, "state": state}
     with suppress(Conflict):
-        await client.create_xcom(address.dag_id, address.run_id, address.task_id, key, record, address.map_index)
+        await create_record(client, address, key, record)
 
 
 async def read_closure(client: AirflowClient, address: MarkerAddress, manifest_id: str) -> str | None:

@@ -34,7 +34,11 @@ async def read_holds(client: AirflowClient, run: DagRun) -> tuple[AirflowHold, .
     if dag.is_stale:
         holds.append(DagStale())
     # Airflow's own count can only be too high, so the runs are listed only when it reaches the limit.
-    if (most := dag.max_active_runs) and dag.active_runs_count >= most and await _other_active_runs(client, run) >= most:
+    if (
+        (most := dag.max_active_runs)
+        and dag.active_runs_count >= most
+        and await _other_active_runs(client, run) >= most
+    ):
         holds.append(ActiveRunsFull(max_active_runs=most))
     return (*holds, *of_backfill)
 

@@ -12,9 +12,10 @@ from sectionbot.airflow_client.models import TaskInstance, TaskTry
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import Denial
 from sectionbot.sections.manifest import MANIFEST_ID_KEY, MANIFEST_KEY, RELEASE_KEY, Manifest
+from sectionbot.sections.marker_xcoms import read_record
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.record_fields import MAX_TASKS, ManifestError
-from sectionbot.sections.release import read_record, read_release
+from sectionbot.sections.release import read_release
 from sectionbot.sections.release_record import Release
 
 TASKS_REMEMBERED = MAX_TASKS + 1

@@ -2,13 +2,13 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import Any
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import Conflict
 from sectionbot.errors import SectionbotError
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY, Manifest
+from sectionbot.sections.marker_xcoms import create_record, delete_record, read_record
 from sectionbot.sections.obstacles import AlreadyReleased, MarkerExecutedAgain, Obstacle
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.record_fields import ManifestError
@@ -54,7 +54,7 @@ async def unlock(client: AirflowClient, address: MarkerAddress, release: Release
     A record in the way is replaced if `trust` does not accept it.
     """
     try:
-        await create_record(client, address, RELEASE_KEY, release)
+        await create_record(client, address, RELEASE_KEY, release.to_json())
     except Conflict:
         await _replace_if_stale(client, address, release, trust)
     # Airflow can answer "created" to two callers at once, so look at whose record it kept.
@@ -78,23 +78,6 @@ async def read_release(client: AirflowClient, address: MarkerAddress) -> Release
         return None
 
 
-async def read_record(client: AirflowClient, address: MarkerAddress, key: str) -> Any | None:
-    return await client.xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
-
-
-async def create_record(client: AirflowClient, address: MarkerAddress, key: str, release: Release) -> None:
-    await client.create_xcom(address.dag_id, address.run_id, address.task_id, key, release.to_json(), address.map_index)
-
-
-async def replace_record(client: AirflowClient, address: MarkerAddress, key: str, value: Any) -> None:
-    await client.replace_xcom(address.dag_id, address.run_id, address.task_id, key, value, address.map_index)
-
-
-async def delete_record(client: AirflowClient, address: MarkerAddress, key: str) -> bool:
-    """Returns whether there was one."""
-    return await client.delete_xcom(address.dag_id, address.run_id, address.task_id, key, address.map_index)
-
-
 async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, release: Release, trust: Trust) -> None:
     """A late write can leave the release of an earlier manifest, or an earlier one of the same owner."""
     held = await read_release(client, address)
@@ -108,4 +91,4 @@ async def _replace_if_stale(client: AirflowClient, address: MarkerAddress, relea
     if Manifest.from_json(await read_record(client, address, MANIFEST_KEY)).id != release.manifest_id:
         raise UnlockRefused(MarkerExecutedAgain())
     await lock(client, address)
-    await create_record(client, address, RELEASE_KEY, release)
+    await create_record(client, address, RELEASE_KEY, release.to_json())

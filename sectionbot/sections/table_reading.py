@@ -3,8 +3,8 @@
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.manifest import TABLES_KEY, Manifest
+from sectionbot.sections.marker_xcoms import read_record
 from sectionbot.sections.record_fields import ManifestError
-from sectionbot.sections.release import read_record
 from sectionbot.sections.tables import Table, tables_from_json
 
 

@@ -84,6 +84,23 @@ async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, pause
     assert len(world.airflow.received("DRY ")) == has_setup
 
 
+async def test_airflow_is_read_without_waiting_for_slack_if_the_approver_is_known(clock, world, dag):
+    await world.start(slow_checks=3600)
+    dag.run()
+    await world.ana.click(card := await world.card("Deploy"), "Run section")
+    await world.ana.sees_dialog("Will run")
+    world.ana.close_dialog()
+    await world.settle()
+    clock.tick(timedelta(minutes=5))
+    world.airflow.requests.clear()
+    world.slack.faults.refuse("users.info", "missing_scope")
+
+    await world.ana.click(card, "Run section")
+
+    await world.slack.until(lambda: world.airflow.received("GET /dagSources"))
+    assert "Will run" not in await world.ana.sees_dialog("Slack")
+
+
 async def test_a_wide_release_lists_no_pages_and_tries_one_instance(world):
     dag = world.airflow.add_dag("wide", "gate >> load", gate=Marker(label="Deploy"), load=Task(width=250))
     await world.start(slow_checks=3600)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from sectionbot.sections.manifest import MANIFEST_KEY, RELEASE_KEY, SKIP_KEY
-from sectionbot.sections.release import delete_record, read_record, replace_record
+from sectionbot.sections.marker_xcoms import delete_record, read_record, replace_record
 from sectionbot.sections.release_record import Release
 from tests.shapes.scenarios import Scenarios, dag_source, play, unique
 from tests.shapes.test_outcomes import Card

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sectionbot.keys import SigningKey
 from sectionbot.sections.follow_ups import again_clearing, retry_clearing
 from sectionbot.sections.manifest import MANIFEST_ID_KEY, PERMIT_KEY, RELEASE_KEY, SKIP_KEY
-from sectionbot.sections.release import delete_record, read_record, replace_record
+from sectionbot.sections.marker_xcoms import delete_record, read_record, replace_record
 from sectionbot.sections.release_record import Permit, Release
 from sectionbot.sections.signatures import signed
 from tests.shapes.scenarios import Scenarios

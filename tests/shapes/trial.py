@@ -16,10 +16,11 @@ from sectionbot.sections.dry_run import checked_preview
 from sectionbot.sections.follow_ups import again_clearing, clearing_lines, retry_clearing
 from sectionbot.sections.irregularities import irregularities
 from sectionbot.sections.manifest import ATTEMPT_KEY, PERMIT_KEY
+from sectionbot.sections.marker_xcoms import replace_record
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import progress
 from sectionbot.sections.reading import read_run
-from sectionbot.sections.release import new_release, replace_record, unlock
+from sectionbot.sections.release import new_release, unlock
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.stop import stop
 from tests.support.keys import KEY

@@ -92,9 +92,9 @@ class Work:
         if self.offer.state is State.STOPPING:
             raise Overtaken
 
-    def note(self, verb: str, people: Sequence[Person]) -> str:
-        """Words the note that the cleared tasks get in Airflow."""
-        names = ", ".join(_named(person) for person in people)
+    def note(self, verb: str, people: Sequence[Person] = ()) -> str:
+        """Words the note that the cleared tasks get in Airflow. Without `people` it names whoever asked for the job."""
+        names = ", ".join(_named(person) for person in people or filter(None, [self.intent.person]))
         return f"{verb} through sectionbot by {names}" + (f": {self.intent.reason}" if self.intent.reason else ".")
 
     async def about_to_clear(self, tx: Transaction) -> None:

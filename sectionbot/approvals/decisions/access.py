@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import LAST_KNOWN
 from sectionbot.approvals.judging.voters import read_delegations
 from sectionbot.approvals.refusals import UnknownOffer
 from sectionbot.approvals.transaction import Transaction, begin
@@ -17,6 +18,7 @@ from sectionbot.policies.rules import may_decide
 from sectionbot.store.tables import Offer
 
 Rule = Callable[[Offer, Policy, Person], Refusal | None]
+Urgent = Callable[[Policy], Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ async def authorize(
     user_id: str,
     max_age: timedelta,
     rule: Rule = is_approver,
-    urgent: Callable[[Policy], Collection[str]] | None = None,
+    urgent: Urgent | None = None,
 ) -> Access | Refusal:
     """A refusal by the policy is recorded in the audit log. A person without a right of their own may be a delegate.
 
@@ -44,6 +46,19 @@ async def authorize(
     """
     if (offer := await context.offer(offer_id)) is None:
         return UnknownOffer()
+    return await access_to(context, offer, user_id, max_age, rule, urgent)
+
+
+async def had_access(context: Context, offer: Offer, user_id: str, rule: Rule) -> bool:
+    """Goes by what Slack said up to a day ago, so it may only decide whether work is begun early."""
+    if (policy := context.policy_of(offer)) is None:
+        return False
+    return rule(offer, policy, await context.directory.person(user_id, policy.groups, LAST_KNOWN)) is None
+
+
+async def access_to(
+    context: Context, offer: Offer, user_id: str, max_age: timedelta, rule: Rule, urgent: Urgent | None
+) -> Access | Refusal:
     policy = context.policy_of(offer)
     if policy and urgent:
         person = await context.directory.person_at_once(user_id, urgent(policy), max_age)

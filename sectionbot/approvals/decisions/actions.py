@@ -8,7 +8,7 @@ from enum import StrEnum
 from sectionbot.approvals.closing import reject
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import Access, Rule, authorize, is_approver
-from sectionbot.approvals.directory import FRESH, RECENT, SlackError
+from sectionbot.approvals.directory import FRESH, LAST_KNOWN, RECENT, SlackError
 from sectionbot.approvals.kinds.interface import Commits
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.lifecycle import Change
@@ -23,8 +23,6 @@ from sectionbot.policies.rules import may_review
 from sectionbot.store.queries.outbox import redraw_announcement
 from sectionbot.store.states import CLOSED, OPEN, UNDER_WAY, Cause, Job, State
 from sectionbot.store.tables import Offer
-
-LAST_KNOWN = timedelta(days=1)
 
 
 class Action(StrEnum):

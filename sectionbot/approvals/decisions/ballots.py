@@ -1,11 +1,12 @@
 """Gathers what a person is shown before they vote."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions.access import Access, authorize, refuse
+from sectionbot.approvals.decisions.access import Access, access_to, had_access, refuse
 from sectionbot.approvals.decisions.choosing import votes_at_stake
 from sectionbot.approvals.directory import RECENT
 from sectionbot.approvals.judging.consequences import adopt_voters
@@ -14,7 +15,7 @@ from sectionbot.approvals.judging.peers import precedents_of
 from sectionbot.approvals.judging.voters import linked_authors, read_overrider, read_voters
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.approvals.proposals import changed_source
-from sectionbot.approvals.refusals import Obstacle, OnlyInAirflow, unless_in
+from sectionbot.approvals.refusals import Obstacle, OnlyInAirflow, UnknownOffer, unless_in
 from sectionbot.approvals.search.background import Background, background_of
 from sectionbot.forms.form import Values
 from sectionbot.policies import gate
@@ -66,10 +67,18 @@ async def open_ballot(
     def rule(offer: Offer, policy: Policy, person: Person) -> Refusal | None:
         return may_vote(policy, person, linked_authors(context, offer), breaks_glass=breaks_glass)
 
+    async def read_early(offer: Offer) -> Offer | None:
+        """Airflow is read while Slack is asked, but never for a stranger, who must cause no load there."""
+        is_likely = not breaks_glass and await had_access(context, offer, user_id, rule)
+        return await fresh(context, offer) if is_likely else None
+
+    if (offer := await context.offer(offer_id)) is None:
+        return UnknownOffer()
     urgent = (lambda policy: policy.break_glass) if breaks_glass else None
-    if isinstance(access := await authorize(context, offer_id, user_id, RECENT, rule, urgent), Refusal):
+    access, early = await asyncio.gather(access_to(context, offer, user_id, RECENT, rule, urgent), read_early(offer))
+    if isinstance(access, Refusal):
         return access
-    offer = await fresh(context, access.offer)
+    offer = early or await fresh(context, offer)
     return check_votable(offer, breaks_glass=breaks_glass) or await ballot_for(
         context, replace(access, offer=offer), offer.proposal, breaks_glass=breaks_glass, chooses=chooses
     )

@@ -6,6 +6,7 @@ from sectionbot.approvals.directory import SlackError
 from sectionbot.bot.pace import Pace
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.sections.manifest import CARD_KEY
+from sectionbot.sections.marker_xcoms import replace_record
 from sectionbot.store.queries import outbox
 
 
@@ -20,7 +21,7 @@ async def link_next_card(context: Context, slack: SlackClient, airflow: str, pac
         if offer.has_marker and not offer.has_successor:
             address = (await slack.chat_getPermalink(channel=card.channel_id, message_ts=card.ts))["permalink"]
             client = context.airflow(airflow)
-            await client.replace_xcom(offer.dag_id, offer.run_id, offer.task_id, CARD_KEY, address, offer.map_index)
+            await replace_record(client, offer.address, CARD_KEY, address)
     except AirflowError as error:
         # The link is a convenience, and one marker that refuses it must not hold up the others.
         if isinstance(error, AirflowUnreachable):

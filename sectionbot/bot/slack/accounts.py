@@ -8,14 +8,13 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sectionbot.approvals.directory import SlackError
+from sectionbot.approvals.directory import LAST_KNOWN, SlackError
 from sectionbot.bot.slack.client import SlackClient
 from sectionbot.bot.slack.installation import Installation
 from sectionbot.bot.slack.lookups import SharedLookup
 from sectionbot.policies.people import Person, Standing, is_email
 
 MINUTE = timedelta(minutes=1)
-LAST_KNOWN = timedelta(days=1)
 URGENT_SECONDS = 1
 
 

@@ -15,10 +15,10 @@ from sectionbot.sections.closures import read_closure
 from sectionbot.sections.code import short
 from sectionbot.sections.instances import Instance
 from sectionbot.sections.manifest import CARD_KEY
+from sectionbot.sections.marker_xcoms import read_record
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.preview import Line, Preview
 from sectionbot.sections.reading import is_marker, read_run
-from sectionbot.sections.release import read_record
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.wording import word_remarks, word_task, word_warning, word_width
 from sectionbot.text import listed

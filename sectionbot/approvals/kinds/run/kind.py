@@ -79,9 +79,7 @@ class RunKind(Kind):
     async def start(self, work: Work, *, protect_running: bool) -> None:
         async with work.step() as tx:
             await work.about_to_clear(tx)
-        await work.clear(
-            work.note("Retried", work.offer.proposal.approvers or list(filter(None, [work.intent.person])))
-        )
+        await work.clear(work.note("Retried", work.offer.proposal.approvers))
         async with work.step() as tx:
             await done(work, tx)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.manifest import MANIFEST_ID_KEY
+from sectionbot.sections.marker_xcoms import read_record
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.record_fields import ManifestError
-from sectionbot.sections.release import read_record
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.table_reading import read_tables
 from sectionbot.sections.tables import Table

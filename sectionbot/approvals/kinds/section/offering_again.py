@@ -63,6 +63,6 @@ async def offer_again(work: Work) -> None:
             return await give_up(work, tx, Cause.RUN_NOT_ENDED)
         work.intent.clearing = again_clearing(snapshot, address).model_copy(update={"on_newest_code": newest})
         await work.about_to_clear(tx)
-    await work.clear(work.note("Offered again", list(filter(None, [work.intent.person]))))
+    await work.clear(work.note("Offered again"))
     async with work.step() as tx:
         return await done(work, tx)

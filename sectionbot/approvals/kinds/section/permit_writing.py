@@ -15,7 +15,7 @@ from sectionbot.approvals.transaction import Transaction, begin, stable_id
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.retry_period import RetryPeriod, retry_period
 from sectionbot.sections.manifest import PERMIT_KEY
-from sectionbot.sections.release import delete_record, replace_record
+from sectionbot.sections.marker_xcoms import delete_record, replace_record
 from sectionbot.sections.release_record import Permit, Release
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.states import LIVE, State

@@ -9,7 +9,8 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.section.obstacles import release_owner
 from sectionbot.sections.clearing import Clearing, used_tries
 from sectionbot.sections.manifest import ATTEMPT_KEY, STOPPED_KEY
-from sectionbot.sections.release import create_record, new_release, replace_record
+from sectionbot.sections.marker_xcoms import create_record, replace_record
+from sectionbot.sections.release import new_release
 from sectionbot.sections.release_record import Approver, Permit, Release
 from sectionbot.sections.signatures import signed
 from sectionbot.sections.snapshot import RunSnapshot
@@ -72,9 +73,10 @@ async def leave_values(work: Work) -> None:
         return
     record = Release(offer.manifest_id, (), release_owner(offer), address=offer.address, airflow=offer.airflow)
     record = replace(record, values=values, approvers=_approvers(offer))
+    record = signed(record, work.context.signing_key())
     # An earlier try may have written it, and no fault may hold up the stop.
     with suppress(AirflowError):
-        await create_record(work.airflow, offer.address, STOPPED_KEY, signed(record, work.context.signing_key()))
+        await create_record(work.airflow, offer.address, STOPPED_KEY, record.to_json())
 
 
 def meets_a_guard(clearing: Clearing, snapshot: RunSnapshot) -> bool:

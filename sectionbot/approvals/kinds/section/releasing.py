@@ -15,13 +15,14 @@ from sectionbot.approvals.kinds.section.refreshing import snapshot_for
 from sectionbot.sections.claims import claim
 from sectionbot.sections.clearing import took_effect
 from sectionbot.sections.manifest import ATTEMPT_KEY
-from sectionbot.sections.release import UnlockRefused, delete_record, lock, read_release, unlock
+from sectionbot.sections.marker_xcoms import delete_record
+from sectionbot.sections.release import UnlockRefused, lock, read_release, unlock
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.store.states import Job, Stage
 
 
 async def start(work: Work, *, protect_running: bool) -> None:
-    offer, people = work.offer, work.offer.proposal.approvers or list(filter(None, [work.intent.person]))
+    offer = work.offer
     settings = await guard_settings(work)
     if settings and (trouble := key_trouble(settings, work.context.signing_key(), offer.airflow)):
         async with work.step() as tx:
@@ -37,7 +38,7 @@ async def start(work: Work, *, protect_running: bool) -> None:
             return await close(tx, work.offer, *closure_of(refused.obstacle, work.offer))
     async with work.step() as tx:
         await work.about_to_clear(tx)
-    note = work.note("Released" if is_first else "Retried", people)
+    note = work.note("Released" if is_first else "Retried", offer.proposal.approvers)
     await work.clear(note, protect_running=protect_running or not is_first)
     async with work.step() as tx:
         return await done(work, tx)

@@ -29,7 +29,7 @@ async def rerun(work: Work) -> None:
         await work.about_to_clear(tx)
     if meets_a_guard(work.clearing, snapshot):
         await cover_clear(work)
-    await work.clear(work.note("Run again after a section released", list(filter(None, [work.intent.person]))))
+    await work.clear(work.note("Run again after a section released"))
     async with work.step() as tx:
         return await done(work, tx)
 
@@ -51,5 +51,5 @@ def _has_run_since(work: Work, snapshot: RunSnapshot) -> bool:
     """Whether the tasks of `rerun` have started since the section ended. A restored database would not know."""
     manifest, progress = snapshot.manifest(work.offer.address, work.offer.manifest_id), work.offer.progress
     tasks = snapshot.around(work.offer.address, manifest, manifest.rerun) if manifest else []
-    started = [each for each in tasks if is_later(began(each), progress.ended if progress else None)]
-    return bool(started) and all(each in started or each.state is None for each in tasks)
+    started = {each.id for each in tasks if is_later(began(each), progress.ended if progress else None)}
+    return bool(started) and all(each.id in started or each.state is None for each in tasks)
