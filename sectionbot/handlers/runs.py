@@ -9,9 +9,9 @@ from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.decisions.failed_runs import offer_for
 from sectionbot.approvals.search import dates
 from sectionbot.approvals.search.dags import DagName, DagSearch, NamedDags, last_runs, runs_named
-from sectionbot.approvals.search.finding import AIRFLOW_WITHIN
 from sectionbot.approvals.search.listing import Page
 from sectionbot.approvals.search.naming import today_of
+from sectionbot.approvals.search.searches import AIRFLOW_WITHIN
 from sectionbot.handlers.command_text import parse, retyped
 from sectionbot.handlers.searching import Search
 from sectionbot.policies.kind_names import KindName

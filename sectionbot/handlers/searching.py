@@ -13,9 +13,8 @@ from sectionbot.approvals.judging.voters import authors_of
 from sectionbot.approvals.search import naming
 from sectionbot.approvals.search.background import background_of, history_of
 from sectionbot.approvals.search.figures import figures_of
-from sectionbot.approvals.search.finding import Found
 from sectionbot.approvals.search.listing import Page
-from sectionbot.approvals.search.searches import OfferSearch, Scope
+from sectionbot.approvals.search.searches import Found, OfferSearch, Scope
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.handlers.actions import action_form, retry_form
 from sectionbot.handlers.approving import ballot

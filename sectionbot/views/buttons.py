@@ -40,7 +40,7 @@ def has_button(status: Status, action_id: str) -> bool:
 def _may_vote(status: Status, *, breaks_glass: bool = False) -> bool:
     facts, viewer = status.facts, status.viewer
     is_barred = facts and viewer and gate.check_voter(facts, viewer, breaks_glass=breaks_glass)
-    return not is_barred and kind_of(status.offer).takes_votes(status.offer)
+    return not is_barred and status.offer.takes_votes
 
 
 def _has_nothing_to_add(status: Status) -> bool:

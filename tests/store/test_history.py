@@ -2,15 +2,15 @@
 
 import asyncio
 from dataclasses import replace
-from types import SimpleNamespace
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select, true
 
-from sectionbot.approvals.search.listing import containing, containing_in_history
 from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.queries.names import containing, containing_in_history, names_in, of_day
 from sectionbot.store.tables import Offer
-from tests.support.history import add_history, policies
+from tests.support.history import add_history, model_offer, policies
 from tests.support.query_costs import costs, recording
 from tests.support.world import policy
 
@@ -25,7 +25,7 @@ async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dia
     # An Airflow that answered would say that these runs do not exist, and Slack never had their cards.
     world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
     world.pace = replace(world.pace, between_edits=600, poll=0.2, timers=0.2, slow_checks=0.5)
-    await add_history(world.database_url, OFFERS, world.channel.id)
+    await add_history(world.database_url, OFFERS, world.channel.id, world.ana.id)
     ana = world.ana
 
     async def command(text, expected):
@@ -47,9 +47,14 @@ async def test_no_statement_goes_through_most_of_the_offers(world, postgres, dia
         await command("status dag_44", "100 offers match")
         await command("status region-3044", "Succeeded")
         await command("list dag_44", "region-44")
+        await command(f"status {datetime.now(UTC) - timedelta(days=900):%Y-%m-%d}", "offers match")
+        await command("status Zürich", "goes by")
+        await command("status publish the partition", "More than 1,000 offers match")
+        await command("list publish the partition", "200 offers waiting")
         await command("status", "More than 1,000 offers match")
         assert len(await ana.search(ana.dialog, "Search", "publish")) == 25
         assert len(await ana.search(ana.dialog, "Search", "DAG_199 ion-19999")) == 1
+        assert len(await ana.search(ana.dialog, "Search", "region-19")) == 25
         assert len(await ana.search(ana.dialog, "Search", "nowhere")) == 0
         assert "region-2" in await ana.open_home()
         await world.stop()
@@ -88,19 +93,29 @@ async def test_old_offers_follow_a_changed_policy_also_by_their_subjects(world):
     await follows(["all", "all", "all"])
 
 
-async def test_the_index_of_names_loses_no_match(database, url):
-    await add_history(url, 10, "C1")
-    subjects = ["Zürich 100%", "ZÜRICH_süd", "東京", "東京都庁", "a\\b", "it's"]
+async def test_the_stored_keys_find_each_offer_by_its_names_and_days_and_no_other(database):
+    subjects = [
+        "Zürich 100%",
+        "ZÜRICH_süd",
+        "Zarich 1000",
+        "東京",
+        "東京都庁",
+        "a\\b",
+        "it’s",
+        "4 March 2026 to 20260305",
+    ]
     async with database.transaction() as session:
-        for number, subject in enumerate(subjects, 1):
-            await session.execute(update(Offer).where(Offer.dag_id == f"dag_{number}").values(subject=subject))
+        session.add_all(model_offer(subject, subject=subject) for subject in subjects)
 
     async def found(condition):
         async with database.query() as session:
-            return set(await session.scalars(select(Offer.id).where(condition)))
+            return [subjects.index(each) for each in await session.scalars(select(Offer.id).where(condition))]
 
-    for typed in ("zÜrich", "100%", "rich_s", "東京", "京都庁", "a\\b", "IT'S", "DAG_1 publish", "ö"):
-        expected = await found(containing(typed))
-        assert (
-            expected and await found(await containing_in_history(SimpleNamespace(database=database), typed)) == expected
-        )
+    searches = {"zÜrich": [0, 1], "100%": [0], "rich_s": [1], "東京": [3, 4], "京都庁": [4], "a\\b": [5], "ö": []}
+    for typed, expected in (searches | {"IT'S": [6], "MODEL zarich": [2]}).items():
+        assert sorted(await found(containing(typed))) == expected
+        assert sorted(await found(await containing_in_history(database, typed))) == expected
+    assert [await found(of_day(date(2026, 3, day))) for day in (3, 4, 5)] == [[], [7], [7]]
+    async with database.query() as session:
+        typed = {"zürich_süd", "it's", "zürich"}
+        assert await names_in(session, Offer.folded_subject, typed, true()) == {"zürich_süd", "it's"}

@@ -15,7 +15,7 @@ from sectionbot.errors import SectionbotError
 from sectionbot.store import postgresql
 from sectionbot.store.database import DatabaseUnavailable
 from sectionbot.store.postgresql_url import parameters_of
-from sectionbot.store.queries.names import may_hold
+from sectionbot.store.queries.names import containing_in_history
 from sectionbot.store.tables import Offer
 from tests.store.test_database import count_up
 from tests.support.history import add_history
@@ -171,5 +171,5 @@ async def test_a_user_who_may_not_add_extensions_can_migrate_and_search(host, co
     database = connect(url)
     assert await asked(database, "SELECT count(*) FROM pg_extension WHERE extname = 'pg_trgm'") == 0
     async with database.read() as session:
-        found = await session.scalars(select(Offer.subject).where(await may_hold(database, ["GION-77"])))
+        found = await session.scalars(select(Offer.subject).where(await containing_in_history(database, "GION-77")))
         assert list(found) == ["region-77"]

@@ -2,27 +2,40 @@
 
 There are 200 Dags with a policy each, runs spread over nearly three years, and a subject for each run.
 The newest 1% wait. Every tenth Dag is quiet. The other offers have a card and a reminder.
-Each offer has an entry in the audit log.
+Each offer has an entry in the audit log, and each one that succeeded has a vote and an attempt.
 """
 
-from contextlib import aclosing
+import asyncio
+import sqlite3
+from contextlib import aclosing, closing
 from datetime import UTC, datetime
 
+import psycopg
 from sqlalchemy import text
 
+from sectionbot.policies.people import Person
 from sectionbot.sections.clearing import Clearing
 from sectionbot.sections.preview import Line, Preview
+from sectionbot.sections.progress import Outcome, Progress
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.base import Base
 from sectionbot.store.database import Database
-from sectionbot.store.states import Topic
-from sectionbot.store.tables import Card, Notice, Offer, Proposal
+from sectionbot.store.postgresql_url import parameters_of
+from sectionbot.store.states import Job, Topic
+from sectionbot.store.tables import Attempt, Card, Notice, Offer, Proposal, Vote
 from tests.support.world import policy
 
 DAGS = 200
 MINUTES = 1_500_000
-ROWS_AT_ONCE = 20_000
 LINES = tuple(Line(task_id=f"load_table_{number}") for number in range(12))
+# These list the statements that drop and restore each index, and on PostgreSQL each foreign key too.
+SQLITE_INDEXES = "SELECT 'DROP INDEX ' || name, sql FROM sqlite_master WHERE name LIKE 'ix%'"
+POSTGRESQL_INDEXES = """
+    SELECT 'DROP INDEX ' || indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'ix%' UNION ALL
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %s', conrelid::regclass, conname),
+        format('ALTER TABLE %s ADD CONSTRAINT %s %s NOT VALID', conrelid::regclass, conname, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE contype = 'f'
+"""
 
 
 def policies(changed=()):
@@ -40,34 +53,48 @@ def policies(changed=()):
     return [policy('subjects = ["DE/*"]', name="by subject", dags='["dag_2"]'), *tables]
 
 
-async def add_history(url, count, channel_id):
+async def add_history(url, count, channel_id, voter_id="UVOTER1"):
     async with aclosing(Database(url)) as database:
         await database.migrate()
-        ago = f"strftime('%Y-%m-%d %H:%M:%S.000000', 'now', -(n * {MINUTES // count}) || ' minutes')"
-        if not database.is_sqlite:
-            ago = f"date_trunc('second', now() AT TIME ZONE 'UTC') - n * interval '{MINUTES // count} minutes'"
         async with database.transaction() as session:
-            await _add_models(session, channel_id)
-        for table, (where, columns) in _copies(count, ago).items():
-            names = [each.name for each in Base.metadata.tables[table].c if (table, each.name) != ("proposals", "id")]
-            values = ", ".join(columns.get(name, f"model.{name}") for name in names)
-            key = "offer_id" if table in ("proposals", "audit_log") else "id"
-            for last in range(count, 0, -ROWS_AT_ONCE):
-                first = max(1, last - ROWS_AT_ONCE + 1)
-                async with database.transaction() as session:
-                    await session.execute(
-                        text(
-                            f"WITH RECURSIVE numbers(n) AS (SELECT CAST({last} AS bigint) UNION ALL "
-                            f"SELECT n - 1 FROM numbers WHERE n > {first}) "
-                            f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} "
-                            f"FROM numbers CROSS JOIN {table} AS model WHERE model.{key} = 'model' AND {where}"
-                        )
-                    )
-        if not database.is_sqlite:
-            # Autovacuum would have done this over the years.
-            async with database.query() as session:
-                for table in Base.metadata.tables:
-                    await session.execute(text(f"VACUUM ANALYZE {table}"))
+            await _add_models(session, channel_id, voter_id)
+    await asyncio.to_thread(_fill_sqlite if database.is_sqlite else _fill_postgresql, url, count)
+
+
+def _fill_sqlite(url, count):
+    ago = f"strftime('%Y-%m-%d %H:%M:%S.000000', 'now', -(n * {MINUTES // count}) || ' minutes')"
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)) as connection:
+        for pragma in ("journal_mode=OFF", "synchronous=OFF", "cache_size=-500000"):
+            connection.execute(f"PRAGMA {pragma}")
+        _fill(connection, count, ago, SQLITE_INDEXES)
+
+
+def _fill_postgresql(url, count):
+    ago = f"date_trunc('minute', now() AT TIME ZONE 'UTC') - n * interval '{MINUTES // count} minutes'"
+    with psycopg.connect(**parameters_of(url), autocommit=True) as connection:
+        connection.execute("SET maintenance_work_mem = '500MB'")
+        _fill(connection, count, ago, POSTGRESQL_INDEXES)
+        connection.execute(f"SELECT setval('proposals_id_seq', {count + 1}), setval('attempts_id_seq', {count + 1})")
+        # Autovacuum would have done this over the years.
+        connection.execute(f"VACUUM ANALYZE {', '.join(Base.metadata.tables)}")
+
+
+def _fill(connection, count, ago, listing_indexes):
+    """Building an index at the end is many times quicker than keeping it up to date."""
+    indexes = dict(connection.execute(listing_indexes).fetchall())
+    for dropping in indexes:
+        connection.execute(dropping)
+    numbers = f"numbers(n) AS (SELECT CAST({count} AS bigint) UNION ALL SELECT n - 1 FROM numbers WHERE n > 1)"
+    for table, (where, columns) in _copies(count, ago).items():
+        names = Base.metadata.tables[table].c.keys()
+        values = ", ".join(columns.get(name, f"model.{name}") for name in names)
+        model = f"SELECT * FROM {table} ORDER BY {'number DESC' if table == 'audit_log' else 1} LIMIT 1"
+        connection.execute(
+            f"WITH RECURSIVE {numbers}, model AS MATERIALIZED ({model}) INSERT INTO {table} ({', '.join(names)}) "
+            f"SELECT {values} FROM numbers CROSS JOIN model WHERE {where}"
+        )
+    for restoring in indexes.values():
+        connection.execute(restoring)
 
 
 def _copies(count, ago):
@@ -75,54 +102,71 @@ def _copies(count, ago):
     own_id, dag = "(n * 2654435761 % 4294967291) || 'a' || n", f"n % {DAGS}"
     has_card, waits = "n % 10 <> 5", f"n <= {count // 100}"
     rejected = f"n / {DAGS} % 20 = 7"
+    released, serial = f"NOT ({waits} OR {rejected})", f"{count} + 2 - n"
+    dag_id, subject = f"'dag_' || ({dag})", "'region-' || n"
+    run_id = f"'scheduled__' || replace(substr(CAST({ago} AS text), 1, 19), ' ', 'T')"
     offer = {
         "id": own_id,
-        "dag_id": f"'dag_' || ({dag})",
+        "dag_id": dag_id,
         "policy": f"'policy ' || ({dag})",
-        "run_id": f"'scheduled__' || replace(substr(CAST({ago} AS text), 1, 19), ' ', 'T')",
-        "subject": "'region-' || n",
+        "run_id": run_id,
+        "subject": subject,
+        "folded_subject": subject,
+        "folded_run_id": f"lower({run_id})",
+        "search_text": f"{dag_id} || ' publish test ' || {subject} || ' publish the partition ' || lower({run_id})",
+        "released_at": f"CASE WHEN {released} THEN {ago} END",
         "state": f"CASE WHEN {waits} THEN 'waiting' WHEN {rejected} THEN 'rejected' ELSE 'succeeded' END",
         "card_id": f"CASE WHEN {has_card} THEN {own_id} END",
         "quiet": f"NOT ({has_card})",
         "links_to_card": has_card,
         "closure_written": f"NOT ({waits}) AND {rejected}",
-        **dict.fromkeys(("run_after", "offered_at", "changed_at", "announced_at"), ago),
+        **dict.fromkeys(("run_after", "logical_date", "offered_at", "changed_at", "announced_at"), ago),
     }
     return {
         "cards": (has_card, {"id": own_id, "created_at": ago, "joined_at": ago}),
         "offers": ("true", offer),
-        "proposals": ("true", {"offer_id": own_id}),
+        "offer_days": ("true", {"day": f"date({ago})", "offer_id": own_id}),
+        "proposals": ("true", {"id": serial, "offer_id": own_id}),
+        "votes": (released, {"proposal_id": serial}),
+        "attempts": (released, {"id": serial, "proposal_id": serial, "offer_id": own_id}),
         "notices": (has_card, {"id": own_id, "offer_id": own_id, "created_at": ago}),
         # These entries form no chain. They are there to be in the way of a query.
         "audit_log": ("true", {"number": f"model.number + {count} + 1 - n", "offer_id": own_id, "at": ago}),
     }
 
 
-async def _add_models(session, channel_id):
+async def _add_models(session, channel_id, voter_id):
     now = datetime.now(UTC)
     posted = {"id": "model", "created_at": now, "channel_id": channel_id, "ts": "1700000000.000001"}
     clearing = Clearing(dag_id="model", run_id="model", instances=())
     preview = Preview(fingerprint="model", dag_version=1, lines=LINES, clearing=clearing)
+    voter = Person(voter_id, "Vera")
+    vote = Vote(person_id=voter.id, person=voter, protect_running=False, cast_at=now, counted=True, carried_out=True)
+    proposal = Proposal(preview=preview, created_at=now, votes=[vote])
     session.add(Card(channel="#deploys", joined_at=now, **posted))
-    session.add(
-        Offer(
-            id="model",
-            airflow="test",
-            dag_id="model",
-            run_id="model",
-            task_id="publish",
-            map_index=-1,
-            manifest_id="model",
-            label="Publish the partition",
-            details={"Rows": "48,210", "Report": "https://reports.example.com/latest"},
-            requested_by=("author@example.com",),
-            proposals=[Proposal(preview=preview, created_at=now, votes=[])],
-            attempts=[],
-            state="succeeded",
-            **dict.fromkeys(("run_after", "offered_at", "changed_at", "announced_at"), now),
-        )
-    )
+    session.add(model_offer("model", proposals=[proposal]))
     await session.flush()
+    done = Progress(counts={"success": len(LINES)}, total=len(LINES), finished=len(LINES), outcome=Outcome.SUCCEEDED)
+    attempt = {"job": Job.RELEASE, "person": voter, "started_at": now, "cleared": clearing, "progress": done}
+    session.add(Attempt(offer_id="model", proposal_id=proposal.id, **attempt))
     session.add(Notice(topic=Topic.REMINDER, offer_id="model", mentions=(), facts={"count": "1"}, **posted))
     last = await session.scalar(text("SELECT max(number) FROM audit_log")) or 0
     session.add(AuditRow(number=last + 1, at=now, event="offer", offer_id="model", body="{}", hash="0" * 64))
+
+
+def model_offer(offer_id, **columns):
+    return Offer(
+        id=offer_id,
+        airflow="test",
+        dag_id="model",
+        run_id="model",
+        task_id="publish",
+        map_index=-1,
+        manifest_id="model",
+        label="Publish the partition",
+        details={"Rows": "48,210", "Report": "https://reports.example.com/latest"},
+        requested_by=("author@example.com",),
+        state="succeeded",
+        **dict.fromkeys(("run_after", "offered_at", "changed_at", "announced_at"), datetime.now(UTC)),
+        **columns,
+    )

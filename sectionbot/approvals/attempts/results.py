@@ -71,6 +71,8 @@ async def add_attempt(
         proposal_id=offer.proposal.id, job=job, person=person, started_at=started_at or tx.now, cleared=cleared
     )
     offer.attempts.append(attempt)
+    for vote in offer.votes:
+        vote.carried_out = True
     offer.released_at = offer.released_at or attempt.started_at
     expect_one_more_try(offer, clearing)
     await review_older_offers(tx, offer)

@@ -151,4 +151,4 @@ async def fresh(context: Context, offer: Offer) -> Offer:
 
 def check_votable(offer: Offer, *, breaks_glass: bool) -> Refusal | None:
     refusal = unless_in(offer, OPEN if breaks_glass else (State.WAITING,))
-    return refusal or (None if kind_of(offer).takes_votes(offer) else OnlyInAirflow())
+    return refusal or (None if offer.takes_votes else OnlyInAirflow())

@@ -97,10 +97,6 @@ class Kind(ABC):
     def allows(self, offer: Offer, job: Job) -> bool:
         """Whether the offer can have the button for a rejection, a stop, a retry or Offer again."""
 
-    def takes_votes(self, offer: Offer) -> bool:
-        """False for an offer that the bot only shows, because it could not carry it out."""
-        return True
-
     def watcher(self, context: Context, airflow: str, client: AirflowClient, interval: float) -> Watcher | None:
         """`client` keeps to the budget for watching, and `interval` is the time between two polls of the runs."""
         return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, func, select
+from sqlalchemy import ColumnElement, case, delete, func, select, true
 from sqlalchemy.orm import aliased
 
 from sectionbot.approvals.context import Context
@@ -17,7 +17,7 @@ from sectionbot.policies.policy import Policy, Target
 from sectionbot.policies.timing import hold
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.queries.freezes import active_freezes
-from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where, takes_votes
+from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where
 from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
@@ -65,7 +65,7 @@ async def _due_cards(
     )
     waiting = [Offer.state == State.WAITING, Offer.policy.in_(policies)]
     if topic is Topic.REMINDER:
-        waiting.append(takes_votes(policies.values()))
+        waiting.append(Offer.takes_votes == true())
     cards = found_first(select(Offer.card_id, Offer.policy).where(*waiting).distinct())
     told_at = told_at.where(sibling.card_id == cards.c.card_id, sibling.policy == cards.c.policy)
     told = found_first(select(cards, told_at.scalar_subquery().label("at")))

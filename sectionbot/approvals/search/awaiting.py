@@ -12,7 +12,7 @@ from sectionbot.policies.authors import link_authors
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.rules import check_self_approval
-from sectionbot.store.queries.offers import has_pending_vote, offers_where, takes_votes
+from sectionbot.store.queries.offers import has_pending_vote, offers_where
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer, Vote
 
@@ -32,7 +32,7 @@ async def awaiting(context: Context, viewer: Viewer) -> Condition:
     intricate = [policy for policy in viewer.deciding if policy.in_order or policy.delegates]
     begun = _under(intricate) & has_pending_vote()
     simple = or_(false(), *may_begin) & ~has_pending_vote(Vote.person_id == viewer.person.id)
-    waiting = WAITING & takes_votes(viewer.policies)
+    waiting = WAITING & Offer.takes_votes
     if not intricate:
         return waiting & simple
     async with context.database.read() as session:

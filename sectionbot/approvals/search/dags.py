@@ -13,10 +13,11 @@ from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.search.naming import LATEST, select_by
 from sectionbot.approvals.search.older_runs import LISTED, is_of_day, newest_first, runs_around
-from sectionbot.approvals.search.spelling import close_names, fold
+from sectionbot.approvals.search.spelling import close_names
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Target, has_action
+from sectionbot.store.search_keys import fold
 
 _DAG_ID = re.compile(r"[\w.-]{1,250}")
 

@@ -4,7 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+from sectionbot.store.search_keys import MONTHS
+
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)")
 # With dots the year is needed in full, or every version number would be a date.
@@ -33,7 +34,7 @@ def readings(typed: str, today: date, *, ahead: bool = False) -> list[date]:
         first, second, year = match.groups()[:3] if match[1] else match.groups()[3:]
         candidates = [(year, int(first), int(second)), (year, int(second), int(first))]
     elif match := _SPELT[0].fullmatch(text) or _SPELT[1].fullmatch(text):
-        months = [number for number, name in enumerate(_MONTHS, 1) if name.startswith(match["month"])]
+        months = [number for number, name in enumerate(MONTHS, 1) if name.startswith(match["month"])]
         candidates = [(match["year"], month, int(match["day"])) for month in months]
     return sorted({day for candidate in candidates if (day := (_next_day if ahead else _day)(*candidate, today))})
 
@@ -41,29 +42,6 @@ def readings(typed: str, today: date, *, ahead: bool = False) -> list[date]:
 def span_of(day: date) -> tuple[datetime, datetime]:
     """Returns the day's first and last instant in UTC, which is the time zone of run ids."""
     return datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC)
-
-
-def written_pattern(day: date) -> str:
-    """Returns a regular expression that finds the day in lower-case text. Python and PostgreSQL read it alike."""
-    return _written(
-        str(day.year), f"{day:%m}", f"{day:%d}", f"0?{day.month}", f"0?{day.day}", _MONTHS[day.month - 1][:3]
-    )
-
-
-def names_only_other_days(text: str, day: date) -> bool:
-    months = "|".join(month[:3] for month in _MONTHS)
-    any_day = _written("(19|20)[0-9]{2}", "[01][0-9]", "[0-3][0-9]", "[01]?[0-9]", "[0-3]?[0-9]", f"({months})")
-    return bool(re.search(any_day, text.lower())) and not re.search(written_pattern(day), text.lower())
-
-
-def _written(year: str, mm: str, dd: str, month: str, day: str, name: str) -> str:
-    forms = (
-        f"{year}[-/._]?{mm}[-/._]?{dd}",
-        f"{day}[.]{month}[.]{year}",
-        f"{day} {name}[a-z]* {year}",
-        f"{name}[a-z]* {day},? {year}",
-    )
-    return f"(^|[^0-9])({'|'.join(forms)})([^0-9]|$)"
 
 
 def _day(year: str | None, month: int, day: int, today: date) -> date | None:

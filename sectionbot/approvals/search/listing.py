@@ -1,12 +1,13 @@
 """Lists the offers that a person may see. The database counts and sorts them, and only one page is loaded."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, func, literal, or_, select, true
+from sqlalchemy import ColumnElement, and_, case, func, literal, select, true
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.judging.status import Status, statuses_of
@@ -14,7 +15,7 @@ from sectionbot.approvals.kinds.registry import KINDS
 from sectionbot.approvals.search.awaiting import awaiting
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
-from sectionbot.store.queries.names import may_hold
+from sectionbot.store.queries.names import containing, ids_containing
 from sectionbot.store.queries.offers import has_pending_vote
 from sectionbot.store.states import LIVE, OPEN, UNDER_WAY, State
 from sectionbot.store.tables import Offer, Proposal, Vote
@@ -26,8 +27,8 @@ PAGE = 10
 MOST_COUNTED = 1000
 ON_HOME = 5
 RECENTLY = timedelta(days=7)
-MOST_SEARCH_WORDS = 8
-NAME_COLUMNS = (Offer.dag_id, Offer.task_id, Offer.subject, Offer.label, Offer.run_id, Offer.airflow)
+SORTED = 2000
+"""A search sorts the matches among this many offers, which changed last."""
 NEWEST_RUN = (Offer.run_after.desc(), Offer.map_index)
 UNREVIEWED = Offer.override_by.is_not(None) & Offer.reviewed_by.is_(None)
 WAITING_FAILURE = Offer.kind.in_([name for name, kind in KINDS.items() if kind.stands_for_a_failure]) & (
@@ -72,44 +73,90 @@ class Overview:
         return {status.offer.id: status.offer.revision for status in rows}
 
 
-async def page_of(
-    context: Context,
-    viewer: Viewer,
-    *conditions: Condition,
-    order: Order = NEWEST_RUN,
-    first: Condition | None = None,
-    number: int = 0,
-    size: int = PAGE,
-    most: int | None = None,
-) -> Page:
-    """The offers that match `first` come before the others. A list that reaches into history counts only `most`."""
-    parts = [conditions] if first is None else [(*conditions, first), (*conditions, ~first)]
-    offers = await _slice(context, viewer, parts, order, number * size, size)
-    if not offers and number:
-        # The list has shrunk since its button was drawn.
-        return await page_of(context, viewer, *conditions, order=order, first=first, size=size, most=most)
-    if not (seen := list(filter(viewer.sees, offers))):
-        return Page([], 0, 0, size)
-    total = number * size + len(offers)
-    if len(offers) == size:
-        total = await count_of(context, viewer, *conditions, most=most and most + 1)
-    has_more = most is not None and total > most
-    total = (most if most and has_more else total) - (len(offers) - len(seen))
+@dataclass(frozen=True)
+class Lists:
+    """All lists and counts of one of these come from one snapshot, so they agree with each other."""
+
+    context: Context
+    viewer: Viewer
+    session: AsyncSession
+
+    async def page(
+        self,
+        *conditions: Condition,
+        order: Order = NEWEST_RUN,
+        first: Condition | None = None,
+        number: int = 0,
+        size: int = PAGE,
+        most: int | None = None,
+    ) -> Page:
+        """The few offers that match `first` come first. A list that reaches into history counts only `most`."""
+        parts = [conditions] if first is None else [(among(first, *conditions),), (*conditions, ~first)]
+        offers = await self._slice(parts, order, number * size, size)
+        if not offers and number:
+            # The list has shrunk since its button was drawn.
+            return await self.page(*conditions, order=order, first=first, size=size, most=most)
+        if not (seen := list(filter(self.viewer.sees, offers))):
+            return Page([], 0, 0, size)
+        total = number * size + len(offers)
+        if len(offers) == size:
+            total = await self.count(*conditions, most=most and most + 1)
+        has_more = most is not None and total > most
+        total = (most if most and has_more else total) - (len(offers) - len(seen))
+        rows = await statuses_of(self.context, self.session, seen, self.viewer.person)
+        return Page(rows, total, number, size, has_more)
+
+    async def newest(self, *conditions: Condition, order: Order = LAST_CHANGED, most: int) -> list[Offer]:
+        """Does not count the offers, so it is quick enough to call as a person types."""
+        return list(filter(self.viewer.sees, await self._slice([conditions], order, 0, most)))
+
+    async def search(self, typed: str, *conditions: Condition, most: int) -> list[Offer]:
+        """Returns the newest matches. Older ones need not be the next newest, because sorting them all takes long."""
+        since = await self.session.scalar(select(Offer.changed_at).order_by(*LAST_CHANGED).offset(SORTED).limit(1))
+        if since is None or not typed.strip():
+            return await self.newest(*conditions, containing(typed), most=most)
+        offers = await self.newest(*conditions, containing(typed), Offer.changed_at >= since, most=most)
+        if len(offers) < most:
+            older = unindexed(self.viewer.scope, Offer.changed_at < since)
+            query = ids_containing(self.context.database, typed).where(older, *conditions)
+            if ids := list(await self.session.scalars(query.limit(most - len(offers)))):
+                offers += await self.newest(Offer.id.in_(ids), most=most)
+        return offers
+
+    async def count(self, *conditions: Condition, most: int | None = None) -> int:
+        offers = select(literal(1)).select_from(Offer).where(self.viewer.scope, *conditions).limit(most)
+        return await self.session.scalar(select(func.count()).select_from(offers.subquery())) or 0
+
+    async def _slice(self, parts: Sequence[Sequence[Condition]], order: Order, start: int, size: int) -> list[Offer]:
+        """Each part is sorted by itself, so that an index can give its order."""
+        ids: list[str] = []
+        for conditions in parts:
+            if wanted := start + size - len(ids):
+                query = select(Offer.id).where(self.viewer.scope, *conditions).order_by(*order, Offer.id)
+                ids += await self.session.scalars(query.limit(wanted))
+        ids = ids[start:]
+        found = (await self.session.scalars(select(Offer).where(Offer.id.in_(ids)))).unique() if ids else ()
+        return sorted(found, key=lambda offer: ids.index(offer.id))
+
+
+@asynccontextmanager
+async def lists_for(context: Context, viewer: Viewer) -> AsyncIterator[Lists]:
     async with context.database.read() as session:
-        return Page(await statuses_of(context, session, seen, viewer.person), total, number, size, has_more)
-
-
-async def newest(
-    context: Context, viewer: Viewer, *conditions: Condition, order: Order = LAST_CHANGED, most: int
-) -> list[Offer]:
-    """Returns the newest offers without counting them all, so it is quick enough to call as a person types."""
-    return list(filter(viewer.sees, await _slice(context, viewer, [conditions], order, 0, most)))
+        yield Lists(context, viewer, session)
 
 
 async def count_of(context: Context, viewer: Viewer, *conditions: Condition, most: int | None = None) -> int:
-    offers = select(literal(1)).select_from(Offer).where(viewer.scope, *conditions).limit(most)
     async with context.database.query() as session:
-        return await session.scalar(select(func.count()).select_from(offers.subquery())) or 0
+        return await Lists(context, viewer, session).count(*conditions, most=most)
+
+
+def among(few: Condition, *conditions: Condition) -> Condition:
+    """Has the database go through the offers that match `few`. The index of a name would lead it through history."""
+    return few & unindexed(*conditions) if conditions else few
+
+
+def unindexed(*conditions: Condition) -> Condition:
+    return and_(*conditions).is_(true())
 
 
 def matching_first(condition: Condition) -> Order:
@@ -117,19 +164,21 @@ def matching_first(condition: Condition) -> Order:
 
 
 async def overview(context: Context, viewer: Viewer, search: str) -> Overview:
-    found, latest = containing(search), LAST_CHANGED
-    mine = await page_of(context, viewer, found, await awaiting(context, viewer), size=ON_HOME)
+    awaits, is_open = await awaiting(context, viewer), Offer.state.in_(OPEN)
+    found = [unindexed(containing(search))] if search.strip() else []
     own_vote = Vote.person_id == viewer.person.id
-    approved = await page_of(context, viewer, found, Offer.state.in_(OPEN), has_pending_vote(own_vote), size=ON_HOME)
-    own_first = [Offer.proposals.any(Proposal.votes.any(own_vote)).desc(), *latest]
+    own_first = [Offer.proposals.any(Proposal.votes.any(own_vote)).desc(), *LAST_CHANGED]
     recent = IS_CLOSED & (Offer.changed_at > datetime.now(UTC) - RECENTLY)
-    return Overview(
-        mine,
-        approved,
-        await page_of(context, viewer, found, Offer.state.in_(UNDER_WAY), order=own_first, size=ON_HOME),
-        await page_of(context, viewer, found, recent, order=[NEEDS_ATTENTION.desc(), *latest], size=ON_HOME),
-        max(0, await count_of(context, viewer, found, Offer.state.in_(OPEN)) - mine.total - approved.total),
-    )
+    async with lists_for(context, viewer) as lists:
+        mine = await lists.page(*found, awaits, size=ON_HOME)
+        approved = await lists.page(*found, is_open, has_pending_vote(own_vote), ~awaits, size=ON_HOME)
+        return Overview(
+            mine,
+            approved,
+            await lists.page(*found, Offer.state.in_(UNDER_WAY), order=own_first, size=ON_HOME),
+            await lists.page(*found, recent, order=[NEEDS_ATTENTION.desc(), *LAST_CHANGED], size=ON_HOME),
+            await lists.count(*found, is_open) - mine.total - approved.total,
+        )
 
 
 async def revisions_of(context: Context, offer_ids: Collection[str]) -> dict[str, int]:
@@ -139,36 +188,3 @@ async def revisions_of(context: Context, offer_ids: Collection[str]) -> dict[str
             rows = await session.execute(select(Offer.id, Offer.revision).where(Offer.id.in_(some)))
             revisions.update((offer_id, revision) for offer_id, revision in rows)
     return revisions
-
-
-def containing(search: str) -> Condition:
-    """Matches an offer if each word is a part of one of its names."""
-    patterns = [f"%{like_pattern(word)}%" for word in search.split()[:MOST_SEARCH_WORDS]]
-    return and_(true(), *(or_(*(column.ilike(each, "\\") for column in NAME_COLUMNS)) for each in patterns))
-
-
-async def containing_in_history(context: Context, search: str) -> Condition:
-    """Matches the same offers as `containing`, and finds a rare name without reading them all."""
-    patterns = map(like_pattern, search.split()[:MOST_SEARCH_WORDS])
-    return await may_hold(context.database, patterns) & containing(search)
-
-
-def like_pattern(word: str) -> str:
-    """SQLite folds the case of ASCII letters only, so any other letter that has a case stands for any character."""
-    literal = re.sub(r"[\\%_]", r"\\\g<0>", word)
-    return "".join("_" if not each.isascii() and each.lower() != each.upper() else each for each in literal)
-
-
-async def _slice(
-    context: Context, viewer: Viewer, parts: Sequence[Sequence[Condition]], order: Order, start: int, size: int
-) -> list[Offer]:
-    """Each part is sorted by itself, so that an index can give its order."""
-    ids: list[str] = []
-    async with context.database.read() as session:
-        for conditions in parts:
-            if wanted := start + size - len(ids):
-                query = select(Offer.id).where(viewer.scope, *conditions).order_by(*order, Offer.id)
-                ids += await session.scalars(query.limit(wanted))
-        ids = ids[start:]
-        found = (await session.scalars(select(Offer).where(Offer.id.in_(ids)))).unique() if ids else ()
-        return sorted(found, key=lambda offer: ids.index(offer.id))

@@ -14,17 +14,20 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.search import dates
-from sectionbot.approvals.search.listing import Condition, like_pattern, newest
-from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names, fold
+from sectionbot.approvals.search.listing import Condition, count_of, lists_for
+from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names
 from sectionbot.approvals.search.visibility import Viewer
+from sectionbot.store.queries.names import names_in, of_day
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.queries.sections import stored_sections
+from sectionbot.store.search_keys import fold, written_days
 from sectionbot.store.tables import Offer
 
 LATEST = "latest"
 OFFERS_COMPARED = 1000
 _SHARED_NAMES = Offer.dag_id, Offer.task_id, Offer.airflow
 _OWN_NAMES = Offer.subject, Offer.label, Offer.run_id
+_FOLDED_NAMES = Offer.folded_subject, Offer.folded_label, Offer.folded_run_id
 _SECTIONS = select(*_SHARED_NAMES).distinct()
 _PAGE = re.compile(r"/dags/([^/]+)(?:/runs/([^/]+))?(?:/tasks/([^/]+)(?:/mapped/(\d{1,9}))?)?")
 
@@ -73,7 +76,7 @@ class Selection:
 
     def may_mean_another_day(self, offer: Offer) -> bool:
         """Says whether the offer's run is of the day asked for, while its subject or label names a different day."""
-        return any(dates.names_only_other_days(f"{offer.label} {offer.subject or ''}", day) for day in self.days)
+        return bool(written := written_days(offer)) and not written.issuperset(self.days)
 
     def conditions(self, viewer: Viewer) -> list[Condition]:
         named = [*self.names, *self.runs]
@@ -113,15 +116,16 @@ async def today_of(context: Context, viewer: Viewer) -> date:
 async def suggest(context: Context, viewer: Viewer, selection: Selection, word: str) -> list[str]:
     """Returns names like `word`, from the offers that the person may see and that fit the other words."""
     recent = select(*_OWN_NAMES).where(viewer.scope, *selection.names).order_by(Offer.changed_at.desc())
-    async with context.database.read() as session:
-        narrowed = _SECTIONS.where(viewer.scope, *selection.names)
+    async with lists_for(context, viewer) as lists:
+        narrowed, session = _SECTIONS.where(viewer.scope, *selection.names), lists.session
         sections = await session.execute(narrowed) if selection.names else await _visible_sections(session, viewer)
-        offers = await session.execute(recent.limit(OFFERS_COMPARED))
-    columns = dict([*_with_columns(sections, _SHARED_NAMES), *_with_columns(offers, _OWN_NAMES)])
-    # Run ids are all alike, so a near miss says nothing about which was meant.
-    spelt = [name for name, column in columns.items() if column is not Offer.run_id]
-    alike = close_names(word, spelt) or [name for name in columns if fold(word) in fold(name)][:SUGGESTIONS]
-    return [name for name in alike if await newest(context, viewer, columns[name] == name, most=1)]
+        own = dict(_with_columns(await session.execute(recent.limit(OFFERS_COMPARED)), _FOLDED_NAMES))
+        columns = dict(_with_columns(sections, _SHARED_NAMES)) | own
+        # Run ids are all alike, so a near miss says nothing about which was meant.
+        spelt = [name for name, column in columns.items() if column is not Offer.folded_run_id]
+        alike = close_names(word, spelt) or [name for name in columns if fold(word) in fold(name)][:SUGGESTIONS]
+        stored = {name: columns[name] == (fold(name) if name in own else name) for name in alike}
+        return [name for name in alike if await lists.newest(stored[name], most=1)]
 
 
 def _take_phrase(selection: Selection, names: Names, phrase: str, position: int, today: date) -> bool:
@@ -130,11 +134,11 @@ def _take_phrase(selection: Selection, names: Names, phrase: str, position: int,
     days = dates.readings(phrase, today)
     if len(days) == 1:
         selection.days += days
-        selection.runs.append(or_(*named, _of_day(days[0])))
+        selection.runs.append(of_day(days[0], *named))
     elif fold(phrase) == LATEST:
         selection.latest = True
     elif named:
-        (selection.runs if set(spellings) == {Offer.run_id} else selection.names).append(or_(*named))
+        (selection.runs if set(spellings) == {Offer.folded_run_id} else selection.names).append(or_(*named))
     elif days:
         selection.problems.append(AmbiguousDate(position, phrase, days))
     else:
@@ -142,30 +146,17 @@ def _take_phrase(selection: Selection, names: Names, phrase: str, position: int,
     return True
 
 
-def _of_day(day: date) -> Condition:
-    span, pattern = dates.span_of(day), dates.written_pattern(day)
-    # The test for the year is cheap, and spares most rows the regular expression.
-    written = (
-        column.contains(str(day.year)) & func.lower(column).regexp_match(pattern)
-        for column in (Offer.subject, Offer.label)
-    )
-    return or_(Offer.run_after.between(*span), Offer.logical_date.between(*span), *written)
-
-
 async def _stored_names(context: Context, viewer: Viewer, words: Sequence[str]) -> Names:
-    """Loads the names that equal one word or several neighbouring words. It may load others too."""
-    phrases = {fold(" ".join(words[start:end])) for start, end in combinations(range(len(words) + 1), 2)}
-    plain = {phrase for phrase in phrases if phrase.isascii() and "'" not in phrase}
-    odd = [word for word in words if not word.isascii() or "'" in word]
-    patterns = ["%" + re.sub("['’]", "_", like_pattern(word)) + "%" for word in odd]
+    """Loads the names that equal one word or several neighbouring words."""
+    phrases = {fold(" ".join(words[start:end])) for start, end in combinations(range(len(words) + 1), 2)} - {""}
     names: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
-    async with context.database.read() as session:
-        found = list(_with_columns(await _visible_sections(session, viewer), _SHARED_NAMES))
-        for column in _OWN_NAMES:
-            fits = or_(func.lower(column).in_(plain), *(column.ilike(pattern, "\\") for pattern in patterns))
-            found += _with_columns(await session.execute(select(column).where(fits, viewer.scope).distinct()), [column])
-    for name, column in found:
-        names[fold(name)][column].add(name)
+    async with context.database.query() as session:
+        for name, column in _with_columns(await _visible_sections(session, viewer), _SHARED_NAMES):
+            if fold(name) in phrases:
+                names[fold(name)][column].add(name)
+        for column in _FOLDED_NAMES:
+            for name in await names_in(session, column, phrases, viewer.scope):
+                names[name][column].add(name)
     return names
 
 
@@ -201,5 +192,5 @@ async def _take_link(context: Context, viewer: Viewer, selection: Selection, url
         selection.linked_run = RunKey(airflow, dag_id, run_id)
         selection.runs.append(Offer.run_id == run_id)
     # The page of any other task stands for its run.
-    if task_id and await newest(context, viewer, *selection.names, Offer.task_id == task_id, most=1):
+    if task_id and await count_of(context, viewer, *selection.names, Offer.task_id == task_id, most=1):
         selection.names += [Offer.task_id == task_id, *([Offer.map_index == int(map_index)] if map_index else [])]

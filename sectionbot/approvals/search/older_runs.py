@@ -12,9 +12,9 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.registry import KINDS
 from sectionbot.approvals.search.dates import span_of
 from sectionbot.approvals.search.naming import Selection, UnknownName
-from sectionbot.approvals.search.spelling import fold
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.queries.offers import RunKey
+from sectionbot.store.search_keys import fold
 from sectionbot.store.tables import Cursor, Offer
 
 MOST_DAGS = 3

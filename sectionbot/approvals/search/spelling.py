@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from sectionbot.text import folded
+from sectionbot.store.search_keys import fold
 
 SUGGESTIONS = 3
 
@@ -19,7 +19,3 @@ def close_names(word: str, names: Sequence[str]) -> list[str]:
             alike[spelling].append(name)
     close = (name for spelling in get_close_matches(typed, alike, cutoff=0.7) for name in alike[spelling])
     return list(dict.fromkeys([*(name for name in names if typed in fold(name)), *close]))[:SUGGESTIONS]
-
-
-def fold(name: str) -> str:
-    return " ".join(folded(name.replace("’", "'")).split())

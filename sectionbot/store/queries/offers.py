@@ -1,14 +1,12 @@
 """Loading offers."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import CTE, ColumnElement, HasCTE, Text, exists, select, true, type_coerce
+from sqlalchemy import CTE, ColumnElement, HasCTE, false, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from sectionbot.policies.kind_names import KindName
-from sectionbot.policies.policy import Policy, Target
-from sectionbot.store.tables import Attempt, Offer, Proposal, Vote
+from sectionbot.policies.policy import Target
+from sectionbot.store.tables import Offer, Proposal, Vote
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,7 @@ def of_target(target: Target, *, by_subject: bool) -> list[ColumnElement[bool]]:
     return [*place, Offer.kind == target.action, *subject]
 
 
-def takes_votes(policies: Iterable[Policy]) -> ColumnElement[bool]:
-    """This is `Kind.takes_votes` as a condition. It reads an offer's facts only if these policies make that matter."""
-    if not any(KindName.ANSWER in policy.actions for policy in policies):
-        return true()
-    return ~type_coerce(Offer.facts, Text).contains('"only_in_airflow":"', autoescape=True)
-
-
 def has_pending_vote(*votes: ColumnElement[bool]) -> ColumnElement[bool]:
     """Matches the offers with such a vote on a proposal that has not been carried out."""
-    pending = ~exists().where(Attempt.proposal_id == Proposal.id)
+    pending = Vote.carried_out == false()
     return select(Vote.person_id).join(Proposal).where(Proposal.offer_id == Offer.id, pending, *votes).exists()

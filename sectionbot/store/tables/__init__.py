@@ -2,7 +2,8 @@
 
 from sectionbot.store.tables.jobs import Intent, PermitRow
 from sectionbot.store.tables.messages import Card, Notice, Post
-from sectionbot.store.tables.offers import Attempt, KeptVote, Offer, Proposal, Source, Tries, Vote
+from sectionbot.store.tables.offers import Offer, OfferDay, Tries
+from sectionbot.store.tables.proposals import Attempt, KeptVote, Proposal, Source, Vote
 from sectionbot.store.tables.rules import Delegation, IncidentFreeze
 from sectionbot.store.tables.service import Cursor, Lease, Receipt, SlackName, Stamp, ToldTrouble
 
@@ -17,6 +18,7 @@ __all__ = [
     "Lease",
     "Notice",
     "Offer",
+    "OfferDay",
     "PermitRow",
     "Post",
     "Proposal",

@@ -1,31 +1,28 @@
-"""The tables of an offer, its proposals and their votes and attempts."""
+"""The tables of offers."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, false, text
+from sqlalchemy import ColumnElement, Connection, ForeignKey, Index, event, false, insert, text, true
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from sectionbot.forms.choices import Choices
 from sectionbot.forms.form import Form
-from sectionbot.policies.evidence import EvidenceFile
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Target
 from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.airflow_releases import AirflowRelease
-from sectionbot.sections.clearing import Clearing
-from sectionbot.sections.code import Code
 from sectionbot.sections.instances import Key
 from sectionbot.sections.preview import Preview
 from sectionbot.sections.progress import Progress
 from sectionbot.store.base import Base, partial_index
 from sectionbot.store.columns import Json, words
+from sectionbot.store.search_keys import day_rows, folded_names
 from sectionbot.store.states import Cause, Job, State, shown
+from sectionbot.store.tables.proposals import Attempt, Proposal, Vote
 
 Tries = tuple[tuple[Key, int], ...]
-Files = tuple[EvidenceFile, ...]
 
 
 class Offer(Base):
@@ -50,12 +47,19 @@ class Offer(Base):
         Index(None, "state", "expires_at"),
         Index(None, "closure_written", "state", "changed_at"),
         # Lists and names are answered from these alone, without reading the wide rows.
-        Index("ix_offers_listing", "state", "policy", "run_after", "map_index", "changed_at", "id"),
+        Index(
+            "ix_offers_listing",
+            "state",
+            "policy",
+            "run_after",
+            "map_index",
+            "changed_at",
+            "id",
+            "dag_id",
+            "takes_votes",
+        ),
         Index("ix_offers_by_change", "changed_at", "policy", "state", "successor_id", "id"),
-        *(Index(f"ix_offers_lower_{name}", text(f"lower({name})")) for name in ("subject", "label", "run_id")),
-        Index(None, "subject", "policy"),
-        Index(None, "label", "policy"),
-        Index(None, "run_id", "policy"),
+        *(Index(None, f"folded_{name}", "changed_at", "policy") for name in ("subject", "label", "run_id")),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -74,7 +78,9 @@ class Offer(Base):
     manifest_id: Mapped[str]
     """This is empty for an offer that no marker made. So is `task_id` for one that is about a whole Dag."""
     facts: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]), default=dict, server_default="{}")
-    """Only the offer's own kind reads these, apart from the query `takes_votes`."""
+    """Only the offer's own kind reads these."""
+    takes_votes: Mapped[bool] = mapped_column(default=True, server_default=true())
+    """This is False for an offer that the bot only shows, because it could not carry it out."""
     run_after: Mapped[datetime]
     logical_date: Mapped[datetime | None]
     triggered_by: Mapped[str | None]
@@ -84,6 +90,12 @@ class Offer(Base):
     table_hashes: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict, server_default="{}")
     """The SHA-256 of each detail that is a table. The rows are in the audit log, so that lists do not load them."""
     requested_by: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]))
+
+    folded_subject: Mapped[str] = mapped_column(server_default="")
+    folded_label: Mapped[str] = mapped_column(server_default="")
+    folded_run_id: Mapped[str] = mapped_column(server_default="")
+    search_text: Mapped[str] = mapped_column(server_default="")
+    """This holds all the offer's names, folded."""
 
     offered_at: Mapped[datetime]
     offered_again: Mapped[bool] = mapped_column(default=False)
@@ -127,13 +139,11 @@ class Offer(Base):
     expected_tries: Mapped[Tries] = mapped_column(Json(Tries), default=())
     """The try numbers that the known clears explain. They are kept once a clear has gone unanswered."""
 
-    proposals: Mapped[list["Proposal"]] = relationship(
+    proposals: Mapped[list[Proposal]] = relationship(
         lazy="joined", cascade="all, delete-orphan", order_by="Proposal.id"
     )
     """The proposals that were carried out come first, then the one that awaits votes, if there is one."""
-    attempts: Mapped[list["Attempt"]] = relationship(
-        lazy="selectin", cascade="all, delete-orphan", order_by="Attempt.id"
-    )
+    attempts: Mapped[list[Attempt]] = relationship(lazy="selectin", cascade="all, delete-orphan", order_by="Attempt.id")
 
     @hybrid_property
     def has_successor(self) -> bool:
@@ -149,7 +159,7 @@ class Offer(Base):
         return self.manifest_id != ""
 
     @property
-    def proposal(self) -> "Proposal":
+    def proposal(self) -> Proposal:
         return self.proposals[-1]
 
     @property
@@ -171,11 +181,11 @@ class Offer(Base):
         return self.takes_values and not self.proposal.choices.values
 
     @property
-    def votes(self) -> list["Vote"]:
+    def votes(self) -> list[Vote]:
         return self.proposal.votes
 
     @property
-    def attempt(self) -> "Attempt | None":
+    def attempt(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
 
     @property
@@ -200,110 +210,22 @@ class Offer(Base):
         return Target(self.airflow, self.dag_id, self.task_id, self.subject, self.kind)
 
 
-class Proposal(Base):
-    """Exactly what an offer would do. When that changes, a new proposal without votes takes this one's place."""
+class OfferDay(Base):
+    """A day that a command may name an offer by."""
 
-    __tablename__ = "proposals"
+    __tablename__ = "offer_days"
 
-    def __init__(self, **columns: object) -> None:
-        """The gate judges proposals that are not stored yet, so the default cannot wait for the insert."""
-        super().__init__(**{"choices": Choices(), **columns})
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
-    job: Mapped[Job] = mapped_column(words(Job), default=Job.RELEASE)
-    preview: Mapped[Preview] = mapped_column(Json(Preview))
-    choices: Mapped[Choices] = mapped_column(Json(Choices), server_default="{}")
-    earlier_code: Mapped[Code | None] = mapped_column(Json(Code))
-    """The other code that people saw or approved before, so that they can be shown what changed."""
-    created_at: Mapped[datetime]
-    """The policy's `expires` counts from here. A proposal that replaces another keeps its time."""
-
-    votes: Mapped[list["Vote"]] = relationship(lazy="joined", cascade="all, delete-orphan", order_by="Vote.cast_at")
-
-    @property
-    def fingerprint(self) -> str:
-        return self.choices.fingerprint(self.preview.fingerprint)
-
-    @property
-    def approvers(self) -> list[Person]:
-        """These people started the work: whoever broke glass, or else the quorum. A retry by one approver has none."""
-        return [vote.person for vote in self.deciding_votes]
-
-    @property
-    def deciding_votes(self) -> list["Vote"]:
-        counted = [vote for vote in self.votes if vote.counted]
-        return [vote for vote in counted if vote.breaks_glass] or counted
-
-    @property
-    def held_approvers(self) -> list[Person]:
-        """These people had approved when somebody broke glass. Their approvals did not start the work."""
-        return [vote.person for vote in self.votes if vote.counted and vote.person not in self.approvers]
-
-
-class Vote(Base):
-    """An approval that stands. The audit log keeps those that were withdrawn or voided."""
-
-    __tablename__ = "votes"
-
-    proposal_id: Mapped[int] = mapped_column(ForeignKey("proposals.id"), primary_key=True)
-    person_id: Mapped[str] = mapped_column(primary_key=True)
-    person: Mapped[Person] = mapped_column(Json(Person))
-    """The voter as Slack last described them."""
-    reason: Mapped[str | None]
-    confirmation: Mapped[str | None]
-    protect_running: Mapped[bool]
-    breaks_glass: Mapped[bool] = mapped_column(default=False)
-    cast_at: Mapped[datetime]
-    counted: Mapped[bool] = mapped_column(default=False)
-    """The vote counted when the attempt began."""
-    restored: Mapped[bool] = mapped_column(default=False)
-    """The vote came back from a backup while its attempt was starting. It names the releaser, and starts nothing."""
-    step: Mapped[str | None]
-    """Under `in_order` the vote is given for this step. Otherwise a named place is noted when the attempt begins."""
-    evidence: Mapped[Files] = mapped_column(Json(Files), default=(), server_default="[]")
-    attached_at: Mapped[datetime | None]
-    """When the first file came. Voting again adds files, and takes none away."""
-
-
-class KeptVote(Base):
-    """A submitted vote whose check waits for Slack. It counts for nothing, and is deleted when the check ends."""
-
-    __tablename__ = "kept_votes"
-
+    day: Mapped[date] = mapped_column(primary_key=True)
     offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), primary_key=True)
-    person_id: Mapped[str] = mapped_column(primary_key=True)
-    proposal_id: Mapped[int]
-    """This is no foreign key, because the proposal may be replaced meanwhile."""
-    approval: Mapped[str]
-    """What the person confirmed and typed, as JSON."""
-    submitted_at: Mapped[datetime]
-    due_at: Mapped[datetime]
-    """Until then, the process that took the vote is still waiting for Slack itself."""
 
 
-class Attempt(Base):
-    """One carrying out of a proposal. It is stored once its write has taken effect in Airflow."""
-
-    __tablename__ = "attempts"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    offer_id: Mapped[str] = mapped_column(ForeignKey("offers.id"), index=True)
-    proposal_id: Mapped[int] = mapped_column(ForeignKey("proposals.id"), index=True)
-    job: Mapped[Job] = mapped_column(words(Job))
-    person: Mapped[Person | None] = mapped_column(Json(Person))
-    """None when somebody released the section, or cleared its failed tasks, in Airflow."""
-    started_at: Mapped[datetime]
-    chain_head: Mapped[str | None]
-    cleared: Mapped[Clearing] = mapped_column(Json(Clearing))
-    """The card follows these instances, which include those of the earlier attempts."""
-    progress: Mapped[Progress | None] = mapped_column(Json(Progress))
+# An offer's names and times never change, so what is derived from them is written once.
+@event.listens_for(Offer, "before_insert")
+def _fold_names(_mapper: object, _connection: Connection, offer: Offer) -> None:
+    for column, value in folded_names(offer).items():
+        setattr(offer, column, value)
 
 
-class Source(Base):
-    """A Dag's file as a proposal had it, kept to show voters what has changed."""
-
-    __tablename__ = "sources"
-
-    hash: Mapped[str] = mapped_column(primary_key=True)
-    text: Mapped[str]
+@event.listens_for(Offer, "after_insert")
+def _store_days(_mapper: object, connection: Connection, offer: Offer) -> None:
+    connection.execute(insert(OfferDay), day_rows(offer))

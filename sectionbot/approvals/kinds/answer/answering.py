@@ -39,6 +39,7 @@ async def start(work: Work) -> None:
             raise
         async with work.step() as tx:
             note(work.offer, only_in_airflow=assigned_to_others(request))
+            work.offer.takes_votes = False
             return await _call_off(tx, work.offer, Cause.NOT_ASSIGNED)
     except _Declined:
         # The next try begins at once, and its look finds out why.

@@ -47,7 +47,7 @@ class Question(Value):
     may_be_stale: bool = False
     """The task has asked before, and this Airflow still shows the text of that first request."""
     only_in_airflow: str | None = None
-    """Why the bot cannot answer it. The query `takes_votes` looks for this name."""
+    """Why the bot cannot answer it."""
     response: Response | None = None
     rejection: Rejection | None = None
     too_late: str = ""

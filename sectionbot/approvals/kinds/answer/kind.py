@@ -36,10 +36,7 @@ class AnswerKind(Kind):
         question = Question.of(offer)
         may_still_wait = offer.state in (State.EXPIRED, State.SUPERSEDED) or question.rejection is Rejection.REFUSED
         allowed = {Job.REJECT: question.is_approval, Job.AGAIN: may_still_wait}
-        return self.takes_votes(offer) and allowed.get(job, False)
-
-    def takes_votes(self, offer: Offer) -> bool:
-        return Question.of(offer).only_in_airflow is None
+        return offer.takes_votes and allowed.get(job, False)
 
     async def rejected(self, tx: Transaction, offer: Offer) -> None:
         note(offer, rejection=Rejection.PENDING)

@@ -104,6 +104,7 @@ async def make_offer(tx: Transaction, airflow: str, found: Found, earlier: Offer
         requested_by=section.requested_by if section else requested_by,
         map_index=task.map_index,
         facts=question.model_dump(mode="json"),
+        takes_votes=question.only_in_airflow is None,
         offered_again=earlier is not None,
     )
     await admit(tx, offer)

@@ -13,9 +13,10 @@ from sectionbot.approvals.search.dags import last_runs
 from sectionbot.approvals.search.dates import readings
 from sectionbot.approvals.search.naming import LATEST
 from sectionbot.approvals.search.older_runs import is_of_day, newest_first, runs_around
-from sectionbot.approvals.search.spelling import close_names, fold
+from sectionbot.approvals.search.spelling import close_names
 from sectionbot.approvals.search.why.asker import Asker
 from sectionbot.sections.reading import read_marker_ids
+from sectionbot.store.search_keys import fold
 from sectionbot.text import listed
 
 
