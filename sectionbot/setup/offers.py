@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pydantic import AwareDatetime, BaseModel, JsonValue
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.search.why.delivery import card_finding
 from sectionbot.audit.entry import Actor, Entry
@@ -18,6 +19,7 @@ from sectionbot.sections.tables import Table
 from sectionbot.store.chunks import OFFERS_A_QUERY, chunks
 from sectionbot.store.database import Database
 from sectionbot.store.queries.offers import offers_where
+from sectionbot.store.queries.sections import stored_sections
 from sectionbot.store.states import OPEN, State, shown
 from sectionbot.store.tables import Card, Offer
 from sectionbot.views.causes import word_cause
@@ -91,19 +93,30 @@ class OfferWithHistory(OfferRecord):
 
 async def list_offers(database: Database, filters: OfferFilters, limit: int) -> tuple[list[OfferRecord], int]:
     """Returns the newest offers that match, and how many more there are."""
-    candidates = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(
-        Offer.state.in_([state for state in State if {state, shown(state)} & {*filters.states}])
-    )
     records: dict[str, OfferRecord] = {}
     async with database.read() as session:
-        rows = await session.execute(candidates.order_by(Offer.offered_at.desc(), Offer.id))
-        matching = (row.id for row in rows if filters.admit(row.airflow, row.dag_id, row.subject))
-        ids = list(islice(matching, limit))
-        more = sum(1 for _ in matching)
+        ids, more = await _newest_ids(session, filters, limit)
         for chunk in chunks(ids, OFFERS_A_QUERY):
             offers = await offers_where(session, Offer.id.in_(chunk))
             records |= {offer.id: _record(offer) for offer in offers}
     return [records[offer_id] for offer_id in ids if offer_id in records], more
+
+
+async def _newest_ids(session: AsyncSession, filters: OfferFilters, limit: int) -> tuple[list[str], int]:
+    """The database cannot match patterns as policies do. So it gets the Dags that fit, and Python does the rest."""
+    states = [state for state in State if {state, shown(state)} & {*filters.states}]
+    wanted = [Offer.state.in_(states)] if states != list(State) else []
+    if filters.dag is not None:
+        dag_ids = {each.dag_id for each in await stored_sections(session)}
+        if len(fitting := [each for each in dag_ids if all_fit((filters.dag, each))]) <= OFFERS_A_QUERY:
+            wanted.append(Offer.dag_id.in_(fitting))
+    newest = select(Offer.id, Offer.airflow, Offer.dag_id, Offer.subject).where(*wanted)
+    newest = newest.order_by(Offer.offered_at.desc(), Offer.id)
+    if filters == OfferFilters(filters.states):
+        ids = list(await session.scalars(newest.limit(limit)))
+        return ids, (await session.scalar(select(func.count()).select_from(Offer).where(*wanted)) or 0) - len(ids)
+    matching = (row.id for row in await session.execute(newest) if filters.admit(row.airflow, row.dag_id, row.subject))
+    return list(islice(matching, limit)), sum(1 for _ in matching)
 
 
 async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
@@ -112,7 +125,8 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
             f"Give an offer's id from `sectionbot list`, or at least its first {SHORTEST_PREFIX} characters."
         )
     async with database.read() as session:
-        offers = await offers_where(session, Offer.id.startswith(prefix.lower()), limit=2)
+        # Ids are hexadecimal. A range finds them through the index, which LIKE does not.
+        offers = await offers_where(session, Offer.id.between(prefix.lower(), f"{prefix.lower()}z"), limit=2)
         card = await session.get(Card, offers[0].card_id) if offers and offers[0].card_id else None
     if not offers:
         raise SectionbotError(f"No offer's id starts with {prefix}. `sectionbot list --all` shows the ids.")
