@@ -42,7 +42,7 @@ def init(
     from sectionbot.policies.fields import normalise_channel
     from sectionbot.policies.kind_names import KindName
     from sectionbot.setup import first_config
-    from sectionbot.setup.markers import FoundMarker
+    from sectionbot.setup.markers import FoundTask
     from sectionbot.views.blocks import counted
     from sectionbot.views.terminal import table
 
@@ -71,8 +71,8 @@ def init(
     if username is None and not login.keys() & {"token", "client_id"}:
         username = typer.prompt("The bot's user in Airflow", default="sectionbot") if asks else "sectionbot"
     needs_password = bool(username) and "password" not in login
-    markers: list[FoundMarker] = []
-    asking: list[FoundMarker] = []
+    markers: list[FoundTask] = []
+    asking: list[FoundTask] = []
     if not offline:
         if needs_password and asks:
             login["password"] = typer.prompt("Its password (not saved)", hide_input=True)

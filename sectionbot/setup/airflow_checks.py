@@ -16,7 +16,7 @@ from sectionbot.policies.policy import Policy, has_action
 from sectionbot.setup.action_checks import check_actions
 from sectionbot.setup.checks import Check, Verdict, failure, passed, warning
 from sectionbot.setup.key_checks import check_keys
-from sectionbot.setup.markers import FoundMarker, find_markers
+from sectionbot.setup.markers import FoundTask, find_markers
 from sectionbot.setup.permissions import check_audit_access, check_permissions, check_source_access, grant
 
 INSTALL = "Install sectionbot into the environment of every Airflow component, and restart them."
@@ -25,7 +25,7 @@ INSTALL = "Install sectionbot into the environment of every Airflow component, a
 class AirflowExam:
     def __init__(self, name: str, settings: AirflowSettings, policies: Sequence[Policy], *, has_siblings: bool) -> None:
         self.name = name
-        self.markers: list[FoundMarker] | None = None
+        self.markers: list[FoundTask] | None = None
         """This is None until the checks have found the markers."""
         self._settings = settings
         self._has_siblings = has_siblings

@@ -1,12 +1,9 @@
 """`sectionbot doctor` logs in by itself, so only the bot's own records can show how the bot fares."""
 
-from contextlib import aclosing, suppress
-
 from sqlalchemy import select
 
-from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure
-from sectionbot.setup.database import Schema, schema_of
+from sectionbot.setup.database import read_if_current
 from sectionbot.store.database import Database
 from sectionbot.store.states import Topic
 from sectionbot.store.tables import Notice, ToldTrouble
@@ -18,12 +15,7 @@ FIX = (
 
 
 async def check_bot(url: str) -> list[Check]:
-    # The check of the database reports its faults.
-    with suppress(SectionbotError):
-        async with aclosing(Database(url)) as database:
-            if await schema_of(database) is Schema.CURRENT:
-                return await _troubles(database)
-    return []
+    return await read_if_current(url, _troubles) or []
 
 
 async def _troubles(database: Database) -> list[Check]:

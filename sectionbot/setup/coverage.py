@@ -1,16 +1,18 @@
 """Finds the policy that decides on each marker. Only a run renders subjects, so any subject counts as possible."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sectionbot.policies.kind_names import KindName
+from sectionbot.policies.patterns import PatternIndex, positions
 from sectionbot.policies.policy import Policy, Target, has_action
 from sectionbot.setup.checks import Check, failure, passed, warning
-from sectionbot.setup.markers import FoundMarker
+from sectionbot.setup.markers import FoundTask
 
 
-def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundMarker] | None]) -> Iterator[Check]:
+def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundTask] | None]) -> Iterator[Check]:
     """`markers` holds None for an Airflow that could not be read."""
-    for_any_subject = [(policy, policy.model_copy(update={"subjects": None})) for policy in policies]
+    widened = {policy.name: policy.model_copy(update={"subjects": None}) for policy in policies}
+    of_dag = policies_by_dag(policies, {marker.dag_id for found in markers.values() for marker in found or ()})
     used: set[str] = set()
     for airflow, found in markers.items():
         if found is None:
@@ -20,7 +22,7 @@ def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundM
             yield warning(f"{airflow} has no marker.", fix)
         for marker in found or ():
             target = Target(airflow, marker.dag_id, marker.task_id)
-            matching = [policy for policy, widened in for_any_subject if widened.mismatch(target) is None]
+            matching = [policy for policy in of_dag[marker.dag_id] if widened[policy.name].mismatch(target) is None]
             used.update(policy.name for policy in matching)
             title = f"{airflow}: {marker.dag_id} / {marker.task_id}"
             yield _check_marker(title, marker, matching)
@@ -32,7 +34,17 @@ def check_coverage(policies: Sequence[Policy], markers: Mapping[str, list[FoundM
                 yield warning(f'The policy "{policy.name}" matches no marker.', "Check its `dags` and `sections`.")
 
 
-def _check_marker(title: str, marker: FoundMarker, matching: Sequence[Policy]) -> Check:
+def policies_by_dag(policies: Sequence[Policy], dag_ids: Collection[str]) -> dict[str, list[Policy]]:
+    """Gives each Dag the policies that have it, in their order, without comparing every pair."""
+    index = PatternIndex([*(policy.dags for policy in policies), *([dag_id] for dag_id in dag_ids)])
+    only_policies = (1 << len(policies)) - 1
+    return {
+        dag_id: [policies[at] for at in positions(index.near([dag_id]) & only_policies) if policies[at].has_dag(dag_id)]
+        for dag_id in dag_ids
+    }
+
+
+def _check_marker(title: str, marker: FoundTask, matching: Sequence[Policy]) -> Check:
     if not matching:
         fix = f'Add "{marker.dag_id}" to the `dags` of a [[policy]] whose `sections` and `airflows` admit it.'
         return failure(f"{title}: no policy matches, so nobody may release it.", fix)

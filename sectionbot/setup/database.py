@@ -1,9 +1,10 @@
 """Opens the bot's database for commands that neither create nor migrate it."""
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from enum import Enum, auto
 from pathlib import Path
+from typing import TypeVar
 
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -12,6 +13,8 @@ from sectionbot.bot.config.settings import load_settings
 from sectionbot.errors import SectionbotError
 from sectionbot.store.database import Database
 from sectionbot.store.upgrading import MIGRATIONS
+
+T = TypeVar("T")
 
 
 class Schema(Enum):
@@ -34,6 +37,15 @@ async def schema_of(database: Database) -> Schema:
     if revision == scripts.get_current_head():
         return Schema.CURRENT
     return Schema.OLDER if any(script.revision == revision for script in scripts.walk_revisions()) else Schema.NEWER
+
+
+async def read_if_current(url: str, read: Callable[[Database], Awaitable[T]]) -> T | None:
+    """Returns None for a database that cannot be used, because `doctor` reports that in a check of its own."""
+    with suppress(SectionbotError):
+        async with aclosing(Database(url)) as database:
+            if await schema_of(database) is Schema.CURRENT:
+                return await read(database)
+    return None
 
 
 @asynccontextmanager

@@ -10,8 +10,8 @@ from sectionbot.setup.checks import Check, failure, passed
 from sectionbot.setup.config_findings import remarks_on_policies
 from sectionbot.setup.coverage import check_coverage
 from sectionbot.setup.database_checks import check_database
-from sectionbot.setup.slack_checks import check_slack, send_test_cards
-from sectionbot.setup.trial_cards import Trial
+from sectionbot.setup.slack_checks import check_slack
+from sectionbot.setup.trial_cards import Trial, send_test_cards
 
 Heading = str
 

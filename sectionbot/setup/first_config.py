@@ -12,7 +12,7 @@ from sectionbot.errors import SectionbotError
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.toml_text import as_toml
 from sectionbot.sections.manifest import MARKER_OPERATOR
-from sectionbot.setup.markers import FoundMarker, find_tasks
+from sectionbot.setup.markers import FoundTask, find_tasks
 
 NO_DAG_YET = "replace_with_a_dag_id"
 ASKING_OPERATORS = ("ApprovalOperator", "HITLOperator", "HITLEntryOperator", "HITLBranchOperator")
@@ -30,7 +30,7 @@ class Answers:
     dags: Sequence[str]
 
 
-async def survey(settings: AirflowSettings) -> tuple[str, list[FoundMarker], list[FoundMarker]]:
+async def survey(settings: AirflowSettings) -> tuple[str, list[FoundTask], list[FoundTask]]:
     """Returns Airflow's version, its markers, and its tasks that ask for an answer."""
     async with aclosing(connect(settings)) as client:
         version = await client.check_version()

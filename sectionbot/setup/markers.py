@@ -12,17 +12,17 @@ from sectionbot.sections.overlap import overlap
 
 
 @dataclass(frozen=True, order=True)
-class FoundMarker:
+class FoundTask:
     dag_id: str
     task_id: str
     is_paused: bool = False
 
 
-async def find_markers(client: AirflowClient, dags: list[Dag]) -> list[FoundMarker]:
+async def find_markers(client: AirflowClient, dags: list[Dag]) -> list[FoundTask]:
     return (await find_tasks(client, dags, [MARKER_OPERATOR]))[MARKER_OPERATOR]
 
 
-async def find_tasks(client: AirflowClient, dags: list[Dag], operators: Sequence[str]) -> dict[str, list[FoundMarker]]:
+async def find_tasks(client: AirflowClient, dags: list[Dag], operators: Sequence[str]) -> dict[str, list[FoundTask]]:
     """Sends one request for each Dag, because a search of task instances would miss Dags that have never run."""
 
     async def tasks_of(dag: Dag) -> list[Task]:
@@ -30,9 +30,9 @@ async def find_tasks(client: AirflowClient, dags: list[Dag], operators: Sequence
             return await client.tasks(dag.dag_id)
         return []
 
-    found: dict[str, list[FoundMarker]] = {operator: [] for operator in operators}
+    found: dict[str, list[FoundTask]] = {operator: [] for operator in operators}
     for dag, tasks in zip(dags, await overlap(tasks_of, dags), strict=True):
         for task in tasks:
             if task.class_ref and task.class_ref.class_name in found:
-                found[task.class_ref.class_name].append(FoundMarker(dag.dag_id, task.task_id, dag.is_paused))
+                found[task.class_ref.class_name].append(FoundTask(dag.dag_id, task.task_id, dag.is_paused))
     return {operator: sorted(tasks) for operator, tasks in found.items()}

@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
-from functools import partial
 
 from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.errors import AirflowDenied, NotFound
+from sectionbot.airflow_client.hitl import Address
 from sectionbot.airflow_client.models import Dag
 from sectionbot.sections.overlap import overlap
 from sectionbot.setup.checks import Check, failure, passed, warning
@@ -14,33 +14,60 @@ from sectionbot.text import listed
 
 Probe = Callable[[], Awaitable[object]]
 NOTHING = "sectionbot_doctor"
+_FOR_SECTIONS = (
+    "list runs",
+    "read task instances",
+    "read XComs",
+    "read backfills",
+    "create XComs",
+    "delete XComs",
+    "clear tasks",
+)
 
 
 async def check_permissions(client: AirflowClient, dag_ids: Sequence[str]) -> list[Check]:
     """Tries every request on the first Dag. A clear is tried on all of them, because it is granted Dag by Dag."""
-    # Airflow checks the permission before it looks for the run, so a write to a run that cannot exist tells enough.
-    run_id = f"{NOTHING}_{uuid.uuid4().hex}"
-    dag_id = dag_ids[0]
-
-    def clear(dag_id: str) -> Awaitable[object]:
-        return client.clear(dag_id, run_id, [NOTHING], dry_run=True)
-
-    probes: dict[tuple[str, str], Probe] = {
-        ("read runs", "can_read on DAG Runs"): lambda: client.runs(limit=1),
-        ("read task instances", "can_read on Task Instances"): lambda: client.task_instances(dag_id, run_id),
-        ("read XComs", "can_read on XComs"): lambda: client.xcom(dag_id, run_id, NOTHING, NOTHING),
-        ("read backfills", "can_read on DAG Runs"): lambda: client.backfills(dag_id),
-        ("create XComs", "can_create on XComs"): lambda: client.create_xcom(dag_id, run_id, NOTHING, NOTHING, NOTHING),
-        ("delete XComs", "can_delete on XComs"): lambda: client.delete_xcom(dag_id, run_id, NOTHING, NOTHING),
-        ("clear tasks", "can_edit on DAGs, DAG Runs and Task Instances"): lambda: clear(dag_id),
-    }
-    allowed = await overlap(is_allowed, probes.values())
-    if denied := [need for need, works in zip(probes, allowed, strict=True) if not works]:
-        return [failure(f"The account may not {action}.", grant(permission)) for action, permission in denied]
-    allowed = await overlap(is_allowed, (partial(clear, other) for other in dag_ids[1:]))
-    if closed := [other for other, works in zip(dag_ids[1:], allowed, strict=True) if not works]:
+    first, *others = dag_ids
+    if lacking := await denied(client, first, _FOR_SECTIONS):
+        return [failure(f"The account may not {what}.", fix) for what, fix in lacking]
+    refusals = await overlap(lambda dag_id: denied(client, dag_id, ["clear tasks"]), others)
+    if closed := [dag_id for dag_id, refused in zip(others, refusals, strict=True) if refused]:
         return [failure(f"The account may not clear tasks of {listed(closed)}.", grant("can_edit on these Dags"))]
     return [passed("The account may read runs, write XComs and clear tasks.")]
+
+
+async def denied(client: AirflowClient, dag_id: str, needs: Sequence[str]) -> list[tuple[str, str]]:
+    """Tries the requests that `needs` names. Returns the name and the fix of each one that Airflow refuses."""
+    probes = _probes(client, dag_id)
+    allowed = await overlap(is_allowed, [probes[what][1] for what in needs])
+    return [(what, grant(probes[what][0])) for what, works in zip(needs, allowed, strict=True) if not works]
+
+
+def _probes(client: AirflowClient, dag_id: str) -> dict[str, tuple[str, Probe]]:
+    """Gives each request its permission under FAB, and a way to try it that changes nothing."""
+    # Airflow checks the permission before it looks for the run, so a write to a run that cannot exist tells enough.
+    run = dag_id, f"{NOTHING}_{uuid.uuid4().hex}"
+    request = Address(*run, NOTHING)
+    return {
+        "list runs": ("can_read on DAG Runs", lambda: client.runs(limit=1)),
+        "read runs": ("can_read on DAG Runs", lambda: client.run(*run)),
+        "create runs": ("can_edit on DAGs, and can_create on DAG Runs", lambda: client.try_create_run(dag_id)),
+        "stop runs": ("can_edit on DAGs and DAG Runs", lambda: client.fail_run(*run)),
+        "read backfills": ("can_read on DAG Runs", lambda: client.backfills(dag_id)),
+        "read task instances": ("can_read on Task Instances", lambda: client.task_instances(*run)),
+        "clear tasks": (
+            "can_edit on DAGs, DAG Runs and Task Instances",
+            lambda: client.clear(*run, [NOTHING], dry_run=True),
+        ),
+        "read XComs": ("can_read on XComs", lambda: client.xcom(*run, NOTHING, NOTHING)),
+        "create XComs": ("can_create on XComs", lambda: client.create_xcom(*run, NOTHING, NOTHING, NOTHING)),
+        "delete XComs": ("can_delete on XComs", lambda: client.delete_xcom(*run, NOTHING, NOTHING)),
+        "read requests": ("can_read on HITL Detail and Task Instances", lambda: client.requests.read(request)),
+        "answer requests": (
+            "can_edit on DAGs and HITL Detail",
+            lambda: client.requests.answer(request, datetime.now(UTC), [NOTHING], {}),
+        ),
+    }
 
 
 async def check_source_access(client: AirflowClient, dags: Sequence[Dag]) -> list[Check]:

@@ -1,9 +1,6 @@
 """`sectionbot doctor` runs these checks on Slack."""
 
-from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator
 from functools import partial
 
 import aiohttp
@@ -16,27 +13,13 @@ from sectionbot.bot.slack.installation import FOR_EVER
 from sectionbot.bot.slack.name_checks import channels_of, groups_of
 from sectionbot.bot.slack.names import Names
 from sectionbot.bot.slack.workspace import Workspace
-from sectionbot.errors import SectionbotError
-from sectionbot.policies.authors import SERVICE_ACCOUNT, Authors
-from sectionbot.policies.people import Person, Standing, is_group
-from sectionbot.policies.policy import Policy
-from sectionbot.policies.quorum import quorum
-from sectionbot.setup.checks import Check, Verdict, failure, passed, warning
-from sectionbot.setup.database import Schema, schema_of
+from sectionbot.setup.checks import Check, failure, passed, warning
+from sectionbot.setup.database import read_if_current
+from sectionbot.setup.people_checks import check_people
 from sectionbot.setup.rate_limits import patiently
-from sectionbot.setup.trial_cards import Trial, TrialCards
-from sectionbot.store.database import Database
 from sectionbot.store.queries.slack_names import bound_ids
-from sectionbot.views.blocks import counted
-from sectionbot.views.policy_wording import word_missing
 
 REACH = "Check that this host can reach Slack, and SLACK_API_URL and HTTPS_PROXY if they are set."
-STANDINGS = {
-    Standing.OUTSIDER: "is not in this workspace",
-    Standing.GUEST: "is a guest",
-    Standing.DEACTIVATED: "is deactivated",
-    Standing.BOT: "is a bot",
-}
 
 
 async def check_slack(settings: Settings) -> AsyncIterator[Check]:
@@ -63,11 +46,11 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
             yield failure(f"The app lacks the scopes {', '.join(missing)}.", fix)
             return
         yield _check_evidence_scope(settings, scopes)
-        workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
+        workspace = await workspace_of(slack, settings)
         try:
             for channel in channels_of(settings):
-                yield await patiently(partial(_check_channel, slack, workspace, channel, identity["user"]))
-            async for check in _check_people(workspace, settings):
+                yield await patiently(partial(check_channel, slack, workspace, channel, identity["user"]))
+            async for check in check_people(workspace, settings):
                 yield check
             async for check in _check_names(workspace, settings):
                 yield check
@@ -86,25 +69,10 @@ def _check_evidence_scope(settings: Settings, scopes: set[str]) -> Check:
     return passed("The app has every scope that it needs.")
 
 
-async def send_test_cards(settings: Settings, trial: Trial) -> AsyncGenerator[Check, None]:
-    channel = trial.channel or settings.operators_channel or next(iter(channels_of(settings)), None)
-    if channel is None:
-        yield failure("The config names no channel.", "Give one with --channel.")
-        return
-    async with aiohttp.ClientSession() as session:
-        try:
-            slack = SlackClient(SlackSettings.from_environment(), session)
-            workspace = Workspace(slack, names=Names(known=await _bound_ids(settings.database)))
-            bot = (await patiently(slack.auth_test))["user"]
-            yield (membership := await patiently(partial(_check_channel, slack, workspace, channel, bot)))
-            channel_id = await workspace.channel_id(channel)
-        except (ConfigError, SlackError) as error:
-            yield failure(f"No card was sent. {error}", "Fix Slack's failures above.")
-            return
-        if channel_id and membership.verdict is Verdict.OK:
-            async with aclosing(TrialCards(slack, channel_id, trial.pause).checks()) as checks:
-                async for check in checks:
-                    yield check
+async def workspace_of(slack: SlackClient, settings: Settings) -> Workspace:
+    """The config's names mean in it what they mean to the bot."""
+    known = await read_if_current(settings.database, bound_ids)
+    return Workspace(slack, names=Names(known=known or {}))
 
 
 async def _check_delivery(slack: SlackClient, tokens: SlackSettings) -> Check:
@@ -126,15 +94,6 @@ def _refused(variable: str, error: SlackError, fix: str) -> Check:
     return failure(f"Slack refuses {variable}: {error.code}.", fix)
 
 
-async def _bound_ids(url: str) -> dict[str, str]:
-    """Reads what the names mean to the bot. The check of the database reports any fault."""
-    with suppress(SectionbotError):
-        async with aclosing(Database(url)) as database:
-            if await schema_of(database) is Schema.CURRENT:
-                return await bound_ids(database)
-    return {}
-
-
 async def _check_names(workspace: Workspace, settings: Settings) -> AsyncIterator[Check]:
     groups, ids = groups_of(settings), await workspace.names.ids()
     listed = await patiently(partial(workspace.listed, FOR_EVER, with_groups=bool(groups)))
@@ -148,63 +107,10 @@ async def _check_names(workspace: Workspace, settings: Settings) -> AsyncIterato
             yield warning(text, f"To use the new one, write its id, {listed[name].id}.")
 
 
-async def _check_channel(slack: SlackClient, workspace: Workspace, channel: str, bot: str) -> Check:
+async def check_channel(slack: SlackClient, workspace: Workspace, channel: str, bot: str) -> Check:
     channel_id = await workspace.channel_id(channel)
     if channel_id is None or channel_id not in await workspace.channels():
         return failure(f"The bot is not in {channel}, or there is no such channel.", f"In it, type /invite @{bot}")
     if (await slack.conversations_info(channel=channel_id))["channel"].get("is_archived"):
         return failure(f"{channel} is archived.", "Unarchive it, or name another channel.")
     return passed(f"The bot is in {channel}.")
-
-
-async def _check_people(workspace: Workspace, settings: Settings) -> AsyncIterator[Check]:
-    named = (
-        name
-        for p in settings.policy
-        for name in (*p.deciders, *p.delegates, *p.break_glass, *p.freezers, *p.escalate_to)
-    )
-    people: dict[str, Person] = {}
-    groups: dict[str, set[str]] = defaultdict(set)
-    for principal in dict.fromkeys(named):
-        slack_id = await patiently(partial(workspace.slack_id, principal, FOR_EVER))
-        if is_group(principal):
-            members = await patiently(partial(workspace.members, slack_id, FOR_EVER)) if slack_id else frozenset()
-            for member in members:
-                groups[member].add(principal)
-            yield _check_group(principal, members)
-        elif slack_id is None:
-            yield failure(f"Slack has no active account for {principal}.", "Use the email in their Slack profile.")
-        else:
-            person = people[slack_id] = await patiently(partial(workspace.person, slack_id, frozenset(), FOR_EVER))
-            yield _check_person(principal, person)
-    everybody = [
-        replace(people.get(each) or Person(each, each), groups=frozenset(groups.get(each, ())))
-        for each in people.keys() | groups.keys()
-    ]
-    for policy in settings.policy:
-        yield _check_quorum(policy, everybody)
-    for user, link in settings.airflow_users.items():
-        if link != SERVICE_ACCOUNT and "*" not in link and not await patiently(partial(workspace.has_account, link)):
-            text = f"[airflow_users] links {user} to {link}, which Slack does not know."
-            yield warning(text, "Correct it. Under self_approval = false, nobody can approve the runs of this user.")
-
-
-def _check_group(group: str, members: frozenset[str]) -> Check:
-    if members:
-        return passed(f"{group} has {counted(len(members), 'member')}.")
-    fix = "Check its handle and members. Free workspaces have no user groups: name people by email there."
-    return failure(f"The user group {group} does not exist, or is empty.", fix)
-
-
-def _check_person(principal: str, person: Person) -> Check:
-    if person.standing is Standing.MEMBER:
-        return passed(f"{principal} is {person.name}.")
-    return failure(f"{principal} {STANDINGS[person.standing]}.", "Name a full member: the bot refuses all others.")
-
-
-def _check_quorum(policy: Policy, everybody: list[Person]) -> Check:
-    best = quorum(policy, everybody, Authors())
-    if best.met:
-        return passed(f'There are enough approvers for "{policy.name}".')
-    text = f'Even if every approver voted, "{policy.name}" would still need {word_missing(best)}.'
-    return failure(text, "Add approvers, or lower `approvals`.")

@@ -2,15 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import aiohttp
+
 from sectionbot.approvals.directory import SlackError
+from sectionbot.bot.config.settings import ConfigError, Settings, SlackSettings
 from sectionbot.bot.slack.client import SlackClient
+from sectionbot.bot.slack.name_checks import channels_of
 from sectionbot.setup.checks import Check, Verdict, failure, passed
 from sectionbot.setup.rate_limits import patiently
 from sectionbot.setup.sample_cards import Sample, samples
+from sectionbot.setup.slack_checks import check_channel, workspace_of
 from sectionbot.views.trial_cards import as_test_card
 
 _REPORT = "If the checks above pass, Slack differs from its documentation here. Report this line as a bug."
@@ -22,6 +28,27 @@ class Trial:
     """None stands for the operators' channel, or else that of the first policy."""
     pause: float
     """The seconds for which people can look at the cards, before the edit and after it."""
+
+
+async def send_test_cards(settings: Settings, trial: Trial) -> AsyncGenerator[Check, None]:
+    channel = trial.channel or settings.operators_channel or next(iter(channels_of(settings)), None)
+    if channel is None:
+        yield failure("The config names no channel.", "Give one with --channel.")
+        return
+    async with aiohttp.ClientSession() as session:
+        try:
+            slack = SlackClient(SlackSettings.from_environment(), session)
+            workspace = await workspace_of(slack, settings)
+            bot = (await patiently(slack.auth_test))["user"]
+            yield (membership := await patiently(partial(check_channel, slack, workspace, channel, bot)))
+            channel_id = await workspace.channel_id(channel)
+        except (ConfigError, SlackError) as error:
+            yield failure(f"No card was sent. {error}", "Fix Slack's failures above.")
+            return
+        if channel_id and membership.verdict is Verdict.OK:
+            async with aclosing(TrialCards(slack, channel_id, trial.pause).checks()) as checks:
+                async for check in checks:
+                    yield check
 
 
 class TrialCards:

@@ -149,6 +149,17 @@ async def test_a_quorum_that_slacks_people_cannot_fill(world, doctor):
     assert_told(await doctor(one_person_twice), "would still need 1 from @security or cy@example.com")
 
 
+async def test_a_large_group_fills_every_place_and_a_dag_is_probed_once_for_each_action(world, doctor):
+    # The first members of the large group are also the only ones who can fill the other place.
+    world.slack.add_group("all", world.cy, *(world.slack.add_person(f"P{number}") for number in range(300)))
+    rules = "approvals = 3", 'including = [{ from = ["@security"] }]'
+    retries = [
+        policy('actions = ["retry"]', name=f"r{number}", dags=f'["releas?", "x{number}"]') for number in range(5)
+    ]
+    assert await doctor(policy(*rules, approvers='["@all"]'), *retries) == []
+    assert [write.method for write in world.airflow.writes].count("PATCH") == 1
+
+
 async def test_a_rate_limit_is_waited_out(world, doctor):
     world.slack.faults.rate_limit("usergroups.list")
     assert await doctor() == []
@@ -180,7 +191,7 @@ async def test_the_provider(world, doctor):
 @pytest.mark.parametrize(
     ("request_", "told"),
     [
-        ("GET .*/dagRuns$", "may not read runs"),
+        ("GET .*/dagRuns$", "may not list runs"),
         ("GET .*/taskInstances$", "can_read on Task Instances"),
         ("GET .*/xcomEntries", "can_read on XComs"),
         ("GET /dagSources", "can_read on DAG Code"),

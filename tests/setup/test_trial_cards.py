@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from sectionbot.bot.config.settings import load_settings
 from sectionbot.policies.kind_names import KindName
-from sectionbot.setup.slack_checks import send_test_cards
-from sectionbot.setup.trial_cards import Trial
+from sectionbot.setup.trial_cards import Trial, send_test_cards
 
 CARDS = len(KindName) + 1  # one more for a summary
 
