@@ -12,8 +12,9 @@ from sectionbot.provider.plugin.checks import Refusal
 from sectionbot.provider.plugin.overview import read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.sections.manifest import CARD_KEY, MANIFEST_KEY, RELEASE_KEY
+from sectionbot.sections.records import Records
 from sectionbot.sections.release_record import Release
-from tests.support.fake_airflow import FakeAirflow
+from tests.support.fake_airflow import FakeAirflow, Marker, Task
 
 CLEAR = "POST .*clearTaskInstances"
 ONCE = ["build", "deploy", "smoke"]
@@ -111,6 +112,19 @@ async def test_the_tab_names_the_commit_and_says_when_there_is_a_newer_one(fake,
     section = await shown(caller, run)
     assert section.commit == own[:12]
     assert section.warnings == [f"Newer code exists: commit {newer[:12]}. This run keeps its own commit."]
+
+
+async def test_a_markers_tab_refreshes_without_reading_the_other_markers_again(fake, caller):
+    async def requests_of_a_refresh(width):
+        tasks = {"gate": Marker(group="g", width=width), "ship": Task(group="g", width=width)}
+        run, records = fake.add_dag(f"wide_{width}", "gate >> ship", **tasks).run(), Records()
+        for _ in range(2):
+            before = len(fake.requests)
+            overview = await read_overview(caller, run.dag_id, run.run_id, "gate", 3, records)
+            assert [(each.map_index, each.state) for each in overview.sections] == [(3, "waiting")]
+        return len(fake.requests) - before
+
+    assert await requests_of_a_refresh(20) == await requests_of_a_refresh(5)
 
 
 async def test_an_unreadable_manifest_is_refused_with_its_cause(caller, run):

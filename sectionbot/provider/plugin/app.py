@@ -31,6 +31,7 @@ from sectionbot.provider.plugin.overview import Overview, read_overview
 from sectionbot.provider.plugin.running import RunSectionBody, run_section
 from sectionbot.provider.plugin.tables import ShownTable, read_shown_tables
 from sectionbot.sections.address import MarkerAddress
+from sectionbot.sections.records import Records
 
 RUN = "/dags/{dag_id}/dagRuns/{dag_run_id}"
 REFUSALS = {
@@ -52,6 +53,8 @@ app = FastAPI(
     redoc_url=None,
 )
 app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+# A tab refreshes every few seconds, and would read each marker's manifest again. A release never uses this cache.
+_records = Records()
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -112,7 +115,7 @@ async def run_on_demand_section(
 async def sections(
     dag_id: Id, dag_run_id: Id, caller: CallerDep, task_id: str | None = None, map_index: int = -1
 ) -> Overview:
-    return await read_overview(caller, dag_id, dag_run_id, task_id, map_index)
+    return await read_overview(caller, dag_id, dag_run_id, task_id, map_index, _records)
 
 
 @app.get(RUN + "/sections/{task_id}/tables", include_in_schema=False)

@@ -19,6 +19,7 @@ from sectionbot.sections.marker_xcoms import read_record
 from sectionbot.sections.overlap import overlap
 from sectionbot.sections.preview import Line, Preview
 from sectionbot.sections.reading import is_marker, read_run
+from sectionbot.sections.records import Records
 from sectionbot.sections.snapshot import RunSnapshot
 from sectionbot.sections.wording import word_remarks, word_task, word_warning, word_width
 from sectionbot.text import listed
@@ -58,8 +59,12 @@ class Overview(BaseModel):
     run_ended: bool
 
 
-async def read_overview(caller: Caller, dag_id: str, run_id: str, task_id: str | None, map_index: int) -> Overview:
-    snapshot = await read_run(caller.client, dag_id, run_id)
+async def read_overview(
+    caller: Caller, dag_id: str, run_id: str, task_id: str | None, map_index: int, records: Records | None = None
+) -> Overview:
+    """All callers can share `records`, because each reading still asks Airflow for the run's releases as its caller."""
+    own = [] if task_id is None else [MarkerAddress(dag_id, run_id, task_id, map_index)]
+    snapshot = await read_run(caller.client, dag_id, run_id, records=records, reread=own)
     instances = snapshot.instances if task_id is None else snapshot.index.of(task_id, map_index)
     markers = sorted(filter(is_marker, instances), key=lambda each: each.key)
     shown = {MarkerAddress(dag_id, run_id, *each.key): Instance.of(each).label for each in markers[:SECTIONS_SHOWN]}
