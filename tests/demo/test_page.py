@@ -37,9 +37,11 @@ async def post(slack, *blocks, **arguments):
 async def test_formatting_is_drawn_and_text_stays_text(slack, page):
     hostile = "&lt;img src=x&gt; <javascript:alert(1)|script>"
     await page.goto(slack.url)
-    card = await post(slack, section(f"*bold* :x: <!date^1750000000^{{date_num}} {{time}}|UTC> {hostile} " + "w" * 200))
+    card = await post(
+        slack, section(f"*bold* :x: <!date^1750000000^{{date_short_pretty}} {{time}}|UTC> {hostile} " + "w" * 200)
+    )
     await post(slack, section("in the <https://example.com/|thread>"), thread_ts=card["ts"])
-    await expect(page.locator(".blocks").first).to_contain_text("bold ❌\ufe0f 2025-06-15 17:06 <img src=x> script")
+    await expect(page.locator(".blocks").first).to_contain_text("bold ❌\ufe0f 15 Jun 2025 17:06 <img src=x> script")
     await expect(page.locator(".blocks b")).to_have_text("bold")
     await expect(page.locator("#content :is(a, img)")).to_have_text(["thread"])
     await page.set_viewport_size({"width": 360, "height": 640})
@@ -82,7 +84,6 @@ async def test_a_dialog_keeps_what_was_typed_and_submits_every_kind_of_input(sla
     inputs = [
         field("Note", "plain_text_input"),
         field("Protect", "checkboxes", options=[option("Yes"), option("Too")], initial_options=[option("Yes")]),
-        field("Speed", "radio_buttons", options=[option("Slow"), option("Fast")]),
         field("Size", "static_select", options=[option("Small"), option("Large")]),
         field("Run", "external_select", min_query_length=0),
     ]
@@ -115,9 +116,8 @@ async def test_a_dialog_keeps_what_was_typed_and_submits_every_kind_of_input(sla
     await dialog.get_by_role("button", name="More").click()
     await expect(dialog).to_contain_text("Page two")
     await dialog.get_by_role("button", name="Send").click()
-    await expect(dialog.get_by_role("alert")).to_have_count(3)
+    await expect(dialog.get_by_role("alert")).to_have_count(2)
     await dialog.get_by_label("Too").check()
-    await dialog.get_by_label("Fast").check()
     await dialog.get_by_label("Size").select_option("Large")
     await dialog.get_by_label("Run").fill("Mon")
     await dialog.get_by_role("button", name="Monday").click()
@@ -126,7 +126,6 @@ async def test_a_dialog_keeps_what_was_typed_and_submits_every_kind_of_input(sla
     assert submitted == {
         "note": "because",
         "protect": [option("Yes"), option("Too")],
-        "speed": option("Fast"),
         "size": option("Large"),
         "run": option("Monday"),
     }

@@ -31,7 +31,7 @@ def scene(workspace: Workspace, account: Account, channel: Channel | None) -> Js
 
 
 def with_spans(value: Any, names: Mapping[str, str]) -> Any:
-    """Add to each Block Kit text object the spans to draw, so that the page parses no markup."""
+    """Adds to each Block Kit text object the spans to draw, so that the page parses no markup."""
     if isinstance(value, list):
         return [with_spans(item, names) for item in value]
     if not isinstance(value, dict):

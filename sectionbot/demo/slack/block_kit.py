@@ -64,7 +64,6 @@ class Button(Element):
     type: Literal["button"]
     text: PlainText = Field(max_length=75)
     value: str | None = Field(None, min_length=1, max_length=2000)
-    url: str | None = Field(None, min_length=1, max_length=3000)
     style: Literal["primary", "danger"] | None = None
 
 
@@ -82,7 +81,7 @@ class FileInput(Element):
 
 
 class Choice(Element):
-    type: Literal["checkboxes", "radio_buttons"]
+    type: Literal["checkboxes"]
     options: list[Option] = Field(min_length=1, max_length=10)
     initial_option: Option | None = None
     initial_options: list[Option] | None = Field(None, min_length=1)

@@ -60,7 +60,7 @@ class Delivery:
             await socket.close()
 
     async def deliver(self, kind: EnvelopeType, payload: Json, what: str) -> Json:
-        """Return what the app put in its acknowledgement."""
+        """Returns what the app put in its acknowledgement."""
         if not (self.sockets or self.request_url):
             raise NoAnswer(f"{what} did not reach the app")
         copies = 2 if self._faults.take("deliver twice") else 1

@@ -1,3 +1,5 @@
+"""The errors of the stand-in's Web API, and those that a person meets."""
+
 from typing import Any
 
 from sectionbot.errors import SectionbotError

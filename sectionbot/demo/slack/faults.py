@@ -37,19 +37,19 @@ class Faults:
         return self._order(Fault(method, times, status=status, takes_effect=takes_effect))
 
     def refuse(self, method: str, error: str, *, times: float = 1, takes_effect: bool = False) -> Fault:
-        """Answer `ok: false` with this error code."""
+        """Answers `ok: false` with this error code."""
         return self._order(Fault(method, times, error=error, takes_effect=takes_effect))
 
     def lose_answer(self, method: str, *, times: float = 1) -> Fault:
-        """Carry the call out, then drop the connection."""
+        """Carries the call out, then drops the connection."""
         return self._order(Fault(method, times, takes_effect=True, loses_answer=True))
 
     def delay(self, method: str, seconds: float, *, times: float = 1) -> Fault:
-        """Carry the call out at once, and answer late."""
+        """Carries the call out at once, and answers late."""
         return self._order(Fault(method, times, delay=seconds, takes_effect=True))
 
     def deliver_twice(self, *, times: float = 1) -> Fault:
-        """Send the app the next click, submission, command or event twice."""
+        """Sends the app the next click, submission, command or event twice."""
         return self._order(Fault("deliver twice", times))
 
     def clear(self) -> None:

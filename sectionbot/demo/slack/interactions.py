@@ -28,7 +28,7 @@ class Interactions:
         self._delivery = delivery
 
     async def use(self, account: Account, surface: Surface, control: Control, value: Any = None) -> None:
-        """Press a button, pick from a menu, or change an input."""
+        """Presses a button, picks from a menu, or changes an input."""
         self._check_access(account, surface)
         action = {"type": control.kind, "block_id": control.key[0], "action_id": control.key[1]}
         if control.kind in VALUE_KEYS:
@@ -57,7 +57,7 @@ class Interactions:
         return list(answer["options"])
 
     async def submit(self, account: Account, view: View) -> None:
-        """Submit a dialog. Complaints, Slack's own or the app's, end up in `view.errors`."""
+        """Submits a dialog. Complaints, Slack's own or the app's, end up in `view.errors`."""
         self._check_access(account, view)
         if not view.submit_label:
             raise CannotDo(f"this dialog has no submit button: {view.text!r}")

@@ -46,7 +46,7 @@ class RateLimits:
         self._calls: defaultdict[str, list[float]] = defaultdict(list)
 
     def admit(self, method: str, channel: str) -> int:
-        """Count a call and return 0, or return the seconds to wait before trying again."""
+        """Counts a call and returns 0, or returns the seconds to wait before trying again."""
         now = time.monotonic()
         windows = [(method, METHODS[method].per_minute, 60)]
         if method == "chat.postMessage":

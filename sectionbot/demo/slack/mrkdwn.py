@@ -34,7 +34,7 @@ class Span:
 
 
 def spans(text_object: Mapping[str, Any], names: Mapping[str, str]) -> list[Span]:
-    """Read a Block Kit text object. `names` says how the id of a person, group or channel is shown."""
+    """Reads a Block Kit text object. `names` says how the id of a person, group or channel is shown."""
     text = text_object["text"]
     if text_object["type"] == "plain_text":
         return [Span(_unescape(text))]

@@ -20,7 +20,7 @@ Entered = str | Sequence[str] | bool | File | Sequence[File]
 
 
 async def showing(candidates: Callable[[], Sequence[S]], texts: Sequence[str], within: float, notes: list[str]) -> S:
-    """Wait for the newest of the candidates that shows all the texts."""
+    """Waits for the newest of the candidates that shows all the texts."""
     found = await until(
         lambda: next((each for each in reversed(candidates()) if all(text in each for text in texts)), None),
         within,
@@ -50,14 +50,14 @@ class Person(Account):
         return await showing(lambda: [self.home] if self.home else [], texts, within, self._violations)
 
     async def click(self, surface: Surface, text: str, *, nth: int = 0) -> None:
-        """Click the button with this text. `nth` picks among several."""
+        """Clicks the button with this text. `nth` picks among several."""
         buttons = [each for each in surface.controls if each.kind == "button" and each.label == text]
         if nth >= len(buttons):
             raise CannotDo(f"there is no button {text!r} on {surface!r}")
         await self.interactions.use(self, surface, buttons[nth])
 
     async def fill(self, surface: Surface, fields: Mapping[str, Entered]) -> None:
-        """Set inputs and menus, each named by its block id, its action id, or the start of its label or placeholder."""
+        """Sets inputs and menus, each named by its block id, action id, or the start of its label or placeholder."""
         for name, entered in fields.items():
             control = _field(surface, name)
             await self.interactions.use(self, surface, control, await self._value(surface, control, entered))
@@ -70,7 +70,7 @@ class Person(Account):
     async def submit(
         self, fields: Mapping[str, Entered] | None = None, *, dialog: View | None = None
     ) -> dict[str, str]:
-        """Fill and submit a dialog, by default the open one once it has loaded. Returns the errors by block id."""
+        """Fills and submits a dialog, by default the open one once it has loaded. Returns the errors by block id."""
         view: View = dialog or await until(
             lambda: self.dialog and self.dialog.submit_label and self.dialog,
             explain=lambda: f"{self.name} has no dialog to submit, but {self.dialog!r}. Violations: {self._violations}",
@@ -84,12 +84,12 @@ class Person(Account):
             self.interactions.close(self.dialog)
 
     async def command(self, line: str, channel: Channel | None = None) -> None:
-        """Type a slash command, by default in the first channel that the person is in."""
+        """Types a slash command, by default in the first channel that the person is in."""
         channel = channel or next(each for each in self.interactions.workspace.channels.values() if each.has(self))
         await self.interactions.command(self, channel, line)
 
     async def open_home(self) -> View:
-        """Open the Home tab and wait until the app has published it afresh."""
+        """Opens the Home tab and waits until the app has published it afresh."""
         before = self.home and self.home.hash
         await self.interactions.open_home(self)
         return await showing(

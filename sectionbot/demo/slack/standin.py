@@ -124,21 +124,21 @@ class SlackStandIn:
         await until(lambda: self.connections, within, lambda: "The app has not opened a socket.")
 
     async def message(self, channel: Channel, *texts: str, within: float = PATIENCE_SECONDS) -> Message:
-        """Wait for a message that shows all the texts. The object follows later edits."""
+        """Waits for a message that shows all the texts. The object follows later edits."""
         return await showing(lambda: channel.messages, texts, within, self.violations)
 
     async def reply(self, parent: Message, *texts: str, within: float = PATIENCE_SECONDS) -> Message:
         return await showing(lambda: parent.replies, texts, within, self.violations)
 
     async def shows(self, message: Message, *texts: str, within: float = PATIENCE_SECONDS) -> None:
-        """Wait until this message has been edited to show all the texts."""
+        """Waits until this message has been edited to show all the texts."""
         await showing(lambda: [message], texts, within, self.violations)
 
     def delete(self, message: Message) -> None:
         self.workspace.delete(message)
 
     async def drop_sockets(self, reason: str | None = None) -> None:
-        """Close every socket; with a reason such as `refresh_requested`, say so first."""
+        """Closes every socket. With a reason such as `refresh_requested`, it says so first."""
         await self._delivery.drop_sockets(reason)
 
     def replace_secrets(self, ending: str) -> None:
@@ -148,5 +148,5 @@ class SlackStandIn:
         self.signing_secret = self._delivery.signing_secret = SIGNING_SECRET + ending
 
     def deliver_over_http(self, request_url: str) -> None:
-        """Switch to HTTP mode, signing requests with `signing_secret`."""
+        """Switches to HTTP mode, signing requests with `signing_secret`."""
         self._delivery.request_url = request_url

@@ -19,7 +19,6 @@ VALUE_KEYS = {
     "file_input": ("files", ""),
     "checkboxes": ("selected_options", "initial_options"),
     "multi_static_select": ("selected_options", "initial_options"),
-    "radio_buttons": ("selected_option", "initial_option"),
     "static_select": ("selected_option", "initial_option"),
     "external_select": ("selected_option", "initial_option"),
 }
@@ -62,7 +61,7 @@ class Surface:
         self.entered: dict[tuple[str, str], Any] = {}
 
     def set_blocks(self, blocks: list[Json]) -> None:
-        """Like Slack, invent missing ids, and keep what was entered in elements whose ids stay the same."""
+        """Like Slack, it invents missing ids, and keeps what was entered in elements whose ids stay the same."""
         self.blocks = copy.deepcopy(blocks)
         for block in self.blocks:
             block.setdefault("block_id", secrets.token_hex(3))
@@ -107,9 +106,8 @@ class Surface:
 
     @property
     def links(self) -> dict[str, str]:
-        """Maps the text of each link and link button to its URL."""
-        buttons = {each.label: each.element["url"] for each in self.controls if "url" in each.element}
-        return {span.text: span.target for span in self._spans() if span.kind == "link"} | buttons
+        """Maps the text of each link to its URL."""
+        return {span.text: span.target for span in self._spans() if span.kind == "link"}
 
     @property
     def mentions(self) -> set[str]:

@@ -1,3 +1,5 @@
+"""Waits for a state that a test or the demo expects."""
+
 import asyncio
 import inspect
 from collections.abc import Callable
@@ -9,7 +11,7 @@ PATIENCE_SECONDS = 30
 async def until(
     condition: Callable[[], Any], within: float = PATIENCE_SECONDS, explain: Callable[[], str] = str
 ) -> Any:
-    """Return the first true result of `condition`, which may be async. The loop's clock works under a frozen time."""
+    """Returns the first true result of `condition`, which may be async. The loop's clock works under a frozen time."""
     deadline = asyncio.get_running_loop().time() + within
     while True:
         result = condition()

@@ -1,6 +1,6 @@
 // Draws Block Kit. `ui` has what was `entered` on the surface, and the functions `use`, `suggest` and `upload`.
 import { el } from "./dom.js";
-import { drawText, isWebLink, plain } from "./text.js";
+import { drawText, plain } from "./text.js";
 
 export function drawBlocks(surface, ui) {
   return el("div.blocks", {}, surface.blocks.map((block) => BLOCKS[block.type](block, ui, surface.errors ?? {})));
@@ -48,11 +48,9 @@ function drawControl(block, element, ui) {
   });
 }
 
-const follow = (url) => isWebLink(url) && window.open(url, "_blank", "noreferrer");
-
 const CONTROLS = {
   button: (element, { name, use }) =>
-    el(`button.${element.style ?? ""}`, { type: "button", name, onclick: () => (follow(element.url), use()) }, plain(element.text)),
+    el(`button.${element.style ?? ""}`, { type: "button", name, onclick: () => use() }, plain(element.text)),
   plain_text_input(element, { name, ariaLabel, value, enter, use, dispatches }) {
     const box = el(element.multiline ? "textarea" : "input", { name, ariaLabel, value: value ?? "", autocomplete: "off" });
     box.placeholder = plain(element.placeholder);
@@ -70,7 +68,6 @@ const CONTROLS = {
   file_input: drawFileInput,
   checkboxes: drawChoices,
   multi_static_select: drawChoices,
-  radio_buttons: drawChoices,
   static_select(element, { name, ariaLabel, value, change }) {
     const select = el("select", { name, ariaLabel, onchange: () => change(element.options[select.selectedIndex - 1]) },
       el("option", { disabled: true, selected: !value }, plain(element.placeholder) || "Select an item"),
@@ -132,14 +129,10 @@ function drawMenu(options, choose) {
 }
 
 function drawChoices(element, { name, ariaLabel, value, change }) {
-  const single = element.type === "radio_buttons";
-  const chosen = [value ?? []].flat().map((option) => option.value);
-  const onchange = () => {
-    const ticked = element.options.filter((_, index) => boxes[index].checked);
-    change(single ? ticked[0] : ticked);
-  };
+  const chosen = (value ?? []).map((option) => option.value);
+  const onchange = () => change(element.options.filter((_, index) => boxes[index].checked));
   const boxes = element.options.map((option) =>
-    el("input", { type: single ? "radio" : "checkbox", name, checked: chosen.includes(option.value), onchange }));
+    el("input", { type: "checkbox", name, checked: chosen.includes(option.value), onchange }));
   return el("div.choices", { role: "group", ariaLabel }, element.options.map((option, index) =>
     el("label", {}, boxes[index],
       el("span", {}, drawText(option.text), option.description && el("small", {}, drawText(option.description))))));
