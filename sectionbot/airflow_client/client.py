@@ -130,6 +130,13 @@ class AirflowClient:
     async def run(self, dag_id: str, run_id: str) -> DagRun:
         return parse(DagRun, await self._api.send("GET", run_path(dag_id, run_id)))
 
+    async def has_run(self, dag_id: str, run_id: str) -> bool:
+        try:
+            await self.run(dag_id, run_id)
+        except NotFound:
+            return False
+        return True
+
     async def runs(
         self,
         dag_id: str = ANY,

@@ -2,18 +2,10 @@
 
 from sectionbot.approvals.decisions.actions import Action, ActionForm
 from sectionbot.approvals.kinds.interface import Commits
+from sectionbot.store.tables import Offer
 from sectionbot.text import listed
 from sectionbot.views import ids
-from sectionbot.views.blocks import (
-    Block,
-    code,
-    field,
-    modal,
-    option,
-    packed,
-    quoted,
-    section,
-)
+from sectionbot.views.blocks import Block, code, field, modal, option, packed, quoted, section
 from sectionbot.views.buttons import LABELS
 from sectionbot.views.code import commit_text
 from sectionbot.views.failure_tasks import stop_field
@@ -37,17 +29,24 @@ _EFFECTS = {
 
 def action_dialog(form: ActionForm, links: AirflowLinks) -> Block:
     action, offer = form.action, form.offer
-    blocks = [section(heading(offer, links)), section(view_of(offer.kind).effects.get(action) or _EFFECTS[action])]
-    if action is Action.REJECT and offer.attempts:
-        blocks[1] = section(
-            f"This rejects the retry. The {view_of(offer.kind).noun} stays failed, and an approver can ask for another."
-        )
+    blocks = [section(heading(offer, links))]
     if action is Action.REVIEW and offer.override_by:
-        blocks[1:1] = map(section, packed(quoted(f"{who(offer.override_by)} broke glass", offer.override_reason)))
-    blocks += [*(_newest_code_field(form.commits) if form.commits else []), reason_field(required=action.needs_reason)]
-    blocks[-1:-1] = stop_field(form.failure_tasks)
+        blocks += map(section, packed(quoted(f"{who(offer.override_by)} broke glass", offer.override_reason)))
+    blocks += [
+        section(_effect(action, offer)),
+        *(_newest_code_field(form.commits) if form.commits else []),
+        *stop_field(form.failure_tasks),
+        reason_field(required=action.needs_reason),
+    ]
     key = ids.DialogKey(offer_id=offer.id).model_dump_json()
     return modal(LABELS[action], blocks, submit=LABELS[action], callback=action, metadata=key)
+
+
+def _effect(action: Action, offer: Offer) -> str:
+    view = view_of(offer.kind)
+    if action is Action.REJECT and offer.attempts:
+        return f"This rejects the retry. The {view.noun} stays failed, and an approver can ask for another."
+    return view.effects.get(action) or _EFFECTS[action]
 
 
 def _newest_code_field(commits: Commits) -> list[Block]:

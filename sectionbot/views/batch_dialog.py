@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sectionbot.approvals.decisions.batches import BatchBallot, BatchResult
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.refusals import Unconfirmed
+from sectionbot.policies.roles import Role
 from sectionbot.policies.rules import confirmation_phrase
 from sectionbot.sections.preview import Line
 from sectionbot.store.states import State
@@ -60,7 +61,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
         return message_dialog("No offer of this card is waiting for your approval.")
     alike = [each for each in ballot.offers if _has_same_choices(each.offer, ballot.offers[0].offer)]
     choices = choices_for_many(alike[0].offer)
-    kinds, shown, phrases = _fitting(alike, [*choices, *evidence_for_many(alike)])
+    groups, shown, phrases = _fitting(alike, [*choices, *evidence_for_many(alike)])
     policies = [status.policy for status in shown if status.policy]
     everything = {"type": "checkboxes", "options": [option(f"All {len(shown):,} below", ids.ALL_OFFERS)]}
     earlier = list(
@@ -74,7 +75,7 @@ def batch_dialog(ballot: BatchBallot) -> Block:
         *([context(only_some)] if ballot.total > len(shown) else []),
         *(difference(*ballot.changed_source) if ballot.changed_source else []),
         blocks.field(ids.ALL_OFFERS, "Approve", everything, optional=True),
-        *(block for number, kind in enumerate(kinds) for block in _kind_blocks(number, kind)),
+        *(block for number, group in enumerate(groups) for block in _group_blocks(number, group)),
         *([section(listed(earlier, lambda line: f":warning: {escape(line)}", joint="\n"))] if earlier else []),
         *choices,
         section(_consequence(shown)),
@@ -119,7 +120,7 @@ def _has_same_choices(offer: Offer, other: Offer) -> bool:
 
 def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Group], list[Status], list[str]]:
     """Takes the oldest offers, for as long as their whole previews and their confirmations fit in one dialog."""
-    kinds: dict[tuple[object, ...], _Group] = {}
+    groups: dict[tuple[object, ...], _Group] = {}
     shown: list[Status] = []
     phrases: dict[str, None] = {}
     used_blocks, used_bytes = len(beside), len(json.dumps(beside))
@@ -132,36 +133,31 @@ def _fitting(statuses: Sequence[Status], beside: list[Block]) -> tuple[list[_Gro
         if offer.details:
             details = ", ".join(f"{name}: {value}" for name, value in offer.details.items())
             choice["description"] = plain(details, OPTION_TEXT)
-        if (kind := kinds.get(key)) is None:
-            newer = ["newer code exists"] if offer.preview.other_commit else []
-            kind = _Group(
-                [
-                    section(
-                        " · ".join(
-                            [
-                                f"The section {code(offer.task_id)}" if offer.task_id else code(offer.dag_id),
-                                *commit_note(offer.preview),
-                                *newer,
-                            ]
-                        )
-                    ),
-                    *([section(role_row(role))] if role else []),
-                    *(b for page in preview_pages(lines) for b in page),
-                ]
-            )
-            used_blocks += len(kind.preview) + 2
-            used_bytes += len(json.dumps(kind.preview)) + 3000
+        if (group := groups.get(key)) is None:
+            group = _Group(_shared_preview(offer, role, lines))
+            used_blocks += len(group.preview) + 2
+            used_bytes += len(json.dumps(group.preview)) + 3000
         used_bytes += len(json.dumps(choice))
         phrase = confirmation_phrase(status.policy, offer.target) if status.policy else None
         one_more_phrase = phrase is not None and phrase not in phrases and len(phrases) == MOST_PHRASES
         if shown and (used_blocks > MOST_BLOCKS or used_bytes > MOST_BYTES or one_more_phrase):
             break
-        kinds[key] = kind
-        kind.options.append(choice)
-        kind.cautions |= dict.fromkeys(preview_cautions(offer.preview))
+        groups[key] = group
+        group.options.append(choice)
+        group.cautions |= dict.fromkeys(preview_cautions(offer.preview))
         phrases |= dict.fromkeys([phrase] if phrase else [])
         shown.append(status)
-    return list(kinds.values()), shown, list(phrases)
+    return list(groups.values()), shown, list(phrases)
+
+
+def _shared_preview(offer: Offer, role: Role | None, lines: Sequence[Line]) -> list[Block]:
+    name = f"The section {code(offer.task_id)}" if offer.task_id else code(offer.dag_id)
+    newer = ["newer code exists"] if offer.preview.other_commit else []
+    return [
+        section(" · ".join([name, *commit_note(offer.preview), *newer])),
+        *([section(role_row(role))] if role else []),
+        *(block for page in preview_pages(lines) for block in page),
+    ]
 
 
 def _shared_lines(offer: Offer) -> tuple[Line, ...]:
@@ -172,16 +168,16 @@ def _shared_lines(offer: Offer) -> tuple[Line, ...]:
     )
 
 
-def _kind_blocks(number: int, kind: _Group) -> list[Block]:
-    cautions = listed(list(kind.cautions), ":warning: {}".format, room=2500, joint="\n")
-    result = [*kind.preview[:MOST_BLOCKS], *([section(cautions)] if cautions else [])]
-    for start in range(0, len(kind.options), MOST_OPTIONS):
-        options = kind.options[start : start + MOST_OPTIONS]
+def _group_blocks(number: int, group: _Group) -> list[Block]:
+    cautions = listed(list(group.cautions), ":warning: {}".format, room=2500, joint="\n")
+    result = [*group.preview[:MOST_BLOCKS], *([section(cautions)] if cautions else [])]
+    for start in range(0, len(group.options), MOST_OPTIONS):
+        options = group.options[start : start + MOST_OPTIONS]
         picker = {
             "type": "checkboxes" if len(options) <= MOST_CHECKBOXES else "multi_static_select",
             "options": options,
         }
-        among = f" among {start + 1} to {start + len(options)}" if len(kind.options) > MOST_OPTIONS else ""
+        among = f" among {start + 1} to {start + len(options)}" if len(group.options) > MOST_OPTIONS else ""
         result.append(blocks.field(f"{ids.OFFERS}:{number}:{start}", f"Or pick{among}", picker, optional=True))
     return result
 

@@ -1,10 +1,6 @@
 """Draws the dialogs that only show a message."""
 
-from sectionbot.views.blocks import (
-    Block,
-    modal,
-    section,
-)
+from sectionbot.views.blocks import Block, modal, section
 
 TITLE = "sectionbot"
 DONE = ":white_check_mark: Done."

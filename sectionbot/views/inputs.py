@@ -1,10 +1,7 @@
 """Draws the inputs that several dialogs share."""
 
 from sectionbot.views import ids
-from sectionbot.views.blocks import (
-    Block,
-    field,
-)
+from sectionbot.views.blocks import Block, field
 
 MOST_OPTIONS = 100
 # Airflow keeps 1,000 characters of a note, and the names come first.

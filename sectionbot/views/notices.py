@@ -78,7 +78,7 @@ _JOBS = {
 
 def notice_message(notice: Notice, offer: Offer | None, pings: Sequence[str], links: AirflowLinks) -> Message:
     kind = offer.kind if offer else KindName.SECTION
-    text = (view_of(kind).notices.get(notice.topic) or _TEXTS[notice.topic]).format_map(_facts(notice, offer, kind))
+    text = _TEXTS[notice.topic].format_map(_facts(notice, offer, kind))
     if pings:
         text = f"{listed(pings, mention, most=30, joint=' ')} {text}"
     about = (

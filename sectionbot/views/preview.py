@@ -59,6 +59,10 @@ def preview_cautions(preview: Preview) -> list[str]:
     return cautions
 
 
+def warning_rows(preview: Preview, limit: int = 700) -> list[str]:
+    return [f":warning: {escape(word_warning(each), limit)}" for each in preview.warnings]
+
+
 def _indent(depth: int) -> str:
     return INDENT * min(depth, DEEPEST_INDENT)
 

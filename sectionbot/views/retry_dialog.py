@@ -4,23 +4,11 @@ from sectionbot.approvals.decisions.ballots import Ballot
 from sectionbot.approvals.decisions.retry import RetryForm
 from sectionbot.approvals.kinds.registry import kind_of
 from sectionbot.policies.gate import Step
-from sectionbot.sections.wording import word_warning
 from sectionbot.store.states import Job
 from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.ballot_dialog import consequence, dialog_key, typed_fields
-from sectionbot.views.blocks import (
-    Block,
-    actions,
-    button,
-    code,
-    context,
-    escape,
-    field,
-    modal,
-    option,
-    section,
-)
+from sectionbot.views.blocks import Block, actions, button, code, context, escape, field, modal, option, section
 from sectionbot.views.choices import choices_in_dialog
 from sectionbot.views.code import code_blocks, commit_text
 from sectionbot.views.evidence import dialog_evidence
@@ -30,7 +18,7 @@ from sectionbot.views.kinds.interface import APPROVE
 from sectionbot.views.kinds.registry import view_of
 from sectionbot.views.notes import dialog_notes
 from sectionbot.views.offer import AirflowLinks, heading
-from sectionbot.views.preview import preview_pages
+from sectionbot.views.preview import preview_pages, warning_rows
 
 
 def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
@@ -38,7 +26,7 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
     pages = preview_pages(preview.lines)
     failed = listed(form.failed, lambda instance: code(instance.label, 100), most=10)
     cautions = [f":warning: {escape(line, 700)}" for line in view_of(ballot.offer.kind).precedents(ballot.precedents)]
-    cautions += [f":warning: {escape(word_warning(each), 700)}" for each in preview.warnings]
+    cautions += warning_rows(preview)
     facts = [heading(ballot.offer, links), *([f"*Failed:* {failed}"] if failed else []), *cautions]
     blocks = [*map(section, facts), *retry_warning(ballot.offer), *pages[0]]
     if len(pages) > 1:
@@ -48,10 +36,8 @@ def retry_dialog(form: RetryForm, links: AirflowLinks) -> Block:
         blocks += actions([button("Use the run's own code", ids.OWN_CODE, ballot.offer.id)])
     elif preview.other_commit:
         blocks += actions([button("Use the newest code", ids.NEWEST_CODE, ballot.offer.id)])
-    blocks += [
-        *[*dialog_notes(ballot.offer, ballot.background), *dialog_evidence(ballot.offer)],
-        *choices_in_dialog(ballot),
-    ]
+    blocks += [*dialog_notes(ballot.offer, ballot.background), *dialog_evidence(ballot.offer)]
+    blocks += choices_in_dialog(ballot)
     if not ballot.verdict.one_is_enough:
         blocks += [section(_why_the_whole_policy(ballot)), section(consequence(ballot))]
     if len(form.failed) > 1:

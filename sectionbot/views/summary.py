@@ -8,17 +8,7 @@ from sectionbot.approvals.judging.status import Status
 from sectionbot.store.states import State
 from sectionbot.text import listed
 from sectionbot.views import ids
-from sectionbot.views.blocks import (
-    Block,
-    Message,
-    actions,
-    button,
-    context,
-    escape,
-    header,
-    mention,
-    section,
-)
+from sectionbot.views.blocks import Block, Message, actions, button, context, escape, header, mention, section
 from sectionbot.views.buttons import offer_buttons
 from sectionbot.views.card import LARGEST_CARD, CardExtras
 from sectionbot.views.causes import STATE_ICONS, STATE_NAMES

@@ -4,7 +4,6 @@ from sectionbot.approvals.decisions.triggering import TriggerForm
 from sectionbot.forms.form import Field, Form, Values
 from sectionbot.policies.gate import Step
 from sectionbot.policies.rules import confirmation_phrase
-from sectionbot.sections.wording import word_warning
 from sectionbot.text import listed
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, context, escape, modal, section
@@ -14,6 +13,7 @@ from sectionbot.views.inputs import confirmation_field, reason_field
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.people import with_mentions
 from sectionbot.views.policy_wording import word_missing, word_refusal, word_requirement
+from sectionbot.views.preview import warning_rows
 from sectionbot.views.steps import role_row
 
 _DATE_SCHEMA = {"type": ["string", "null"], "format": "date-time", "title": "Logical date"}
@@ -35,7 +35,7 @@ def trigger_dialog(form: TriggerForm, values: Values, links: AirflowLinks) -> Bl
     blocks = [
         section(" · ".join([f"*New run of* {links.dag(target.airflow, target.dag_id)}", *commit_note(preview)])),
         *([context(escape(runbook.dag.description, 1000))] if runbook.dag.description else []),
-        *(section(f":warning: {escape(word_warning(each), 700)}") for each in preview.warnings),
+        *map(section, warning_rows(preview)),
         *form_inputs(with_logical_date(runbook.form)[0], values),
         *([context(f"These keep their defaults. {left_out}")] if left_out else []),
         section("\n".join([*([role_row(form.role)] if form.role and form.role_key else []), _consequence(form)])),

@@ -204,6 +204,5 @@ def _origin(diagnosis: Diagnosis, links: AirflowLinks) -> str:
     assert diagnosis.airflow
     parts = [*([escape(diagnosis.airflow, 60)] if len(links.links) > 1 else []), code(diagnosis.dag_id, 120)]
     if run := diagnosis.run:
-        page = links.links[diagnosis.airflow].run(run.dag_id, run.dag_run_id)
-        parts += [link(page, escape(run.dag_run_id, 120)), escape(run.state, 40)]
+        parts += [links.run_of(diagnosis.airflow, run.dag_id, run.dag_run_id), escape(run.state, 40)]
     return " · ".join(parts)

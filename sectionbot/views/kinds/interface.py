@@ -10,7 +10,7 @@ from sectionbot.approvals.judging.status import Status
 from sectionbot.audit.entry import Event
 from sectionbot.forms.form import Values
 from sectionbot.policies.ordering import Precedents
-from sectionbot.store.states import Cause, Job, State, Topic
+from sectionbot.store.states import Cause, Job, State
 from sectionbot.store.tables import Offer
 from sectionbot.views import ids
 from sectionbot.views.blocks import Block, button, counted
@@ -42,7 +42,6 @@ class KindView(ABC):
     """What a person is told who clicks too late. The braces take the name of whoever decided."""
     events: ClassVar[Mapping[Event, str]] = {}
     effects: ClassVar[Mapping[Action, str]] = {}
-    notices: ClassVar[Mapping[Topic, str]] = {}
     jobs: ClassVar[Mapping[Job, str]] = {}
 
     @abstractmethod

@@ -12,9 +12,10 @@ from sectionbot.text import listed
 from sectionbot.views.blocks import Block, escape, section
 from sectionbot.views.kinds.interface import KindView
 from sectionbot.views.offer import AirflowLinks
-from sectionbot.views.preview import preview_pages, short_preview
+from sectionbot.views.preview import preview_pages, short_preview, warning_rows
 from sectionbot.views.progress import progress_rows
 
+WARNING_ON_A_CARD = 400
 ENDED_EARLY = "No task has failed. The run was ended early, as its time limit or a person can do."
 HELD_UP = (
     "Some tasks are still held up by an earlier failure. A retry of the run never clears the tasks of a section, "
@@ -51,7 +52,7 @@ class RunView(KindView):
     }
 
     def card_blocks(self, offer: Offer, links: AirflowLinks) -> list[Block]:
-        rows = [*self.failure_rows(offer, links), *warning_rows(offer)]
+        rows = [*self.failure_rows(offer, links), *warning_rows(offer.preview, WARNING_ON_A_CARD)]
         return [*([section("\n".join(rows))] if rows else []), short_preview(offer.preview.lines)]
 
     def dialog_pages(self, offer: Offer, links: AirflowLinks) -> list[list[Block]]:
@@ -85,10 +86,6 @@ class RunView(KindView):
         return [
             f"*Failed:* {listed(failed, lambda each: links.task(offer, each), room=1500)}" if failed else ENDED_EARLY
         ]
-
-
-def warning_rows(offer: Offer) -> list[str]:
-    return [f":warning: {escape(word_warning(each), 400)}" for each in offer.preview.warnings]
 
 
 def _is_queued(offer: Offer) -> bool:

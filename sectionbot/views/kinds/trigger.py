@@ -9,9 +9,10 @@ from sectionbot.audit.entry import Event
 from sectionbot.store.states import Cause, Job, State
 from sectionbot.store.tables import Offer
 from sectionbot.views.blocks import Block, escape, packed, quoted, section
-from sectionbot.views.kinds.run import RunView, warning_rows
+from sectionbot.views.kinds.run import WARNING_ON_A_CARD, RunView
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.people import who
+from sectionbot.views.preview import warning_rows
 
 
 class TriggerView(RunView):
@@ -33,7 +34,7 @@ class TriggerView(RunView):
     def card_blocks(self, offer: Offer, links: AirflowLinks) -> list[Block]:
         if offer.attempts:
             return super().card_blocks(offer, links)
-        return [section("\n".join([_request_row(offer), *warning_rows(offer)]))]
+        return [section("\n".join([_request_row(offer), *warning_rows(offer.preview, WARNING_ON_A_CARD)]))]
 
     def dialog_pages(self, offer: Offer, links: AirflowLinks) -> list[list[Block]]:
         if offer.attempts:

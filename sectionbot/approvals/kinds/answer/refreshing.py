@@ -38,7 +38,8 @@ async def read(client: AirflowClient, offer: Offer) -> Reading:
     try:
         request = await client.requests.read(address_of(offer))
     except NotFound:
-        return Reading(None, Ending(Cause.REQUEST_CLEARED if await _has_run(client, offer) else Cause.RUN_DELETED))
+        has_run = await client.has_run(offer.dag_id, offer.run_id)
+        return Reading(None, Ending(Cause.REQUEST_CLEARED if has_run else Cause.RUN_DELETED))
     if key_of(request) != question.key:
         is_same_try = request.is_waiting and request.task_instance.id == question.instance_id
         return Reading(None, Ending(Cause.ASKED_AGAIN if is_same_try else Cause.REQUEST_CLEARED))
@@ -81,11 +82,3 @@ def _ending(question: Question, request: Request) -> Ending:
     if task.state in _RESUMING or (task.state == states.FAILED and task.queued_when != question.queued_at):
         return Ending(Cause.TIMED_OUT)
     return Ending(Cause.TASK_ENDED, task.state) if task.state in states.FINISHED else Ending(Cause.REQUEST_CLEARED)
-
-
-async def _has_run(client: AirflowClient, offer: Offer) -> bool:
-    try:
-        await client.run(offer.dag_id, offer.run_id)
-    except NotFound:
-        return False
-    return True

@@ -15,7 +15,7 @@ from sectionbot.approvals.kinds.interface import Watcher
 from sectionbot.approvals.kinds.run.kind import RunKind, Update
 from sectionbot.approvals.kinds.run.watcher import RunWatcher
 from sectionbot.approvals.kinds.trigger.facts import TriggerFacts
-from sectionbot.approvals.kinds.trigger.reading import is_date_taken, read_runbook, run_exists
+from sectionbot.approvals.kinds.trigger.reading import is_date_taken, read_runbook
 from sectionbot.approvals.lifecycle import Change
 from sectionbot.approvals.proposals import revise
 from sectionbot.approvals.refusals import Obstacle
@@ -31,7 +31,7 @@ class TriggerKind(RunKind):
         return RunWatcher(self, KindName.TRIGGER, context, airflow, client, interval)
 
     async def read_proposal(self, context: Context, client: AirflowClient, offer: Offer) -> Update:
-        if await run_exists(client, offer.dag_id, offer.run_id):
+        if await client.has_run(offer.dag_id, offer.run_id):
             return lambda tx, offer: close(tx, offer, Change.BYPASS, Cause.RUN_EXISTS)
         runbook = await read_runbook(client, offer.dag_id)
         if not isinstance(runbook, Obstacle) and _rules_of(runbook.form, offer) != _rules_of(offer.form, offer):
@@ -73,7 +73,7 @@ class TriggerKind(RunKind):
             return await super().check_landing(work)
         may_still_land = await work.clear_may_still_land()
         was_sent = work.intent.clear_sent_at is not None
-        shows = was_sent and await run_exists(work.airflow, work.offer.dag_id, work.offer.run_id)
+        shows = was_sent and await work.airflow.has_run(work.offer.dag_id, work.offer.run_id)
         return landing(shows=shows, may_be_anothers=False, may_still_land=may_still_land), ()
 
 

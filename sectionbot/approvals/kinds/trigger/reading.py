@@ -65,14 +65,6 @@ async def is_date_taken(client: AirflowClient, dag_id: str, logical_date: dateti
     return logical_date is not None and bool(await client.runs(dag_id, logical_date=logical_date, limit=1))
 
 
-async def run_exists(client: AirflowClient, dag_id: str, run_id: str) -> bool:
-    try:
-        await client.run(dag_id, run_id)
-    except NotFound:
-        return False
-    return True
-
-
 def _why_not(dag: DagDetails, left_out: dict[str, str]) -> str | None:
     if dag.is_stale or dag.has_import_errors:
         return "Airflow cannot load its file."
