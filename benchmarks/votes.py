@@ -13,7 +13,7 @@ from benchmarks.figures import row, spread
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Vote
-from tests.support.fake_airflow import FakeAirflow, Marker, Task
+from tests.support.fake_airflow import FakeAirflow, Marker
 from tests.support.postgres import Postgres
 from tests.support.world import World, policy
 
@@ -33,16 +33,15 @@ async def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> None:
 
 
 async def _samples(folder: Path, url: str | None, size: int) -> list[float]:
-    """Three people approve all the offers of one run. The third vote on each stores the intent to release too."""
+    """Three people approve all the offers of a backfill. The third vote on each stores the intent to release too."""
     async with SlackStandIn(rate_limits=False) as slack, FakeAirflow() as airflow:
         world = World(folder, slack, airflow)
         world.database_url = url or world.database_url
-        gate = Marker(group="regions", width=size, subject="region-{map_index}")
-        dag = airflow.add_dag("regions", "build >> gate >> ship", gate=gate, ship=Task(group="regions", width=size))
+        dag = airflow.add_dag("reload", gate=Marker())
         await world.start(
             policy("approvals = 3"), poll=1, timers=1, retry=2, slow_checks=15, sweep=60, between_batch_releases=5
         )
-        dag.run()
+        dag.backfill(size)
         await world.card(f"{size} offers", within=PATIENCE)
         samples = []
         async with aclosing(Database(world.database_url)) as database:

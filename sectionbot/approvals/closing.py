@@ -105,8 +105,7 @@ async def record_not_done(tx: Transaction, offer: Offer, job: Job, cause: Cause,
 
 async def tell_voters(tx: Transaction, offer: Offer, votes: Sequence[Vote], cause: Cause, detail: str | None) -> None:
     voters = [vote.person_id for vote in votes]
-    # The offers of a summary card would fill its thread, so one reply an hour speaks for all of them.
-    key = (offer.card_id, f"{tx.now:%F %H}") if offer.batch else (offer.id, [vote.cast_at for vote in votes])
+    key = tx.reply_key(offer, [vote.cast_at for vote in votes])
     facts = {"cause": cause, "detail": detail or ""}
     await tx.notify_once(stable_id(Topic.VOTES_VOIDED, key, voters, cause), Topic.VOTES_VOIDED, offer, voters, facts)
 

@@ -154,6 +154,10 @@ class Transaction:
         notice_id = stable_id(topic, key, offer and offer.id, channel)
         return await self.notify_once(notice_id, topic, offer, mentions, facts, channel)
 
+    def reply_key(self, offer: Offer, occasion: object) -> object:
+        """The offers of a summary card would fill its thread, so one reply an hour speaks for all of them."""
+        return (offer.card_id, f"{self.now:%F %H}") if offer.batch else (offer.id, occasion)
+
     async def notify_once(
         self,
         notice_id: str,

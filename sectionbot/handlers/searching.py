@@ -8,8 +8,8 @@ from difflib import get_close_matches
 
 from sectionbot.approvals.decisions.actions import Action
 from sectionbot.approvals.decisions.ballots import fresh
-from sectionbot.approvals.judging.status import Status, decider_names, status_of
-from sectionbot.approvals.judging.voters import authors_of
+from sectionbot.approvals.judging.status import Status, status_of
+from sectionbot.approvals.judging.voters import authors_of, decider_names
 from sectionbot.approvals.search import naming
 from sectionbot.approvals.search.background import background_of, history_of
 from sectionbot.approvals.search.figures import figures_of

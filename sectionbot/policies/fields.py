@@ -38,7 +38,7 @@ class Table(BaseModel):
 
 
 def parse_duration(typed: object) -> timedelta:
-    """Read "3d", "90 minutes" or "1h30m". Raises ValueError."""
+    """Reads "3d", "90 minutes" or "1h30m". Raises ValueError."""
     if isinstance(typed, timedelta):
         return typed
     text = str(typed).strip().lower()

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 
 def parse_moment(typed: object) -> datetime | date:
-    """Read an ISO date, or a date and time with or without an offset. Raises ValueError."""
+    """Reads an ISO date, or a date and time with or without an offset. Raises ValueError."""
     text = re.sub(r"(?<=[ T])(?=\d:\d\d(?::\d\d)?$)", "0", str(typed).strip())
     try:
         moment = date.fromisoformat(text) if len(text) <= len("2026-12-24") else datetime.fromisoformat(text)

@@ -40,7 +40,7 @@ class Window:
 
 
 def parse_window(typed: object) -> Window:
-    """Read "mon-fri 9:00-17:00", "sat,sun" or "22:00-6:00". Raises ValueError."""
+    """Reads "mon-fri 9:00-17:00", "sat,sun" or "22:00-6:00". Raises ValueError."""
     text = re.sub(r" ?[-–—] ?| to ", "-", " ".join(str(typed).lower().split()))
     match = _WINDOW.fullmatch(text)
     if not text or not match:

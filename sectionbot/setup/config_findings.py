@@ -30,14 +30,13 @@ def remarks_on_policies(config: Path, settings: Settings) -> Iterator[Remark]:
 
 def remarks_on_cases(config: Path, settings: Settings, cases_file: Path, cases: Cases) -> Iterator[Remark]:
     """The main cases may ask about any Dag. A team's cases have their own groups, and ask about its own Dags."""
-    files = [(cases_file, cases, Share())]
+    files = [(cases_file, cases, Share(), settings.policy)]
     files += [
-        (config.parent / each.include.file, each.content, each.include.share)
+        (config.parent / each.include.file, each.content, each.include.share, tuple(each.policies))
         for each in settings.included
         if each.content and each.content.case
     ]
-    for path, content, share in files:
-        policies = [policy for policy in settings.policy if share.file in (None, policy.share.file)]
+    for path, content, share, policies in files:
         workspace = Workspace(policies, list(settings.airflow), settings.airflow_users, content.groups)
         for position, case in enumerate(content.case, 1):
             if not share.holds(case.dag):

@@ -7,10 +7,9 @@ from pathlib import Path
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from sectionbot.audit.chain import format_head
+from sectionbot.audit.chain import NEWEST, format_head
 from sectionbot.audit.verify import Verification, verify
 from sectionbot.setup.database import existing_database
-from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.claim import sole_use_of
 from sectionbot.store.copying import CannotCopy, copy_tables
 from sectionbot.store.database import Database
@@ -41,5 +40,4 @@ async def copy_database(config: Path, url: str) -> Copy:
 
 
 async def _newest_head(session: AsyncSession) -> list[str]:
-    newest = select(AuditRow.number, AuditRow.hash).order_by(AuditRow.number.desc()).limit(1)
-    return [format_head(*row) for row in await session.execute(newest)]
+    return [format_head(*row) for row in await session.execute(NEWEST)]

@@ -7,7 +7,6 @@ from typing import Any
 
 from sectionbot.airflow_client.links import Links
 from sectionbot.approvals.admitting import preview_without_tasks
-from sectionbot.approvals.decisions.batches import Batch
 from sectionbot.approvals.judging.facts import facts_of
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.kinds.answer.facts import Question
@@ -15,6 +14,7 @@ from sectionbot.approvals.kinds.trigger.facts import TriggerFacts
 from sectionbot.approvals.lifecycle import Change, advance
 from sectionbot.approvals.search.background import Background
 from sectionbot.approvals.search.figures import Figures
+from sectionbot.approvals.search.summaries import Batch
 from sectionbot.forms.choices import Choices
 from sectionbot.policies.authors import Authors
 from sectionbot.policies.gate import judge

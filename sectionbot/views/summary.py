@@ -3,8 +3,8 @@
 import json
 
 from sectionbot.approvals.decisions.actions import Action
-from sectionbot.approvals.decisions.batches import Batch
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.search.summaries import Batch
 from sectionbot.store.states import State
 from sectionbot.text import listed
 from sectionbot.views import ids

@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks.lists import offer
 from sectionbot.airflow_client.links import Links
-from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, Batch, BatchBallot
+from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, BatchBallot
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import PAGE, Overview, Page
+from sectionbot.approvals.search.summaries import Batch
 from sectionbot.demo.slack import block_kit
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy

@@ -1,13 +1,10 @@
-"""Loads the offers that share a summary card, and approves many of them at once."""
+"""Shows a person the offers of a summary card, and takes their votes on many at once."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-
-from sqlalchemy import func, select
-from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.access import authorize
@@ -21,7 +18,7 @@ from sectionbot.approvals.judging.voters import linked_authors
 from sectionbot.approvals.proposals import changed_source
 from sectionbot.approvals.refusals import Unconfirmed
 from sectionbot.approvals.search.awaiting import awaiting
-from sectionbot.approvals.search.listing import NEEDS_ATTENTION, count_of
+from sectionbot.approvals.search.listing import count_of
 from sectionbot.approvals.search.visibility import viewer_of
 from sectionbot.errors import SectionbotError
 from sectionbot.policies.gate import check_voter
@@ -30,28 +27,11 @@ from sectionbot.policies.policy import Policy
 from sectionbot.policies.refusals import Refusal
 from sectionbot.policies.rules import may_approve
 from sectionbot.store.queries.offers import offers_where
-from sectionbot.store.queries.statistics import count_states
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer
 
 MOST_AT_ONCE = 400
-SINGLED_OUT = 3
 FRESHEN_WITHIN = 15.0
-
-
-@dataclass(frozen=True)
-class Batch:
-    card_id: str
-    counts: Mapping[State, int]
-    oldest: Status
-    """This is the oldest offer that waits, or else the oldest of all."""
-    first_run: Offer
-    last_run: Offer
-    troubled: list[Status]
-    """The first few offers that failed or await a review."""
-    troubled_total: int
-    dags: int
-    """The number of different Dags among the offers."""
 
 
 @dataclass(frozen=True)
@@ -72,32 +52,6 @@ class BatchResult:
     """This many votes wait for Slack to confirm the voter."""
     fault: SectionbotError | None = None
     """This error ended the voting early."""
-
-
-async def content_of_card(context: Context, card_id: str) -> Status | Batch:
-    """Loads the one offer of a card, or the batch of a summary card."""
-    members = Offer.card_id == card_id
-    async with context.database.read() as session:
-        counts = await count_states(session, members)
-        waiting = [Offer.state == State.WAITING] if State.WAITING in counts else []
-        (oldest,) = await offers_where(session, members, *waiting, limit=1)
-        status = await status_of(context, session, oldest)
-        return await _batch(context, session, card_id, counts, status) if counts.total() > 1 else status
-
-
-async def _batch(
-    context: Context, session: AsyncSession, card_id: str, counts: Mapping[State, int], oldest: Status
-) -> Batch:
-    members = Offer.card_id == card_id
-    (first,) = await offers_where(session, members, limit=1)
-    last = (
-        (await session.scalars(select(Offer).where(members).order_by(Offer.run_after.desc()).limit(1))).unique().one()
-    )
-    troubled = await offers_where(session, members, NEEDS_ATTENTION, limit=SINGLED_OUT)
-    total = await session.scalar(select(func.count()).where(members, NEEDS_ATTENTION)) or 0
-    dags = await session.scalar(select(func.count(Offer.dag_id.distinct())).where(members)) or 0
-    statuses = await statuses_of(context, session, troubled)
-    return Batch(card_id, counts, oldest, first, last, statuses, total, dags)
 
 
 async def open_batch_ballot(context: Context, card_id: str, user_id: str) -> BatchBallot | Refusal:

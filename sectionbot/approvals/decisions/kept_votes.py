@@ -68,8 +68,7 @@ async def drop(tx: Transaction, person_id: str, *offers: Offer) -> bool:
 async def tell_not_counted(tx: Transaction, offer: Offer, vote: KeptVote, why: str) -> None:
     """The voter's dialog may be long closed, so they are told under the card."""
     await announce(tx, offer, even_if_quiet=True)
-    # The offers of a summary card would fill its thread, so one reply an hour speaks for all of them.
-    key = (offer.card_id, f"{tx.now:%F %H}") if offer.batch else (offer.id, vote.submitted_at)
+    key = tx.reply_key(offer, vote.submitted_at)
     notice_id = stable_id(Topic.VOTE_NOT_COUNTED, key, vote.person_id)
     await tx.notify_once(notice_id, Topic.VOTE_NOT_COUNTED, offer, [vote.person_id], {"why": why})
 

@@ -1,15 +1,12 @@
 """Works out how an offer stands under the policy now in force, from the database alone."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.directory import SlackError
 from sectionbot.approvals.judging.facts import facts_of
 from sectionbot.approvals.judging.peers import rivals_of
 from sectionbot.approvals.judging.voters import linked_authors
@@ -24,8 +21,6 @@ from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.states import OPEN, State
 from sectionbot.store.tables import Offer
-
-NAMES_KEPT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -106,12 +101,3 @@ async def statuses_of(
         acting = capacities(viewer, delegations[policy.name]) if viewer and policy else ()
         statuses.append(Status(offer, policy, verdict, facts, viewer, acting, context.broken_file_of(offer.dag_id)))
     return statuses
-
-
-async def decider_names(context: Context, policy: Policy) -> dict[str, str]:
-    """Looks up the people whom the policy names by id. If Slack fails, the card is drawn without their names."""
-    ids = [principal for principal in policy.deciders if principal.startswith(("U", "W"))]
-    with suppress(SlackError):
-        people = await asyncio.gather(*(context.directory.person(each, frozenset(), NAMES_KEPT) for each in ids))
-        return {person.id: person.name for person in people}
-    return {}

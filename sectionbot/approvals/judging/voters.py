@@ -1,12 +1,14 @@
-"""What Slack says now of an offer's voters and authors."""
+"""Asks Slack about an offer's voters, authors and approvers."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import update
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.directory import SlackError
 from sectionbot.policies.authors import Authors, link_authors
 from sectionbot.policies.delegations import Delegation
 from sectionbot.policies.people import Person, is_host
@@ -14,6 +16,8 @@ from sectionbot.policies.policy import Policy
 from sectionbot.store import tables
 from sectionbot.store.queries.delegations import delegations_under
 from sectionbot.store.tables import Offer
+
+NAMES_KEPT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -81,3 +85,12 @@ async def read_delegations(context: Context, policy: Policy, max_age: timedelta,
                 await session.execute(update(tables.Delegation).where(*row).values(approver=approver))
         found.append(replace(each, approver=approver))
     return found
+
+
+async def decider_names(context: Context, policy: Policy) -> dict[str, str]:
+    """Looks up the people whom the policy names by id. If Slack fails, the card is drawn without their names."""
+    ids = [principal for principal in policy.deciders if principal.startswith(("U", "W"))]
+    with suppress(SlackError):
+        people = await asyncio.gather(*(context.directory.person(each, frozenset(), NAMES_KEPT) for each in ids))
+        return {person.id: person.name for person in people}
+    return {}

@@ -12,8 +12,7 @@ async def ask_next_step(tx: Transaction, offer: Offer, facts: Facts, verdict: Ve
     step = next((each for each in verdict.quorum.steps if each.open), None)
     if not (facts.policy.mention and facts.policy.in_order and verdict.votes and step) or step.people:
         return
-    # The offers of a summary card would fill its thread, so one reply an hour speaks for all of them.
-    key = (offer.card_id, f"{tx.now:%F %H}") if offer.batch else (offer.id, verdict.votes[-1].at)
+    key = tx.reply_key(offer, verdict.votes[-1].at)
     name = step.places.name or ""
     asked = Status(offer, facts.policy, verdict, facts).asked
     await tx.notify_once(stable_id(Topic.TURN, key, name), Topic.TURN, offer, asked, {"step": name})

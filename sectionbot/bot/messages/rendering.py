@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from sectionbot.approvals.context import Context
-from sectionbot.approvals.decisions.batches import Batch, content_of_card
 from sectionbot.approvals.directory import RECENT, SlackError
-from sectionbot.approvals.judging.status import NAMES_KEPT, decider_names
+from sectionbot.approvals.judging.voters import NAMES_KEPT, decider_names
 from sectionbot.approvals.search.background import background_of, card_url
+from sectionbot.approvals.search.summaries import Batch, content_of_card
 from sectionbot.bot.slack.workspace import Workspace
 from sectionbot.policies.people import is_group, is_host
 from sectionbot.policies.policy import Policy

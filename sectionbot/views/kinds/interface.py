@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from sectionbot.approvals.decisions.actions import Action
-from sectionbot.approvals.decisions.batches import Batch
 from sectionbot.approvals.judging.status import Status
+from sectionbot.approvals.search.summaries import Batch
 from sectionbot.audit.entry import Event
 from sectionbot.forms.form import Values
 from sectionbot.policies.ordering import Precedents

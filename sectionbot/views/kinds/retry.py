@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from sectionbot.approvals.decisions.actions import Action
-from sectionbot.approvals.decisions.batches import Batch
+from sectionbot.approvals.search.summaries import Batch
 from sectionbot.audit.entry import Event
 from sectionbot.store.states import Job, State
 from sectionbot.store.tables import Offer
