@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import SlackError
-from sectionbot.approvals.judging.status import NAMES_KEPT
+from sectionbot.approvals.judging.voters import NAMES_KEPT
 from sectionbot.policies.people import is_group
 from sectionbot.policies.refusals import NotNamed, NotYourTurn, OwnChange, OwnOverride, Refusal
 

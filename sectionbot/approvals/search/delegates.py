@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.directory import RECENT
-from sectionbot.approvals.judging.status import NAMES_KEPT
+from sectionbot.approvals.judging.voters import NAMES_KEPT
 from sectionbot.policies.people import Person, is_email, is_group, lowered
 from sectionbot.policies.policy import Policy
 from sectionbot.text import folded
