@@ -15,7 +15,6 @@ from benchmarks import (
     guard,
     history,
     latency,
-    lists,
     load,
     memory,
     policies,
@@ -34,7 +33,6 @@ WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "guard", "par
 WITHOUT_AIRFLOW: dict[str, Callable[[Path], Coroutine[None, None, None]]] = {
     "years": years.measure,
     "askers": askers.measure,
-    "lists": lists.measure,
     "memory": memory.measure,
     "audit": audit.measure,
     "check": policies.measure,

@@ -1,30 +1,33 @@
-"""How much memory the bot keeps after 3,000 people, who are in 200 channels each, have asked what they may see."""
+"""The bot's memory after 3,000 people, who are in 200 private channels each, have opened Home."""
 
-import gc
-import os
+import asyncio
 from pathlib import Path
 
-import aiohttp
-
 from benchmarks.figures import megabytes, row
-from sectionbot.bot.config.settings import SlackSettings
-from sectionbot.bot.slack.client import SlackClient
-from sectionbot.bot.slack.workspace import Workspace
+from benchmarks.serving import serving
 from sectionbot.demo.slack import SlackStandIn
+from tests.support.fake_airflow import FakeAirflow
+from tests.support.world import World, policy
 
 PEOPLE = 3000
 CHANNELS = 200
+AT_ONCE = 4
+PATIENCE = 60
 
 
-async def measure(_: Path) -> None:
-    async with SlackStandIn(rate_limits=False) as slack, aiohttp.ClientSession() as session:
-        people = [slack.add_person(f"Asker{number}") for number in range(PEOPLE)]
-        channels = [slack.add_channel(f"room-{number}", *people, private=True) for number in range(CHANNELS)]
-        tokens = SlackSettings.model_validate({"bot_token": slack.bot_token, "api_url": slack.api_url})
-        workspace = Workspace(SlackClient(tokens, session))
-        before = megabytes(os.getpid())
-        for person in people:
-            assert await workspace.can_read(person.id, channels[0].id)
-        gc.collect()
-        added = megabytes(os.getpid()) - before
-        row(f"Memory added after {PEOPLE:,} people in {CHANNELS} channels each have asked", f"{added:.0f} MB")
+async def measure(folder: Path, count: int = PEOPLE) -> None:
+    (own := folder / "askers").mkdir()
+    async with SlackStandIn(rate_limits=False) as slack, FakeAirflow() as airflow:
+        world = World(own, slack, airflow)
+        people = [slack.add_person(f"Asker{number}") for number in range(count)]
+        rooms = [slack.add_channel(f"room-{number}", private=True).name for number in range(CHANNELS)]
+        world.write_config(*(policy(name=room, dags=f'["{room}"]', channel=f"#{room}") for room in rooms))
+        async with serving(world) as bot:
+            await slack.until(lambda: slack.connections, within=PATIENCE)
+            await world.ana.open_home()
+            before = megabytes(bot)
+            for start in range(0, count, AT_ONCE):
+                homes = await asyncio.gather(*(person.open_home() for person in people[start : start + AT_ONCE]))
+                assert all("Nothing is waiting for you" in home for home in homes)
+            what = f"Memory after {count:,} people in {CHANNELS} channels each have asked"
+            row(what, f"{megabytes(bot):.0f} MB in all, {megabytes(bot) - before:.0f} MB more than before")

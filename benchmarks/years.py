@@ -5,19 +5,23 @@ The figures are processor time: that of the bot's process, and on PostgreSQL als
 
 import argparse
 import asyncio
-import os
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import psutil
 from sqlalchemy import func, select, update
 
 from benchmarks.figures import megabytes, row
+from benchmarks.serving import serving
+from sectionbot.audit.chain import append
+from sectionbot.audit.entry import Entry, Event
+from sectionbot.bot.config.settings import load_settings
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
@@ -29,7 +33,7 @@ from tests.support.postgres import Postgres
 from tests.support.world import World
 
 OFFERS = 500_000
-SAMPLES = 7
+SAMPLES = 10
 REST_SECONDS = 30
 PATIENCE = 600
 
@@ -51,18 +55,6 @@ class Meter:
         before = self.read()
         await action()
         return self.read() - before
-
-
-@asynccontextmanager
-async def serving(world: World) -> AsyncIterator[int]:
-    command = sys.executable, "-m", "sectionbot", "serve", "--config", str(world.config)
-    with world.config.with_name("bot.log").open("a") as log:
-        bot = await asyncio.create_subprocess_exec(*command, env=os.environ | world.slack.environment, stderr=log)
-        try:
-            yield bot.pid
-        finally:
-            bot.terminate()
-            await bot.wait()
 
 
 async def policies_recorded(database: Database, count: int) -> None:
@@ -107,16 +99,30 @@ async def use_slack(world: World, meter: Meter, setting: str) -> None:
         await ana.command(f"/section {text}")
         await ana.sees_dialog(expected, within=PATIENCE)
 
-    await timed("`/section status DAG`", lambda: command("status dag_44", "offers match"))
-    await timed("`/section status SUBJECT`", lambda: command("status region-3044", "region-3044"))
-    await timed("`/section list DAG`", lambda: command("list dag_44", "waiting"))
-    await timed("`/section status`", lambda: command("status", "offers match"))
-    for what, typed in (("a common word", "publish"), ("an old subject", "region-3999"), ("no name", "nowhere")):
+    async def search(typed: str, hits: bool) -> None:
+        assert bool(await ana.search(ana.dialog, "Search", typed)) is hits
 
-        async def search(typed: str = typed) -> None:
-            await ana.search(ana.dialog, "Search", typed)
-
-        await timed(f"A search in its picker for {what}", search)
+    day = (datetime.now(UTC) - timedelta(days=800)).date()
+    for what, text, expected in (
+        ("status DAG", "status dag_44", "offers match"),
+        ("status SUBJECT", "status region-3044", "region-3044"),
+        ("status DATE", f"status {day}", "offers match"),
+        ("status LABEL", "status publish the partition", "offers match"),
+        ("status latest", "status latest", "offers match"),
+        ("status MISSPELT", "status daag_44", "Did you mean"),
+        ("list", "list", "waiting"),
+        ("list DAG", "list dag_44", "waiting"),
+        ("status", "status", "offers match"),
+    ):
+        await timed(f"`/section {what}`", partial(command, text, expected))
+    for what, typed, hits in (
+        ("a common word", "publish", True),
+        ("an old subject", "region-19999", True),
+        ("an old month", f"{day:%Y-%m}", True),
+        ("no name", "nowhere", False),
+        ("two letters of no name", "qq", False),
+    ):
+        await timed(f"A search in its picker for {what}", partial(search, typed, hits))
     await timed("Home", ana.open_home)
 
 
@@ -125,12 +131,12 @@ async def measure_on(world: World, offers: int, server: int | None) -> None:
     world.write_config(*policies())
     # An Airflow that answered would say that these runs do not exist.
     world.airflow.fail(503, on="GET .*/dags/dag_").need_not_fire()
-    await add_history(world.database_url, offers, world.channel.id)
+    await add_history(world.database_url, offers, world.channel.id, world.ana.id)
     async with aclosing(Database(world.database_url)) as database:
-        async with serving(world) as bot:
-            await policies_recorded(database, 1)
-        await world.slack.until(lambda: not world.slack.connections)
-        await calm_cards(database)
+        # The bot has run under this config before.
+        text = load_settings(world.config).policy_text
+        async with database.transaction() as session:
+            await append(session, Entry(event=Event.POLICY_CHANGE, at=datetime.now(UTC), policy_text=text), None)
         async with serving(world) as bot:
             meter = Meter(bot, server)
             before = meter.read()

@@ -34,6 +34,7 @@ from sectionbot.handlers.home import follow_offers
 from sectionbot.handlers.interaction import Responder
 from sectionbot.store.claim import Claim, claim_on
 from sectionbot.store.database import DatabaseUnavailable
+from sectionbot.store.schema import Schema, schema_of
 
 START_CHECKS_SECONDS = 5
 log = structlog.get_logger()
@@ -70,7 +71,8 @@ class Bot:
                     f"Another sectionbot is using {database.name}. "
                     "SQLite serves one process: stop the other, or use PostgreSQL to run several."
                 )
-            await database.migrate()
+            if await schema_of(database) is not Schema.CURRENT:
+                await database.migrate()
             responder = Responder(parts.context, parts.slack, parts.links)
             requests = RequestsInHand(build_app(responder, parts.workspace))
             loops = [

@@ -45,8 +45,8 @@ class Timers:
             await delegating.end_lapsed(self._context)
         await self._remind()
         if abs(datetime.now(UTC) - self._redrawn_at) >= ELAPSED_TIME_REDRAWN:
-            self._redrawn_at = datetime.now(UTC)
-            await redrawing.redraw_running(self._context)
+            await redrawing.redraw_timed(self._context, since=self._redrawn_at)
+            self._redrawn_at = now
             await receipts.forget_receipts(self._context)
         return self._pace.timers
 

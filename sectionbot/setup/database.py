@@ -2,41 +2,15 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from enum import Enum, auto
 from pathlib import Path
 from typing import TypeVar
-
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from sectionbot.bot.config.settings import load_settings
 from sectionbot.errors import SectionbotError
 from sectionbot.store.database import Database
-from sectionbot.store.upgrading import MIGRATIONS
+from sectionbot.store.schema import Schema, schema_of
 
 T = TypeVar("T")
-
-
-class Schema(Enum):
-    MISSING = auto()
-    OLDER = auto()
-    CURRENT = auto()
-    NEWER = auto()
-
-
-async def schema_of(database: Database) -> Schema:
-    # Connecting would create the file.
-    if database.is_sqlite and not database.file.exists():
-        return Schema.MISSING
-    async with database.read() as session:
-        connection = await session.connection()
-        revision = await connection.run_sync(lambda sync: MigrationContext.configure(sync).get_current_revision())
-    scripts = ScriptDirectory(str(MIGRATIONS))
-    if revision is None:
-        return Schema.MISSING
-    if revision == scripts.get_current_head():
-        return Schema.CURRENT
-    return Schema.OLDER if any(script.revision == revision for script in scripts.walk_revisions()) else Schema.NEWER
 
 
 async def read_if_current(url: str, read: Callable[[Database], Awaitable[T]]) -> T | None:

@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 
 from sectionbot.errors import SectionbotError
 from sectionbot.setup.checks import Check, failure, passed
-from sectionbot.setup.database import Schema, schema_of
 from sectionbot.store.database import Database
+from sectionbot.store.schema import Schema, schema_of
 
 
 async def check_database(url: str) -> Check:

@@ -1,15 +1,12 @@
 """Running the migrations."""
 
-from pathlib import Path
-
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection
 
 from sectionbot.errors import SectionbotError
-
-MIGRATIONS = Path(__file__).with_name("migrations")
+from sectionbot.store.schema import MIGRATIONS
 
 
 class DatabaseTooNew(SectionbotError):

@@ -1,21 +1,23 @@
 """The widest lists and dialogs stay within what Slack takes."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from benchmarks.lists import offer
 from sectionbot.airflow_client.links import Links
 from sectionbot.approvals.decisions.batches import MOST_AT_ONCE, BatchBallot
 from sectionbot.approvals.judging.status import Status
 from sectionbot.approvals.search.listing import PAGE, Overview, Page
 from sectionbot.approvals.search.summaries import Batch
+from sectionbot.approvals.transaction import stable_id
 from sectionbot.demo.slack import block_kit
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Policy
-from sectionbot.sections.preview import Line
+from sectionbot.sections.clearing import Clearing
+from sectionbot.sections.preview import Line, Preview
 from sectionbot.store.states import State
+from sectionbot.store.tables import Proposal
 from sectionbot.views import ids
 from sectionbot.views.batch_dialog import batch_dialog
 from sectionbot.views.card import CardExtras
@@ -24,6 +26,7 @@ from sectionbot.views.home import home_view
 from sectionbot.views.lists import list_dialog, picker_dialog
 from sectionbot.views.offer import AirflowLinks
 from sectionbot.views.summary import summary_card
+from tests.support.history import model_offer
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 PLACES = AirflowLinks({"test": Links("https://airflow.example.com")})
@@ -33,9 +36,12 @@ AWKWARD = "<!here> & *日本* " * 15
 
 def statuses(count, policy=POLICY, lines=lambda number: 2, **fields):
     for number in range(count):
-        each = offer(number, NOW)
         tasks = tuple(Line(task_id=f"task_{task}") for task in range(lines(number)))
-        each.proposal.preview = each.preview.model_copy(update={"lines": tasks})
+        clearing = Clearing(dag_id="release", run_id="model")
+        preview = Preview(fingerprint=stable_id(number), dag_version=1, lines=tasks, clearing=clearing)
+        each = model_offer(stable_id(number), proposals=[Proposal(preview=preview, created_at=NOW)])
+        each.run_id = f"scheduled__{(NOW - timedelta(minutes=number)).isoformat()}"
+        each.subject = f"region-{number}"
         for name, value in {"kind": KindName.SECTION, "state": State.WAITING, "dag_id": "release", **fields}.items():
             setattr(each, name, value)
         yield Status(each, policy)

@@ -63,6 +63,8 @@ async def test_every_rule_is_checked_at_the_time_and_the_time_can_be_removed(clo
     await world.slack.shows(card, "Tue 3 Mar 2026, 12:00 UTC")
     await world.ben.click(card, "Withdraw")
     await world.slack.shows(card, "Who may approve", "Not before")
+    clock.tick(timedelta(days=1, minutes=1))
+    await world.slack.until(lambda: "Not before" not in card.text)
     assert run.executed == ["build"]
     await open_time(world.cy, card, "Change the time")
     await world.cy.submit({"Or start without waiting": True})

@@ -14,12 +14,12 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.search import dates
-from sectionbot.approvals.search.listing import Condition, count_of, lists_for
+from sectionbot.approvals.search.listing import Condition, count_of, lists_for, unindexed
 from sectionbot.approvals.search.spelling import SUGGESTIONS, close_names
 from sectionbot.approvals.search.visibility import Viewer
 from sectionbot.store.queries.names import names_in, of_day
 from sectionbot.store.queries.offers import RunKey
-from sectionbot.store.queries.sections import stored_sections
+from sectionbot.store.queries.sections import of_latest_runs, stored_sections
 from sectionbot.store.search_keys import fold, written_days
 from sectionbot.store.tables import Offer
 
@@ -83,6 +83,8 @@ class Selection:
         if not self.latest:
             return named
         # Offers in any state count, or the run before would become the latest once the latest is released.
+        if not named:
+            return [of_latest_runs(unindexed(viewer.scope))]
         dag = Offer.airflow, Offer.dag_id
         latest = select(*dag, func.max(Offer.run_after)).where(viewer.scope, *named).group_by(*dag).correlate(None)
         return [*named, tuple_(*dag, Offer.run_after).in_(latest)]

@@ -6,12 +6,14 @@ from datetime import datetime
 from sqlalchemy import select, update
 
 from sectionbot.approvals.context import Context
+from sectionbot.approvals.search.awaiting import WAITING
 from sectionbot.approvals.transaction import begin
+from sectionbot.forms.choices import Choices
 from sectionbot.policies.timing import Hold, hold
 from sectionbot.store.chunks import chunks
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN, State
-from sectionbot.store.tables import Card, IncidentFreeze, Offer
+from sectionbot.store.tables import Card, IncidentFreeze, Offer, Proposal
 
 POLICIES_AT_ONCE = 50
 
@@ -39,8 +41,13 @@ class HoldWatch:
             await tx.wake(Offer.policy.in_(policies))
 
 
-async def redraw_running(context: Context) -> None:
-    """A running card shows how long it has run."""
+async def redraw_timed(context: Context, since: datetime) -> None:
+    """A running card shows how long it has run, and a waiting one whether its chosen time is still to come."""
+    chosen = select(Offer.id, Proposal.choices).join(Offer.proposals).where(WAITING, Proposal.choices != Choices())
+    async with context.database.query() as session:
+        times = [(offer_id, choices.not_before) for offer_id, choices in await session.execute(chosen)]
     async with begin(context) as tx:
-        for offer in await offers_where(tx.session, Offer.state == State.RUNNING):
-            await tx.touch(offer, urgent=False)
+        passed = [offer_id for offer_id, at in times if at and since < at <= tx.now]
+        for offers in (Offer.state == State.RUNNING, Offer.id.in_(passed)):
+            for offer in await offers_where(tx.session, offers):
+                await tx.touch(offer, urgent=False)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import aliased
 
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import Target
+from sectionbot.store.queries.offers import found_first
 from sectionbot.store.tables import Offer
 
 
@@ -32,6 +33,17 @@ class StoredSection(NamedTuple):
 
 async def stored_sections(session: AsyncSession) -> list[StoredSection]:
     return [StoredSection._make(row) for row in await session.execute(_SECTIONS)]
+
+
+def of_latest_runs(offers: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Matches the offers of each Dag's newest run that has one of `offers`."""
+    sections = select(*_SECTIONS.subquery().c[:3]).distinct().subquery()
+    own = Offer.dag_id == sections.c.dag_id, Offer.task_id == sections.c.task_id, Offer.airflow == sections.c.airflow
+    last = select(Offer.run_after).where(*own, offers).order_by(Offer.run_after.desc()).limit(1).correlate(sections)
+    of_dag = func.max(last.scalar_subquery()).over(partition_by=(sections.c.dag_id, sections.c.airflow))
+    newest = found_first(select(sections, of_dag.label("run_after")))
+    same = (column == newest.c[column.key] for column in (Offer.dag_id, Offer.task_id, Offer.airflow, Offer.run_after))
+    return Offer.id.in_(select(Offer.id).select_from(newest).where(*same).correlate(None))
 
 
 def _key(offer: Any) -> list[Any]:

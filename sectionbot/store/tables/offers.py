@@ -62,6 +62,10 @@ class Offer(Base):
         *(Index(None, f"folded_{name}", "changed_at", "policy") for name in ("subject", "label", "run_id")),
     )
 
+    def __init__(self, **columns: object) -> None:
+        """A sample card shows an offer that is never stored, so the default cannot wait for the insert."""
+        super().__init__(**{"takes_votes": True, **columns})
+
     id: Mapped[str] = mapped_column(primary_key=True)
     """The id is derived from the manifest, so a button means the same offer even after a backup is restored."""
     stamp: Mapped[str] = mapped_column(server_default="")
@@ -79,7 +83,7 @@ class Offer(Base):
     """This is empty for an offer that no marker made. So is `task_id` for one that is about a whole Dag."""
     facts: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]), default=dict, server_default="{}")
     """Only the offer's own kind reads these."""
-    takes_votes: Mapped[bool] = mapped_column(default=True, server_default=true())
+    takes_votes: Mapped[bool] = mapped_column(server_default=true())
     """This is False for an offer that the bot only shows, because it could not carry it out."""
     run_after: Mapped[datetime]
     logical_date: Mapped[datetime | None]
