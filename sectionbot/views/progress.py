@@ -45,7 +45,9 @@ def progress_rows(offer: Offer, progress: Progress, links: AirflowLinks) -> list
         rows += [f"*Unfinished:* {logs}", ABORTS[progress.abort]]
     if progress.waits_for:
         which = "Some tasks" if progress.total else "Its tasks"
-        rows.append(f"{which} still wait for {listed(progress.waits_for, code, room=300)}.")
+        # The card of an ended attempt is not drawn again when the other marker is released.
+        wait = "were left waiting" if progress.outcome else "still wait"
+        rows.append(f"{which} {wait} for {listed(progress.waits_for, code, room=300)}.")
     return rows + [escape(word_warning(hold)) for hold in progress.holds]
 
 

@@ -93,6 +93,7 @@ async def test_a_section_that_a_failure_outside_it_held_up_is_left_to_its_own_ca
     section = await world.card("gate")
     await world.vote(world.cy, section)
     await world.slack.shows(section, "Failed after", "A failure outside the section has held up")
+    assert section.buttons == ["Offer again"]
     await world.slack.reply(section, "A failure elsewhere in the run")
     await world.slack.until(lambda: run.state == "failed")
     await world.ana.click(await ask(world.ana, "retry release latest", "2 offers match"), "Retry")
@@ -103,10 +104,6 @@ async def test_a_section_that_a_failure_outside_it_held_up_is_left_to_its_own_ca
     assert "ended early" not in card and "deploy" not in run.executed
     await world.ben.click(card, "Retry")
     await world.ben.sees_dialog("belongs to a section: deploy")
-
-    await world.cy.click(section, "Retry")
-    await world.cy.sees_dialog("Use Offer again")
-    assert "Offer again" in section.buttons
 
 
 async def test_the_tasks_that_a_repair_reruns_are_left_to_it(world):

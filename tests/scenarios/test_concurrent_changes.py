@@ -148,7 +148,7 @@ async def test_a_shared_task_does_not_run_on_a_release_for_another_build(world):
     run = dag.run()
     left, right = await world.card("Left"), await world.card("Right")
     await world.vote(world.ana, left)
-    await world.slack.shows(left, "Released, ran nothing", "still wait for right")
+    await world.slack.shows(left, "Released, ran nothing", "left waiting for right")
     assert "Succeeded" not in left
     await ask(world.cy, "status two_gates", "Released, ran nothing")
     [outcome] = await world.audit("outcome")
@@ -157,7 +157,7 @@ async def test_a_shared_task_does_not_run_on_a_release_for_another_build(world):
     await world.ben.click(right, "Run section")
     await world.ben.sees_dialog("still waits for left")
     await world.ben.submit()
-    await world.slack.shows(right, "Released, ran nothing", "still wait for left")
+    await world.slack.shows(right, "Released, ran nothing", "left waiting for left")
     assert "both" not in run.executed
 
 

@@ -34,7 +34,8 @@ class SectionKind(Kind):
     failure_tasks = staticmethod(failure_tasks)
 
     def allows(self, offer: Offer, job: Job) -> bool:
-        return True
+        has_nothing_to_retry = offer.progress is not None and offer.progress.is_held_up_from_outside
+        return not (job is Job.RETRY and has_nothing_to_retry)
 
     async def follow_up(self, work: Work) -> None:
         await _FOLLOW_UPS[work.intent.job](work)
