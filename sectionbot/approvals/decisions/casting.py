@@ -71,7 +71,8 @@ async def check_vote(
 
 
 def check_not_overtaken(facts: gate.Facts, approval: Approval) -> NewerRelease | None:
-    overtaken = approval.shown_at and not gate.one_is_enough(facts) and gate.is_overtaken(facts, approval.shown_at)
+    """Without a dialog, this refuses a vote that would be void as soon as it is stored."""
+    overtaken = not gate.one_is_enough(facts) and gate.is_overtaken(facts, approval.shown_at or facts.now)
     return NewerRelease() if overtaken else None
 
 
