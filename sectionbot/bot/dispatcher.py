@@ -18,6 +18,7 @@ from sectionbot.store.queries.due import Due
 from sectionbot.store.queries.intents import intent_with_offer, queued_intents
 from sectionbot.store.queries.offers import RunKey
 from sectionbot.store.states import Job
+from sectionbot.store.tables import Intent
 
 AT_ONCE_FOR_AN_AIRFLOW = 4
 PART = "releases"
@@ -31,7 +32,7 @@ class Dispatcher:
         self._pace = pace
         self._busy: dict[RunKey, asyncio.Task[None]] = {}
         self._next_paced = 0.0
-        self.loop = Loop("intents", self._start_due, after_commit=AT_ONCE, works_on=Due.INTENTS)
+        self.loop = Loop("intents", self._start_due, after_commit=AT_ONCE, reads=[Intent], works_on=Due.INTENTS)
 
     async def __aenter__(self) -> "Dispatcher":
         return self

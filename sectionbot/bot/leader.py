@@ -13,7 +13,7 @@ from sectionbot.approvals.upkeep.late_checks import finish_kept_votes
 from sectionbot.bot.alerts import Alerts
 from sectionbot.bot.config.reloading import SettingsFile
 from sectionbot.bot.dispatcher import Dispatcher
-from sectionbot.bot.loops import AT_ONCE, SOON, Loop, LoopRunner, report, wait_for, wake_those_with_work
+from sectionbot.bot.loops import AT_ONCE, Loop, LoopRunner, report, wait_for, wake_those_with_work
 from sectionbot.bot.messages.card_links import link_next_card
 from sectionbot.bot.messages.closures import ClosureWriter
 from sectionbot.bot.messages.outbox import Outbox
@@ -33,7 +33,8 @@ from sectionbot.bot.watching.watchlist import Watchlist
 from sectionbot.bot.wiring import Parts, connect_to
 from sectionbot.store.claim import Claim, ClaimLost
 from sectionbot.store.database import DatabaseUnavailable
-from sectionbot.store.queries.due import Due
+from sectionbot.store.queries.due import TABLES_OF_WORK, Due
+from sectionbot.store.tables import Card, Offer
 
 RENEWALS_A_LEASE = 4
 log = structlog.get_logger()
@@ -107,8 +108,8 @@ class Leader:
         name_checks = NameChecks(context, workspace, health, pace)
         loops = [
             dispatcher.loop,
-            Loop("posting cards", outbox.post_card, after_commit=AT_ONCE, works_on=Due.CARDS),
-            Loop("preparing cards", outbox.prepare_cards, after_commit=SOON),
+            Loop("posting cards", outbox.post_card, after_commit=AT_ONCE, reads=[Card], works_on=Due.CARDS),
+            Loop("preparing cards", outbox.prepare_cards, reads=[Offer]),
             Loop("editing cards", outbox.edit_card, works_on=Due.CARDS),
             Loop("posting notices", outbox.post_notice, works_on=Due.NOTICES),
             Loop("looking for deleted cards", outbox.check_card),
@@ -130,7 +131,7 @@ class Leader:
             permits = PermitKeeper(name, context, pace)
             own = [
                 Loop(f"Airflow {name}", poller.step, alarm=watchlist.run_is_ending),
-                Loop(f"reading runs of {name}", reader.step, after_commit=SOON, alarm=watchlist.look_is_due),
+                Loop(f"reading runs of {name}", reader.step, reads=[Offer], alarm=watchlist.look_is_due),
                 Loop(f"finding manual changes in {name}", manual_changes.step),
                 Loop(
                     f"linking cards in {name}", partial(link_next_card, context, slack, name, pace), works_on=Due.LINKS
@@ -144,7 +145,7 @@ class Leader:
             loops += own
             health.polled_at[name] = partial(_last_poll, poller, datetime.now(UTC))
         find_due = partial(wake_those_with_work, context.database, loops, health, pace.timers)
-        loops.append(Loop("finding due work", find_due, after_commit=SOON))
+        loops.append(Loop("finding due work", find_due, reads=TABLES_OF_WORK))
         stack.callback(health.polled_at.clear)
         stack.callback(outbox.forget_trouble)
         stack.callback(name_checks.forget_trouble)

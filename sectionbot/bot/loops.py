@@ -1,7 +1,7 @@
 """Runs background loops. A loop goes on after a failed step, and a shutdown lets its current step finish."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ import structlog
 from sectionbot.bot.monitoring.health import Health
 from sectionbot.bot.monitoring.metrics import FAILED_STEPS
 from sectionbot.errors import SectionbotError
+from sectionbot.store.base import Base
 from sectionbot.store.database import Database
 from sectionbot.store.queries.due import Due, what_is_due
 
@@ -28,8 +29,9 @@ class Loop:
     name: str
     step: Callable[[], Awaitable[float]]
     """A step does the work that is due, and returns the seconds until the next step."""
-    after_commit: float | None = None
-    """A commit wakes the loop after this many seconds. With None, commits do not wake it."""
+    after_commit: float = SOON
+    """A commit that wrote to one of `reads` wakes the loop after this many seconds."""
+    reads: Collection[type[Base]] = ()
     alarm: asyncio.Event = field(default_factory=asyncio.Event)
     about: str | None = None
     """Alerts use this name for the loop's trouble, in place of `name`."""
@@ -46,9 +48,9 @@ class LoopRunner:
         self._retry_seconds = retry_seconds
         self._stopping = False
 
-    def wake(self) -> None:
+    def wake(self, written: Collection[str]) -> None:
         for loop in self._loops:
-            if loop.after_commit is not None:
+            if any(table.__tablename__ in written for table in loop.reads):
                 asyncio.get_running_loop().call_later(loop.after_commit, loop.alarm.set)
 
     async def __aenter__(self) -> "LoopRunner":

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
 from sectionbot.errors import SectionbotError
+from sectionbot.store.base import Base
 from sectionbot.store.urls import URL_FORMS, URL_START
 
 if TYPE_CHECKING:
@@ -68,7 +69,10 @@ class Database:
         self._sessions = async_sessionmaker(self.engine, expire_on_commit=False)
         self._writer = asyncio.Lock()
         self._sender = uuid.uuid4().hex
-        self.on_commit: list[Callable[[], None]] = []
+        self._written: set[str] = set()
+        event.listen(self.engine.sync_engine, "after_cursor_execute", self._note_write, named=True)
+        self.on_commit: list[Callable[[Collection[str]], None]] = []
+        """After each commit that wrote, these get the names of the tables that it may have changed."""
 
     @property
     def file(self) -> Path:
@@ -117,6 +121,7 @@ class Database:
     async def transaction(self) -> AsyncIterator[AsyncSession]:
         """Admits one writer at a time across processes, so what it reads holds. Do no other I/O inside."""
         async with self._writer, self.query() as session, session.begin():
+            written = self._written = set[str]()
             if self.is_sqlite:
                 await session.execute(_BEGIN_WRITING)
             else:
@@ -132,7 +137,12 @@ class Database:
                     )
                 )
             yield session
-        self._committed()
+        if written:
+            self._committed(written)
+
+    def _note_write(self, context: Any, **_: object) -> None:
+        if context and (context.isinsert or context.isupdate or context.isdelete):
+            self._written.add(context.compiled.statement.table.name)
 
     async def ping(self) -> None:
         await self.rows(select(1))
@@ -159,11 +169,11 @@ class Database:
 
     def _hear(self, sender: str) -> None:
         if sender != self._sender:
-            self._committed()
+            self._committed(Base.metadata.tables)
 
-    def _committed(self) -> None:
+    def _committed(self, tables: Collection[str]) -> None:
         for listener in self.on_commit:
-            listener()
+            listener(tables)
 
     async def migrate(self) -> None:
         # Alembic is loaded before the lock is taken, or a slow import would count as a stalled writer.

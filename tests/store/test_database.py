@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select, text
+from sqlalchemy import delete, func, select, text, update
 
 from sectionbot.demo.processes import free_port
 from sectionbot.store import database as module
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import DatabaseUnavailable
-from sectionbot.store.tables import Receipt
+from sectionbot.store.tables import Card, Notice, Receipt
 from sectionbot.store.upgrading import DatabaseTooNew
 
 NOW = datetime(2026, 3, 2, 10, tzinfo=UTC)
@@ -84,7 +84,7 @@ async def test_that_holds_whatever_isolation_the_server_defaults_to(connect, pos
 @pytest.mark.parametrize("ending", [RuntimeError, asyncio.CancelledError])
 async def test_a_transaction_that_is_cut_off_stores_nothing_and_frees_the_lock(database, connect, url, ending):
     woken = []
-    database.on_commit.append(lambda: woken.append(True))
+    database.on_commit.append(woken.append)
     with pytest.raises(ending):
         async with database.transaction() as session:
             session.add(Receipt(id="lost", at=NOW))
@@ -93,6 +93,18 @@ async def test_a_transaction_that_is_cut_off_stores_nothing_and_frees_the_lock(d
     assert not woken
     await add_receipt(connect(url), "next")
     assert await receipts(database) == ["next"]
+
+
+async def test_a_commit_names_the_tables_that_it_wrote_to(database):
+    woken = []
+    database.on_commit.append(woken.append)
+    await add_receipt(database, "one")
+    async with database.transaction() as session:
+        await session.get(Receipt, "one")
+    async with database.transaction() as session:
+        await session.execute(update(Card).values(digest=None))
+        await session.execute(delete(Notice))
+    assert woken == [{"receipts"}, {"cards", "notices"}]
 
 
 async def test_a_locked_database_is_unavailable_for_writes_and_still_answers_reads(database, connect, url, monkeypatch):
@@ -131,7 +143,7 @@ async def test_a_database_that_cannot_be_reached_says_why_without_its_password(c
 async def test_a_commit_wakes_the_other_replicas(connect, postgres):
     url = postgres.new_database()
     writer, listener, woken = connect(url), connect(url), asyncio.Event()
-    listener.on_commit.append(woken.set)
+    listener.on_commit.append(lambda _: woken.set())
     listening = asyncio.create_task(listener.hear_other_replicas())
     async with asyncio.timeout(10):
         while not woken.is_set():

@@ -7,10 +7,15 @@ from sectionbot.airflow_client.client import AirflowClient
 from sectionbot.airflow_client.models import DagRun
 from sectionbot.approvals.context import Context
 from sectionbot.approvals.kinds.registry import KINDS
-from sectionbot.bot.loops import SOON, Loop
+from sectionbot.bot.loops import Loop
 from sectionbot.bot.pace import Pace
 from sectionbot.policies.kind_names import KindName
 from sectionbot.policies.policy import has_action
+from sectionbot.store.audit_table import AuditRow
+from sectionbot.store.tables import Offer
+
+# A changed config gets an audit entry, which so wakes the watcher of an action that was off.
+READS = (Offer, AuditRow)
 
 
 class KindWatchers:
@@ -24,9 +29,7 @@ class KindWatchers:
     @property
     def loops(self) -> list[Loop]:
         return [
-            Loop(
-                f"the action {action} in {self._name}", partial(self._step, action), after_commit=SOON, alarm=each.alarm
-            )
+            Loop(f"the action {action} in {self._name}", partial(self._step, action), reads=READS, alarm=each.alarm)
             for action, each in self._watchers.items()
         ]
 
@@ -44,7 +47,6 @@ class KindWatchers:
                 await watcher.changed_by_hand(dag_id, run_id)
 
     async def _step(self, action: KindName) -> float:
-        # A changed config is recorded with a commit, which wakes this loop.
         longest = self._pace.slow_checks
         return min(await self._watchers[action].step(), longest) if self._is_on(action) else longest
 

@@ -10,7 +10,7 @@ from sectionbot.store.database import Database
 from sectionbot.store.queries.closures import LACKS_CLOSURE
 from sectionbot.store.queries.intents import IS_QUEUED
 from sectionbot.store.queries.outbox import LACKS_LINK
-from sectionbot.store.tables import Card, KeptVote, Notice, PermitRow
+from sectionbot.store.tables import Card, Intent, KeptVote, Notice, Offer, PermitRow
 
 
 class Due(StrEnum):
@@ -32,6 +32,7 @@ _CONDITIONS = {
     Due.VOTES: KeptVote.due_at <= NOW,
     Due.PERMITS: PermitRow.due_at <= NOW,
 }
+TABLES_OF_WORK = (Intent, Card, Notice, Offer, KeptVote, PermitRow)
 _QUERY = select(*(exists().where(condition) for condition in _CONDITIONS.values()))
 
 
