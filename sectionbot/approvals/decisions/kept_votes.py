@@ -11,8 +11,11 @@ from sectionbot.approvals.context import Context
 from sectionbot.approvals.decisions.approval import Approval
 from sectionbot.approvals.notify.cards import announce
 from sectionbot.approvals.transaction import Transaction, stable_id
+from sectionbot.store.base import NOW
 from sectionbot.store.states import Topic
 from sectionbot.store.tables import KeptVote, Offer
+
+_DUE = select(KeptVote).where(KeptVote.due_at <= NOW).order_by(KeptVote.submitted_at)
 
 _APPROVAL = TypeAdapter(Approval)
 
@@ -50,9 +53,8 @@ async def hand_over(context: Context, votes: Sequence[KeptVote]) -> None:
 
 async def due_votes(context: Context) -> list[KeptVote]:
     """Returns the oldest first."""
-    query = select(KeptVote).where(KeptVote.due_at <= datetime.now(UTC)).order_by(KeptVote.submitted_at)
     async with context.database.query() as session:
-        return list(await session.scalars(query))
+        return list(await session.scalars(_DUE, {"now": datetime.now(UTC)}))
 
 
 async def take(tx: Transaction, votes: Sequence[KeptVote]) -> list[KeptVote]:
