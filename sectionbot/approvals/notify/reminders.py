@@ -18,6 +18,7 @@ from sectionbot.policies.timing import hold
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.queries.offers import found_first, has_pending_vote, offers_where
+from sectionbot.store.queries.one_of import one_of
 from sectionbot.store.states import State, Topic
 from sectionbot.store.tables import Card, Notice, Offer
 
@@ -63,13 +64,20 @@ async def _due_cards(
     told_at = (
         select(func.max(Notice.created_at)).join(sibling, Notice.offer_id == sibling.id).where(Notice.topic == topic)
     )
-    waiting = [Offer.state == State.WAITING, Offer.policy.in_(policies)]
+    in_order = [name for name, policy in policies.items() if _by_step(policy, topic)]
+    # Most cards have one offer, so a look at its own notices spares the look at the card's other offers.
+    own = select(Notice.created_at).where(Notice.offer_id == Offer.id, Notice.topic == topic).limit(1).scalar_subquery()
+    waiting = [
+        Offer.state == State.WAITING,
+        one_of(Offer.policy, policies),
+        one_of(Offer.policy, in_order) | own.is_(None),
+    ]
     if topic is Topic.REMINDER:
         waiting.append(Offer.takes_votes == true())
     cards = found_first(select(Offer.card_id, Offer.policy).where(*waiting).distinct())
     told_at = told_at.where(sibling.card_id == cards.c.card_id, sibling.policy == cards.c.policy)
     told = found_first(select(cards, told_at.scalar_subquery().label("at")))
-    by_step = told.c.policy.in_([name for name, policy in policies.items() if _by_step(policy, topic)])
+    by_step = one_of(told.c.policy, in_order)
     since = func.coalesce(case((by_step, _turn_began())), Card.created_at, type_=Card.created_at.type)
     target = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind
     query = (

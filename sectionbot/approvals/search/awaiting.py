@@ -13,6 +13,7 @@ from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy
 from sectionbot.policies.rules import check_self_approval
 from sectionbot.store.queries.offers import has_pending_vote, offers_where
+from sectionbot.store.queries.one_of import one_of
 from sectionbot.store.states import State
 from sectionbot.store.tables import Offer, Vote
 
@@ -23,7 +24,7 @@ WAITING = Offer.state == State.WAITING
 async def awaiting(context: Context, viewer: Viewer) -> Condition:
     """Matches the offers that this person can approve now and has not approved yet."""
     first_votes: dict[Person, list[Policy]] = defaultdict(list)
-    for policy in viewer.policies:
+    for policy in viewer.deciding:
         for person in viewer.capacities(policy):
             if not policy.in_order or person.approver.named_by(policy.steps[0].principals):
                 first_votes[person].append(policy)
@@ -41,7 +42,7 @@ async def awaiting(context: Context, viewer: Viewer) -> Condition:
 
 
 def _under(policies: Sequence[Policy]) -> Condition:
-    return Offer.policy.in_([policy.name for policy in policies])
+    return one_of(Offer.policy, (policy.name for policy in policies))
 
 
 async def _not_their_change(context: Context, person: Person, policies: Sequence[Policy]) -> Condition:

@@ -115,7 +115,7 @@ class Lists:
         since = await self.session.scalar(select(Offer.changed_at).order_by(*LAST_CHANGED).offset(SORTED).limit(1))
         if since is None or not typed.strip():
             return await self.newest(*conditions, containing(typed), most=most)
-        offers = await self.newest(*conditions, containing(typed), Offer.changed_at >= since, most=most)
+        offers = await self.newest(*conditions, unindexed(containing(typed)), Offer.changed_at >= since, most=most)
         if len(offers) < most:
             older = unindexed(self.viewer.scope, Offer.changed_at < since)
             query = ids_containing(self.context.database, typed).where(older, *conditions)

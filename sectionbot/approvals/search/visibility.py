@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from sqlalchemy import ColumnElement
 
@@ -16,6 +17,7 @@ from sectionbot.policies.people import Person
 from sectionbot.policies.policy import Policy, Target, deciding_policy
 from sectionbot.policies.rules import may_break_glass, may_decide
 from sectionbot.store.queries.delegations import delegations_under
+from sectionbot.store.queries.one_of import one_of
 from sectionbot.store.tables import Offer
 
 
@@ -37,9 +39,9 @@ class Viewer:
     @property
     def scope(self) -> ColumnElement[bool]:
         """`Offer.policy` lags a changed config by a moment, so ask `sees` before showing an offer."""
-        return Offer.policy.in_(self.visible)
+        return one_of(Offer.policy, self.visible)
 
-    @property
+    @cached_property
     def deciding(self) -> list[Policy]:
         return [policy for policy in self.policies if self.capacities(policy)]
 
