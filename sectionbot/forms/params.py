@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sectionbot.forms.form import LONGEST_TEXT, Field, Form, FormError, Shape
-from sectionbot.forms.schemas import schema_mistake
 
 # These keep a form within the 100 blocks and 250 kB of a dialog.
 MOST_FIELDS = 30
@@ -52,6 +51,9 @@ def _field(name: str, param: Any) -> Field:
 
 
 def _why_not_shown(field: Field) -> str | None:
+    # The library behind this takes 5 MB, which a bot without forms need not hold.
+    from sectionbot.forms.schemas import schema_mistake
+
     schema = field.schema
     if not 0 < len(field.name) <= LONGEST_NAME:
         return f"needs a name of 1 to {LONGEST_NAME} characters."

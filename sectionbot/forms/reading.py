@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from sectionbot.forms.form import LONGEST_TEXT, Field, Form, Option, Shape, Values, plain_text
 from sectionbot.forms.numbers import exact, read_number
-from sectionbot.forms.schemas import value_mistake
 from sectionbot.text import folded, listed
 
 # A later approver reads all the values in one dialog.
@@ -66,6 +65,9 @@ def read_value(field: Field, given: Any, before: Any = None) -> Any:
     if value in (None, "", []) and field.is_required and not field.is_hidden:
         raise ValueError(REQUIRED)
     value = _storable(value)
+    # The library behind this takes 5 MB, which a bot without forms need not hold.
+    from sectionbot.forms.schemas import value_mistake
+
     if mistake := value_mistake(field, value):
         raise ValueError(mistake)
     return value

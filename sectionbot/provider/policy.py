@@ -9,6 +9,7 @@ from airflow.policies import hookimpl
 # a released task's start forward. None of them imports Airflow, which is still starting.
 import sectionbot.forms.params
 import sectionbot.forms.reading
+import sectionbot.forms.schemas
 import sectionbot.sections.admission
 import sectionbot.sections.tabulating  # noqa: F401
 

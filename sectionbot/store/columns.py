@@ -1,6 +1,7 @@
 """Column types that keep typed values."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,13 +17,18 @@ class Json(TypeDecorator[Any]):
     def __init__(self, shape: Any) -> None:
         super().__init__()
         self.shape = shape
-        self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else self._adapter.dump_json(value).decode()
+        return None if value is None else _adapter(self.shape).dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validate_json(value)
+        return None if value is None else _adapter(self.shape).validate_json(value)
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    """Building one takes time and memory, so it is done once for each shape that is used."""
+    return TypeAdapter(shape)
 
 
 def words(kind: type[StrEnum]) -> Enum:

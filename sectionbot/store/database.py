@@ -25,6 +25,8 @@ WRITE_LOCK = 0x5EC7_0001
 LOCK_WAIT_SECONDS = 10
 # This is enough for all statements of the bot, so that SQLite parses each only once on a connection.
 PREPARED_STATEMENTS = 500
+# Each connection has its own cache of pages. The operating system keeps them too, once for all.
+CACHE_KIB = 256
 STALLED_WRITER = "5s"
 COMMITS_CHANNEL = "sectionbot"
 # PostgreSQL's own idle timeout does not run while a client is between preparing a statement and executing it.
@@ -191,6 +193,6 @@ def prepare_sqlite(connection: Any, _: object) -> None:
     # The driver's own BEGIN would come too late to hold what a transaction has read.
     connection.isolation_level = None
     cursor = connection.cursor()
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", f"cache_size=-{CACHE_KIB}"):
         cursor.execute(f"PRAGMA {pragma}")
     cursor.close()

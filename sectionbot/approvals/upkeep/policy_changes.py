@@ -11,7 +11,7 @@ from sectionbot.policies.freeze_scope import FreezeScope
 from sectionbot.policies.policy import Target
 from sectionbot.policies.timing import expires_at
 from sectionbot.store.audit_table import AuditRow
-from sectionbot.store.chunks import OFFERS_A_TRANSACTION, chunks
+from sectionbot.store.chunks import OFFERS_A_QUERY, OFFERS_A_TRANSACTION, chunks
 from sectionbot.store.queries.freezes import active_freezes
 from sectionbot.store.queries.offers import offers_where
 from sectionbot.store.states import OPEN
@@ -56,9 +56,12 @@ def _unchanged(config: LiveConfig, before: LiveConfig | None) -> set[str]:
 
 async def _affected_offers(context: Context, labels: Labels, unchanged: set[str]) -> list[str]:
     target = Offer.airflow, Offer.dag_id, Offer.task_id, Offer.subject, Offer.kind
-    async with context.database.query() as session:
-        rows = await session.execute(select(Offer.id, Offer.policy, *target).where(Offer.state.in_(OPEN)))
-    return [row.id for row in rows if row.policy not in unchanged or labels.name(Target(*row[2:])) != row.policy]
+    affected = []
+    async with context.database.read() as session:
+        offers = await session.stream(select(Offer.id, Offer.policy, *target).where(Offer.state.in_(OPEN)))
+        async for rows in offers.partitions(OFFERS_A_QUERY):
+            affected += [key for key, name, *own in rows if name not in unchanged or labels.name(Target(*own)) != name]
+    return affected
 
 
 async def pin_older_freezes(context: Context) -> None:
