@@ -35,8 +35,6 @@ class DagDetails(Dag):
     allowed_run_types: tuple[str, ...] | None = None
     params: dict[str, Any] | None = None
     """Each parameter's `value`, `schema` and `description`, by its name."""
-    active_runs_count: int = 0
-    """The running runs, with those of backfills. Airflow 3.2 counts the queued ones too."""
 
 
 class DagVersion(Resource):

@@ -27,19 +27,17 @@ TASKS_ASKED_ABOUT = 5
 
 
 async def read_holds(client: AirflowClient, run: DagRun) -> tuple[AirflowHold, ...]:
-    dag, of_backfill = await asyncio.gather(client.dag_details(run.dag_id), _backfill_holds(client, run))
+    # The Dag's details count its runs, but Airflow fails on them if `default_args` holds an asset or a time zone.
+    dag, active_runs, of_backfill = await asyncio.gather(
+        client.dag(run.dag_id), _other_active_runs(client, run), _backfill_holds(client, run)
+    )
     holds: list[AirflowHold] = []
     if dag.is_paused:
         holds.append(DagPaused())
     if dag.is_stale:
         holds.append(DagStale())
-    # Airflow's own count can only be too high, so the runs are listed only when it reaches the limit.
-    if (
-        (most := dag.max_active_runs)
-        and dag.active_runs_count >= most
-        and await _other_active_runs(client, run) >= most
-    ):
-        holds.append(ActiveRunsFull(max_active_runs=most))
+    if dag.max_active_runs and active_runs >= dag.max_active_runs:
+        holds.append(ActiveRunsFull(max_active_runs=dag.max_active_runs))
     return (*holds, *of_backfill)
 
 

@@ -82,6 +82,8 @@ async def test_the_preview_of_an_unchanged_run_takes_one_round_trip(world, pause
     await world.ana.click(card, "Run section")
     assert ("The Dag is paused" in await world.ana.sees_dialog("Will run")) == paused
     assert len(world.airflow.received("DRY ")) == has_setup
+    # Airflow cannot give the details of a Dag whose `default_args` are not JSON.
+    assert not world.airflow.received("GET /dags/d/details")
 
 
 async def test_airflow_is_read_without_waiting_for_slack_if_the_approver_is_known(clock, world, dag):
@@ -166,7 +168,7 @@ async def test_a_stall_is_shown_though_a_decision_overtook_its_reading(world):
     await world.slack.shows(left, "1 running")
     await world.settle(polls=10)
     rejected = asyncio.Event()
-    reading = world.airflow.fail(rejected.wait, on="GET /dags/two/details", times=1)
+    reading = world.airflow.fail(rejected.wait, on="GET /dags/two$", times=1)
     dag.paused = True
     run.finish("a")
     await world.slack.until(lambda: reading.hits)

@@ -149,8 +149,7 @@ def dag(call):
 
 @route("GET", DAG + "/details")
 def dag_details(call):
-    running = sum(run.state == "running" for run in call.dag.runs.values())
-    return _dag(call.dag) | {"params": call.dag.params, "active_runs_count": running}
+    return _dag(call.dag) | {"params": call.dag.params}
 
 
 @route("GET", DAG + "/tasks")
