@@ -1,4 +1,4 @@
-"""`python -m benchmarks [--samples N] [PART ...]` prints the rows of the table in docs/performance.md."""
+"""`python -m benchmarks [--samples N] [PART ...]` prints the figures of docs/performance.md."""
 
 import argparse
 import asyncio
@@ -46,8 +46,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
     empty: latency.Samples = {}
 
     async def on_loopback() -> None:
-        empty.update(await latency.measure(rig, samples))
-        latency.report(empty, "")
+        empty.update(await latency.measure_repeatedly(rig, samples))
 
     async def at_a_distance() -> None:
         rig.relay.round_trip = 0.05
@@ -82,7 +81,7 @@ async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: in
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure sectionbot on a real Airflow.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--samples", type=int, default=30)
+    parser.add_argument("--samples", type=int, default=10)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

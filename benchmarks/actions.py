@@ -12,7 +12,7 @@ EVERY_ACTION = 'actions = ["section", "answer", "trigger", "retry"]\nannounce_fa
 
 
 async def measure(rig: Rig, count: int) -> None:
-    config = rig.config()
+    config = await rig.config()
     config.write_text(config.read_text() + EVERY_ACTION)
     # The pauses cover the time between two polls evenly.
     pauses = [(number + 0.5) / count * 1.1 for number in range(count)]

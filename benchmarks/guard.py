@@ -52,7 +52,7 @@ async def measure(rig: Rig, count: int) -> None:
     record = rig.folder / "guard_times"
     source = DAG.format(released=released, record=str(record), count=count)
     await asyncio.to_thread(rig.airflow.add_dags, "bench_guard", source, ["bench_guard"])
-    async with rig.bot(rig.config()):
+    async with rig.bot(await rig.config()):
         card = await rig.card(await rig.trigger("bench_guard"))
         await approve(rig.approver, card)
         await rig.slack.shows(card, "Succeeded", within=PATIENCE + 10 * count)

@@ -11,6 +11,16 @@ from benchmarks.figures import ratio, row, spread
 from benchmarks.rig import PATIENCE, Rig, poll
 
 Samples = dict[str, list[float]]
+RUNS = 3
+
+
+async def measure_repeatedly(rig: Rig, count: int) -> Samples:
+    """The first task's target holds for each of several runs, so each has its ratio. The other figures pool them."""
+    runs = [await measure(rig, count) for _ in range(RUNS)]
+    pooled = {name: [seconds for run in runs for seconds in run[name]] for name in runs[0]}
+    report(pooled, "")
+    row("The first task, in each run", "", "", ", ".join(ratio(run["approval"], run["task"]) for run in runs))
+    return pooled
 
 
 async def measure(rig: Rig, count: int) -> Samples:
@@ -18,7 +28,7 @@ async def measure(rig: Rig, count: int) -> Samples:
     # The scheduler and the bot both tick once a second. The pauses cover that second evenly, in a random order.
     pauses = [(number + 0.5) / count for number in range(count)]
     random.Random(0).shuffle(pauses)
-    async with rig.bot(rig.config()):
+    async with rig.bot(await rig.config()):
         await rig.wait_until_quiet()
         for number, pause in enumerate([0, *pauses]):
             found = await _with_sectionbot(rig, pause)

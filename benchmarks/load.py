@@ -21,7 +21,7 @@ BUSY_RUNS = 30
 
 async def busy_then_at_rest(rig: Rig) -> None:
     database = rig.new_database()
-    config = rig.config(database)
+    config = await rig.config(database)
     async with AsyncExitStack() as stack:
         bot = await stack.enter_async_context(rig.bot(config))
         await rig.wait_until_quiet()
@@ -47,7 +47,7 @@ async def busy_then_at_rest(rig: Rig) -> None:
         row(f"Click, to ack, {CLICKS} at once", f"{percentile(acks, 0.99) * 1000:.0f} ms at p99")
         row("The bot's memory after that", f"{megabytes(bot.pid):.0f} MB")
 
-        await at_rest(rig, f"{BUSY_RUNS} or more waiting offers, 1 replica")
+        await at_rest(rig, f"{BUSY_RUNS} waiting offers, 1 replica")
         await _copy_an_offer(database, 10_000)
         for _ in range(2):
             await stack.enter_async_context(rig.bot(config))
@@ -55,7 +55,7 @@ async def busy_then_at_rest(rig: Rig) -> None:
 
 
 async def start_up(rig: Rig, count: int) -> None:
-    config, starts, helps = rig.config(), [], []
+    config, starts, helps = await rig.config(), [], []
     for _ in range(count):
         began = time.time()
         async with rig.bot(config):

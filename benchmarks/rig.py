@@ -4,8 +4,9 @@ import asyncio
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from sectionbot.demo.bot_process import BotProcess
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.demo.slack.person import Person
 from sectionbot.demo.slack.surfaces import Message, View
+from sectionbot.store.database import Database
+from sectionbot.store.tables import Cursor
 from tests.support.keys import BOT_ENVIRONMENT
 
 T = TypeVar("T")
@@ -47,6 +50,14 @@ def write_config(folder: Path, database: str, url: str, username: str, password:
     path = folder / "sectionbot.toml"
     path.write_text(CONFIG.format(database=database, url=url, username=username, password=password, more=more))
     return path
+
+
+async def skip_earlier_runs(url: str) -> None:
+    """A new bot would first read the last hour's runs, which belong to other measurements."""
+    async with aclosing(Database(url)) as database:
+        await database.migrate()
+        async with database.transaction() as session:
+            session.add(Cursor(airflow="bench", announce_from=datetime.now(UTC), read_until=datetime.now(UTC)))
 
 
 async def open_dialog(person: Person, card: Message, within: float = PATIENCE) -> View:
@@ -109,11 +120,12 @@ class Rig:
         call = next(each for each in self.slack.calls(method) if all(text in str(each.args) for text in texts))
         return call.at + time.time() - time.monotonic()
 
-    def config(self, database: str | None = None) -> Path:
+    async def config(self, database: str | None = None) -> Path:
         """Writes a config for this database, or for a new SQLite file."""
         folder = self.folder / uuid.uuid4().hex
         folder.mkdir()
-        return write_config(folder, database or "sqlite:///bot.db", self.relay.url, "op", self.airflow.passwords["op"])
+        await skip_earlier_runs(database := database or f"sqlite:///{folder}/bot.db")
+        return write_config(folder, database, self.relay.url, "op", self.airflow.passwords["op"])
 
     @asynccontextmanager
     async def bot(self, config: Path) -> AsyncIterator[BotProcess]:

@@ -63,7 +63,7 @@ with tempfile.TemporaryDirectory() as folder:
 async def sections(rig: Rig) -> None:
     dag_ids = [f"bench_{kind}_{size}" for kind, *sizes in SECTIONS.values() for size in sizes]
     await asyncio.to_thread(rig.airflow.add_dags, "bench_wide", WIDE_DAGS, dag_ids)
-    async with rig.bot(rig.config()):
+    async with rig.bot(await rig.config()):
         times = {dag_id: await _measure(rig, dag_id) for dag_id in dag_ids}
     for noun, (kind, tenth, whole) in SECTIONS.items():
         small, large = times[f"bench_{kind}_{tenth}"], times[f"bench_{kind}_{whole}"]

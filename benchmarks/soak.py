@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from typing import Any
 from sqlalchemy import select
 
 from benchmarks.replicas import Replicas
-from benchmarks.rig import approve, write_config
+from benchmarks.rig import approve, skip_earlier_runs, write_config
 from sectionbot.audit.entry import Entry, Event
 from sectionbot.audit.verify import verify
 from sectionbot.demo.airflow import LocalAirflow
@@ -29,7 +28,6 @@ from sectionbot.demo.slack.errors import CannotDo, NoAnswer
 from sectionbot.demo.slack.person import Person
 from sectionbot.store.audit_table import AuditRow
 from sectionbot.store.database import Database
-from sectionbot.store.tables import Cursor
 from tests.support.postgres import Postgres
 from tests.support.real_airflow import configured_airflow
 from tests.support.real_runs import PRELUDE, RealRun
@@ -87,8 +85,8 @@ async def soak(airflow: LocalAirflow, url: str, folder: Path, options: argparse.
     dag_id = f"bench_soak_{uuid.uuid4().hex[:8]}"
     await asyncio.to_thread(airflow.add_dags, dag_id, PRELUDE + DAG.format(dag_id=dag_id), [dag_id])
     config = write_config(folder, url, airflow.url, airflow.username, airflow.password, timeout=15)
+    await skip_earlier_runs(url)
     database = Database(url)
-    await skip_earlier_runs(database)
     # A few people approve far more often here than Slack's limits allow.
     async with SlackStandIn(rate_limits=False) as slack, Replicas(config, slack.environment, 3) as replicas:
         people = [slack.add_person(f"Voter{number}") for number in range(VOTERS)]
@@ -111,12 +109,6 @@ async def soak(airflow: LocalAirflow, url: str, folder: Path, options: argparse.
         passed = await judge(state, database)
     await database.aclose()
     return passed
-
-
-async def skip_earlier_runs(database: Database) -> None:
-    await database.migrate()
-    async with database.transaction() as session:
-        session.add(Cursor(airflow="bench", announce_from=datetime.now(UTC), read_until=datetime.now(UTC)))
 
 
 async def judge(state: Soak, database: Database) -> bool:

@@ -28,9 +28,10 @@ async def checked_preview(
     if obstacle := snapshot.obstacle(address, manifest_id, owner=owner) or snapshot.nothing_to_run(address):
         return obstacle
     manifest = snapshot.offers[address]
+    if not ((may_add := _airflow_may_add(snapshot, manifest.graph)) or before_start):
+        return snapshot.preview(address)
     planned = snapshot.section_plan(address, manifest).instances
-    may_add = _airflow_may_add(snapshot, manifest.graph)
-    if not (may_add or before_start) or Clearing.of(snapshot.run, planned, graph=manifest.graph).by_ids:
+    if Clearing.of(snapshot.run, planned, graph=manifest.graph).by_ids:
         return snapshot.preview(address)
     # A dry run of a wide task takes seconds. Without setups, one instance shows as much as all of them.
     asked = planned if may_add else list({each.task_id: each for each in planned}.values())
@@ -46,5 +47,5 @@ async def checked_preview(
 
 def _airflow_may_add(snapshot: RunSnapshot, graph: Graph) -> bool:
     """Airflow adds only setups and teardowns to a clear. The graph shows them all if it is that of the code to run."""
-    is_same_code = snapshot.latest_tasks is None and all(each.task_id in graph for each in snapshot.instances)
+    is_same_code = snapshot.latest_tasks is None and all(task_id in graph for task_id in snapshot.index.task_ids)
     return not is_same_code or any(node.setup or node.teardown for node in graph.nodes)

@@ -71,6 +71,10 @@ class InstanceIndex:
         """A run has no instance of a task whose `start_date` or `end_date` excludes the run's date."""
         return task_id in self._by_task
 
+    @property
+    def task_ids(self) -> Iterable[str]:
+        return self._by_task
+
     def get(self, task_id: str, map_index: int, loop_pass: int = 0) -> TaskInstance | None:
         return self._by_task.get(task_id, {}).get(loop_pass, {}).get(map_index)
 

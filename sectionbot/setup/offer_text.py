@@ -5,7 +5,6 @@ from datetime import datetime
 from textwrap import indent
 
 from sectionbot.audit.entry import Actor, Entry
-from sectionbot.forms.form import plain_text
 from sectionbot.setup.offers import OfferRecord, OfferWithHistory
 from sectionbot.views.terminal import printable, table
 
@@ -41,7 +40,7 @@ def offer_page(offer: OfferWithHistory) -> str:
         (printable(offer.label), table([(name, value) for name, value in facts.items() if value])),
         ("Details", table(list(offer.details.items()))),
         *((printable(name), table([each.columns, *each.rows], each.numeric)) for name, each in offer.tables.items()),
-        ("Values", table([(name, plain_text(value)) for name, value in offer.values.items()])),
+        ("Values", table(offer.worded_values)),
         ("Evidence", table([(f.name, f"{f.size:,} bytes", f.sha256, f.link) for f in files])),
         ("Preview", "\n".join(map(printable, offer.preview))),
         ("History", table([_event(entry) for entry in offer.history])),

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
-from pydantic import AwareDatetime, BaseModel, JsonValue
+from pydantic import AwareDatetime, BaseModel, Field, JsonValue
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -89,6 +89,8 @@ class OfferWithHistory(OfferRecord):
     card: CardRecord | None
     tables: dict[str, Table]
     history: list[Entry]
+    worded_values: list[tuple[str, str]] = Field(exclude=True)
+    """The labels and values as the card shows them."""
 
 
 async def list_offers(database: Database, filters: OfferFilters, limit: int) -> tuple[list[OfferRecord], int]:
@@ -136,7 +138,11 @@ async def find_offer(database: Database, prefix: str) -> OfferWithHistory:
     tables = await offered_tables(database, offers[0].id, offers[0].table_hashes)
     history = [entry.model_copy(update={"tables": {}}) for entry in history]
     return OfferWithHistory(
-        **dict(_record(offers[0])), card=_card_record(card) if card else None, tables=tables, history=history
+        **dict(_record(offers[0])),
+        card=_card_record(card) if card else None,
+        tables=tables,
+        history=history,
+        worded_values=offers[0].form.words(offers[0].proposal.choices.values),
     )
 
 

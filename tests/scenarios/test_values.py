@@ -1,5 +1,7 @@
 """Values that are typed at approval are part of what is approved."""
 
+from contextlib import aclosing
+
 import pytest
 
 from sectionbot.audit.reading import Filters
@@ -8,6 +10,8 @@ from sectionbot.sections.address import MarkerAddress
 from sectionbot.sections.admission import MarkerRecords
 from sectionbot.sections.manifest import STOPPED_KEY
 from sectionbot.sections.signatures import Trust
+from sectionbot.setup.offer_text import offer_page
+from sectionbot.setup.offers import find_offer
 from sectionbot.store.database import Database
 from tests.faults.test_kept_votes import kept_vote
 from tests.forms.test_forms import param
@@ -52,6 +56,9 @@ async def test_the_first_approver_fills_in_and_the_second_approves_those_values_
     assert await world.ana.submit({"Adjustment": "-1"}) == {"value:adjustment": "Enter 0 or more."}
     assert await world.ana.submit({"Adjustment": "1.204,50"}) == {}
     await world.slack.shows(card, "Adjustment: 1204.50\nDay: 2027-01-31", "Approved by @Ana")
+    async with aclosing(Database(world.database_url)) as database:
+        shown = await find_offer(database, (await world.audit("offer"))[0].offer_id)
+    assert "Adjustment 1204.50" in " ".join(offer_page(shown).split())
 
     await world.ben.click(card, "Run section")
     dialog = await world.ben.sees_dialog("Adjustment: 1204.50", "[Change values]", "runs as soon as you confirm")

@@ -67,7 +67,8 @@ def test_the_commands_page_has_every_command_state_and_field():
     assert set(re.findall(r"`sectionbot (\w[\w-]*)`", text)) == commands | {
         group.name for group in app.registered_groups
     }
-    assert [word for word in (*State, *OfferWithHistory.model_fields) if f"`{word}`" not in text] == []
+    fields = [name for name, field in OfferWithHistory.model_fields.items() if not field.exclude]
+    assert [word for word in (*State, *fields) if f"`{word}`" not in text] == []
 
 
 def test_troubleshooting_quotes_messages_that_exist():
