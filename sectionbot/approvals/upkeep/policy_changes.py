@@ -60,7 +60,9 @@ async def _affected_offers(context: Context, labels: Labels, unchanged: set[str]
     async with context.database.read() as session:
         offers = await session.stream(select(Offer.id, Offer.policy, *target).where(Offer.state.in_(OPEN)))
         async for rows in offers.partitions(OFFERS_A_QUERY):
-            affected += [key for key, name, *own in rows if name not in unchanged or labels.name(Target(*own)) != name]
+            affected += [
+                row.id for row in rows if row.policy not in unchanged or labels.name(Target(*row[2:])) != row.policy
+            ]
     return affected
 
 
