@@ -1,11 +1,13 @@
 """The bot's memory after 3,000 people, who are in 200 private channels each, have opened Home."""
 
 import asyncio
+from contextlib import aclosing
 from pathlib import Path
 
 from benchmarks.figures import megabytes, row
 from benchmarks.serving import serving
 from sectionbot.demo.slack import SlackStandIn
+from sectionbot.store.database import Database
 from tests.support.fake_airflow import FakeAirflow
 from tests.support.world import World, policy
 
@@ -22,6 +24,8 @@ async def measure(folder: Path, count: int = PEOPLE) -> None:
         people = [slack.add_person(f"Asker{number}") for number in range(count)]
         rooms = [slack.add_channel(f"room-{number}", private=True).name for number in range(CHANNELS)]
         world.write_config(*(policy(name=room, dags=f'["{room}"]', channel=f"#{room}") for room in rooms))
+        async with aclosing(Database(world.database_url)) as database:
+            await database.migrate()
         async with serving(world) as bot:
             await slack.until(lambda: slack.connections, within=PATIENCE)
             await world.ana.open_home()

@@ -1,6 +1,7 @@
 """Measures one process's memory over many releases. It uses the fake Airflow, since a real one would take hours."""
 
 import asyncio
+import time
 from pathlib import Path
 
 from benchmarks.figures import megabytes, row
@@ -9,7 +10,7 @@ from benchmarks.rig import PATIENCE, approve, write_config
 from sectionbot.demo.slack import SlackStandIn
 from tests.support.fake_airflow import FakeAirflow
 
-RELEASES = 1000
+SECONDS = 72
 READINGS = 4
 AT_ONCE = 10
 
@@ -19,11 +20,12 @@ async def measure(folder: Path) -> None:
         people = [slack.add_person(f"Voter{number}") for number in range(AT_ONCE)]
         slack.add_group("approvers", *people)
         channel = slack.add_channel("cards")
-        dag = airflow.add_dag("bench_memory")
+        # In one Dag, each release would void the votes on the older runs.
+        dags = [airflow.add_dag(f"bench_{number}") for number in range(AT_ONCE)]
         config = write_config(folder, "sqlite:///memory.db", airflow.url, airflow.username, airflow.password)
 
         async def release(number: int) -> None:
-            person, run = people[number % AT_ONCE], dag.run(f"run_{number:05}")
+            person, run = people[number % AT_ONCE], dags[number % AT_ONCE].run(f"run_{number:05}")
             card = await slack.message(channel, run.run_id, within=PATIENCE)
             await approve(person, card)
             await slack.shows(card, "Succeeded", within=PATIENCE)
@@ -31,10 +33,12 @@ async def measure(folder: Path) -> None:
             slack.delete(card)
             run.delete()
 
-        readings = []
+        done, readings = 0, {}
         async with Replicas(config, slack.environment, 1) as replicas:
-            for done in range(AT_ONCE, RELEASES + 1, AT_ONCE):
-                await asyncio.gather(*map(release, range(done - AT_ONCE, done)))
-                if done % (RELEASES // READINGS) == 0:
-                    readings.append(f"{megabytes(replicas.pids[0]):.0f}")
-        row(f"Memory after each {RELEASES // READINGS} of {RELEASES:,} releases", f"{', '.join(readings)} MB")
+            began = time.monotonic()
+            for reading in range(1, READINGS + 1):
+                while time.monotonic() - began < SECONDS * reading / READINGS:
+                    await asyncio.gather(*map(release, range(done, done + AT_ONCE)))
+                    done += AT_ONCE
+                readings[f"{done:,}"] = f"{megabytes(replicas.pids[0]):.0f}"
+        row(f"Memory after {', '.join(readings)} releases", f"{', '.join(readings.values())} MB")

@@ -53,8 +53,8 @@ class Directory(Protocol):
     async def viewer(self, user_id: str) -> Person:
         """Returns the person with all their groups. The answer decides what they see, and is too old for a vote."""
 
-    async def can_read(self, user_id: str, channel: str) -> bool:
-        """Whether the person can open this channel, given by "#name" or id."""
+    async def readable(self, user_id: str, channels: Collection[str]) -> set[str]:
+        """Returns those of the channels, given by "#name" or id, that the person can open."""
 
     async def zone(self, user_id: str) -> tzinfo:
         """Returns the time zone of the person's profile."""

@@ -1,6 +1,5 @@
 """Which offers a person may see: those that they can approve, and those whose channel they can read."""
 
-import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -68,9 +67,7 @@ async def viewer_of(context: Context, user_id: str) -> Viewer:
         delegations = {each.name: await delegations_under(session, each, datetime.now(UTC)) for each in policies}
     viewer = Viewer(person, policies, frozenset(), delegations)
     own = {policy.name for policy in policies if viewer.may_release(policy)}
-    channels = list({policy.channel for policy in policies if policy.name not in own})
-    answers = await asyncio.gather(*(context.directory.can_read(user_id, channel) for channel in channels))
-    readable = {channel for channel, can_read in zip(channels, answers, strict=True) if can_read}
+    readable = await context.directory.readable(user_id, {each.channel for each in policies if each.name not in own})
     return replace(viewer, visible=frozenset(own | {each.name for each in policies if each.channel in readable}))
 
 

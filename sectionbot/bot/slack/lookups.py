@@ -24,10 +24,12 @@ class _Call(Generic[Value]):
 class SharedLookup(Generic[Value]):
     """The age of an answer counts from when Slack was asked, so a fresh one shows every earlier change."""
 
-    def __init__(self, fetch: Callable[[str], Awaitable[Value]], limiter: AsyncLimiter | None = None) -> None:
+    def __init__(
+        self, fetch: Callable[[str], Awaitable[Value]], limiter: AsyncLimiter | None = None, most_kept: int = MOST_KEPT
+    ) -> None:
         self._fetch = fetch
         self._limiter = limiter
-        self._answers: LRUCache[str, tuple[datetime, Value]] = LRUCache(MOST_KEPT)
+        self._answers: LRUCache[str, tuple[datetime, Value]] = LRUCache(most_kept)
         self._newest_calls: dict[str, _Call[Value]] = {}
 
     def has(self, key: str, max_age: timedelta) -> bool:

@@ -23,6 +23,8 @@ from sectionbot.policies.policy import Policy
 from sectionbot.text import normalised
 
 NAMES_CHANGE_SLOWLY = timedelta(minutes=1)
+# A person's list of channels is long, and is reused only for seconds.
+CHANNEL_LISTS_KEPT = 200
 UNPACED = Pace(between_group_lists=0, account_calls_in_a_rush=None)
 
 
@@ -42,7 +44,7 @@ class Workspace:
         self._accounts = Accounts(slack, self._installation, pace.account_calls_in_a_rush)
         self._groups = Groups(slack, self._installation, self.names, pace.between_group_lists)
         self._channels = SharedLookup(self._read_channels)
-        self._joined = SharedLookup(self._read_joined)
+        self._joined = SharedLookup(self._read_joined, most_kept=CHANNEL_LISTS_KEPT)
 
     async def identity(self) -> dict[str, Any]:
         return await self._installation.identity()
@@ -84,16 +86,18 @@ class Workspace:
         account, groups = await asyncio.gather(self._accounts.by_id(user_id, RECENT), self._groups.all(RECENT))
         return replace(account.person, groups=frozenset(name for name in groups if user_id in groups[name].members))
 
-    async def can_read(self, user_id: str, channel: str) -> bool:
+    async def readable(self, user_id: str, channels: Collection[str]) -> set[str]:
+        if not channels:
+            return set()
         account = await self._accounts.by_id(user_id, RECENT)
         if account.person.standing not in (Standing.MEMBER, Standing.GUEST):
-            return False
-        known = (await self.names.resolve(await self._channels.get("", RECENT), [channel])).get(channel)
-        if known and known.public and account.browses_channels:
-            return True
+            return set()
+        known = await self.names.resolve(await self._channels.get("", RECENT), channels)
+        public = {each for each in channels if account.browses_channels and each in known and known[each].public}
         # Only the id counts, because anybody can make a channel with a name that is free.
-        slack_id = known.id if known else self.names.last_known.get(channel, channel)
-        return slack_id in await self._joined.get(user_id, RECENT)
+        ids = {each: known[each].id if each in known else self.names.last_known.get(each, each) for each in channels}
+        joined = set(await self._joined.get(user_id, RECENT) if ids.keys() - public else ())
+        return public | {channel for channel, slack_id in ids.items() if slack_id in joined}
 
     async def zone(self, user_id: str) -> tzinfo:
         return (await self._accounts.by_id(user_id, NAMES_CHANGE_SLOWLY)).zone
@@ -138,7 +142,7 @@ class Workspace:
         return {**await self._channels.get("", max_age), **(await self._groups.listed() if with_groups else {})}
 
     async def _read_joined(self, user_id: str) -> tuple[str, ...]:
-        """Thousands of people are in the same hundreds of channels, so their lists share the ids and keep no names."""
+        """Many people are in the same hundreds of channels, so their lists share the ids and keep no names."""
         return tuple({sys.intern(each.id) for each in (await self._read_channels(user_id)).values()})
 
     async def _read_channels(self, user_id: str) -> dict[str, _Channel]:

@@ -21,7 +21,7 @@ class Asker:
     @classmethod
     async def in_slack(cls, context: Context, viewer: Viewer) -> "Asker":
         channel = context.config().operators_channel
-        return cls(context, viewer, channel is not None and await context.directory.can_read(viewer.person.id, channel))
+        return cls(context, viewer, channel is not None and await cls(context, viewer).reads(channel))
 
     def sees_dag(self, airflow: str, dag_id: str) -> bool:
         return self.viewer is None or any(map(self._sees, self._policies(airflow, dag_id)))
@@ -39,7 +39,7 @@ class Asker:
         return any(map(self._sees, policies)) if policies else self.hears_of_no_policy
 
     async def reads(self, channel: str) -> bool:
-        return self.viewer is None or await self.context.directory.can_read(self.viewer.person.id, channel)
+        return self.viewer is None or channel in await self.context.directory.readable(self.viewer.person.id, [channel])
 
     def _sees(self, policy: Policy) -> bool:
         return self.viewer is None or policy.name in self.viewer.visible
