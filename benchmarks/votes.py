@@ -10,6 +10,7 @@ import structlog
 from sqlalchemy import func, select
 
 from benchmarks.figures import row, spread
+from sectionbot.bot.pace import Pace
 from sectionbot.demo.slack import SlackStandIn
 from sectionbot.store.database import Database
 from sectionbot.store.tables import Vote
@@ -38,9 +39,9 @@ async def _samples(folder: Path, url: str | None, size: int) -> list[float]:
         world = World(folder, slack, airflow)
         world.database_url = url or world.database_url
         dag = airflow.add_dag("reload", gate=Marker())
-        await world.start(
-            policy("approvals = 3"), poll=1, timers=1, retry=2, slow_checks=15, sweep=60, between_batch_releases=5
-        )
+        # Only the limit on requests differs from the bot's own pace, so that it finds the runs sooner.
+        world.pace = Pace(watch_requests_per_second=None)
+        await world.start(policy("approvals = 3"))
         dag.backfill(size)
         await world.card(f"{size} offers", within=PATIENCE)
         samples = []
