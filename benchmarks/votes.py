@@ -27,26 +27,26 @@ async def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> None:
     with Postgres() as postgres:
         for size in sizes:
             for name, url in (("SQLite", None), ("PostgreSQL", postgres.new_database())):
-                *earlier, deciding = await _samples(Path(tempfile.mkdtemp(dir=folder)), url, size)
+                first, deciding = await _samples(Path(tempfile.mkdtemp(dir=folder)), url, size)
                 what = f"Summary card submitted, to the last of {size} votes stored, {name}"
-                row(f"{what}, while approvals are missing", spread(earlier))
-                row(f"{what}, when they decide", spread([deciding]))
+                row(f"{what}, as first approvals", spread([first]))
+                row(f"{what}, as deciding approvals", spread([deciding]))
 
 
 async def _samples(folder: Path, url: str | None, size: int) -> list[float]:
-    """Three people approve all the offers of a backfill. The third vote on each stores the intent to release too."""
+    """Two people approve all the offers of a backfill. The second vote on each stores the intent to release too."""
     async with SlackStandIn(rate_limits=False) as slack, FakeAirflow() as airflow:
         world = World(folder, slack, airflow)
         world.database_url = url or world.database_url
         dag = airflow.add_dag("reload", gate=Marker())
         # Only the limit on requests differs from the bot's own pace, so that it finds the runs sooner.
         world.pace = Pace(watch_requests_per_second=None)
-        await world.start(policy("approvals = 3"))
+        await world.start(policy("approvals = 2"))
         dag.backfill(size)
         await world.card(f"{size} offers", within=PATIENCE)
         samples = []
         async with aclosing(Database(world.database_url)) as database:
-            for number, person in enumerate((world.ana, world.ben, world.cy), 1):
+            for number, person in enumerate((world.ana, world.ben), 1):
                 await person.click(world.channel.messages[0], "Pick and approve")
                 await person.sees_dialog(f"All {size} below", within=PATIENCE)
                 start = time.perf_counter()
