@@ -91,8 +91,10 @@ async def redraw_links_to(database: Database, card: Card) -> None:
     if not (ids := [row.id for row in await database.rows(_LINKED_OFFERS, card=card.id)]):
         return
     own = aliased(Offer)
-    successors = select(own.successor_id).where(own.card_id == card.id)
-    others = select(Offer.card_id).where(Offer.successor_id.in_(ids) | Offer.id.in_(successors))
+    # An offer and its successor are of one run, which an index finds.
+    same_run = (Offer.dag_id == own.dag_id) & (Offer.run_id == own.run_id)
+    follow_each_other = (Offer.successor_id == own.id) | (Offer.id == own.successor_id)
+    others = select(Offer.card_id).select_from(own).join(Offer, same_run & follow_each_other).where(own.id.in_(ids))
     async with database.transaction() as session:
         due = update(Card).values(due_at=datetime.now(UTC), revision=Card.revision + 1)
         await session.execute(due.where(Card.id.in_(others), Card.id != card.id))

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import InstrumentedAttribute
 
@@ -39,7 +39,7 @@ async def count_states(session: AsyncSession, offers: ColumnElement[bool]) -> Co
 async def read_statistics(database: Database, event: str, after_entry: int | None) -> Statistics:
     """Includes the audit entries of `event` that follow `after_entry`, and none without it."""
     # A release that waits for its window or its turn is not late.
-    held = Intent.offer_id.in_(select(Offer.id).where(Offer.cause.in_(HELD_BY_POLICY)))
+    held = exists().where(Offer.id == Intent.offer_id, Offer.cause.in_(HELD_BY_POLICY))
     async with database.read() as session:
         queues = {
             "airflow": await _queue(session, Intent.created_at, ~held),
