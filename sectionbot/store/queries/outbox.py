@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sqlalchemy import Select, bindparam, case, false, func, select, update
+from sqlalchemy import Select, bindparam, case, false, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import aliased
 
@@ -64,12 +64,12 @@ async def thread_for(database: Database, card: Card) -> str | None:
 async def open_card_after(database: Database, card_id: str) -> Card | None:
     """Finds the next card by id that is posted, is up to date and has an open offer."""
     waiting = found_first(select(Offer.card_id).where(Offer.state.in_(OPEN)))
-    # For a join, PostgreSQL may go through all cards in the order of their ids.
-    own = aliased(Card)
-    is_current = select(own.ts.is_not(None) & own.due_at.is_(None)).where(own.id == waiting.c.card_id).scalar_subquery()
-    following = select(func.min(waiting.c.card_id)).where(waiting.c.card_id > card_id, is_current)
+    later = found_first(select(waiting).where(waiting.c.card_id > card_id).order_by(waiting.c.card_id))
+    # With a join in place of this subquery, PostgreSQL may go through all cards in the order of their ids.
+    calm = select(Card.id).where(Card.id == later.c.card_id, Card.ts.is_not(None), Card.due_at.is_(None))
+    first = select(later).where(calm.correlate(later).scalar_subquery().is_not(None)).limit(1)
     async with database.query() as session:
-        return await session.scalar(select(Card).where(Card.id == following.scalar_subquery()))
+        return await session.scalar(select(Card).where(Card.id == first.scalar_subquery()))
 
 
 async def notice_to_post(database: Database, busy_channels: Collection[str]) -> tuple[Notice, str, Card | None] | None:
