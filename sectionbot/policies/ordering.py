@@ -21,7 +21,6 @@ class Peer:
     running: bool = False
     """Its release or retry has begun and has no outcome yet."""
     offered_again: bool = False
-    card_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,8 @@ def check_started_together(offer: Peer, peers: Iterable[Peer], approved_at: date
 
 
 def newer_release(offer: Peer, peers: Iterable[Peer]) -> Peer | None:
-    """Finds the newer run of the same subject that was released last.
-
-    The offers of one summary card are shown and approved together, so none of them overtakes another.
-    """
-    newer = (peer for peer in _rivals(offer, peers) if peer.released_at and peer.run_after > offer.run_after)
-    released = [peer for peer in newer if offer.card_id is None or peer.card_id != offer.card_id]
+    """Finds the newer run of the same subject that was released last."""
+    released = [peer for peer in _rivals(offer, peers) if peer.released_at and peer.run_after > offer.run_after]
     return max(released, key=lambda peer: peer.released_at or peer.offered_at, default=None)
 
 

@@ -3,6 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sectionbot.approvals.decisions.approval import Approval
+from sectionbot.approvals.decisions.casting import check_not_overtaken
 from sectionbot.policies.gate import Facts, Step, Vote, judge
 from sectionbot.policies.ordering import Peer, check_exclusive, check_superseded, precedents
 from sectionbot.policies.policy import Target
@@ -44,12 +46,12 @@ def test_an_offer_made_again_yields_only_to_what_comes_after_it(supersede):
     assert check_superseded(rule, rollback, [offer(8, released_at=day(11))]) == Superseded("run8", released=True)
 
 
-@pytest.mark.parametrize(("own", "other", "stands"), [("a", "a", True), ("a", "b", False), (None, None, False)])
-def test_a_newer_release_voids_a_vote_unless_the_offers_share_a_summary_card(own, other, stands):
-    newer = offer(6, released_at=day(8), card_id=other)
-    facts = Facts(policy(), Target("a", "d", "s"), offer(5, card_id=own), day(5), day(9), peers=[newer])
-    verdict = judge(facts.with_votes([Vote(person("ana", "@rm"), day(7))]))
-    assert bool(verdict.overtaken) is not stands
+@pytest.mark.parametrize(("released", "refused"), [(8, False), (9, True)])
+def test_a_vote_without_a_dialog_is_refused_at_the_very_moment_of_a_newer_release(released, refused):
+    facts = Facts(
+        policy(), Target("a", "d", "s"), offer(5), day(5), day(9), peers=[offer(6, released_at=day(released))]
+    )
+    assert bool(check_not_overtaken(facts, Approval("offer", "fingerprint"))) is refused
 
 
 def test_exclusive_waits_for_any_other_release_of_the_subject():
