@@ -33,13 +33,13 @@ WITH_AIRFLOW = ("latency", "distance", "load", "actions", "sizes", "guard", "par
 WITHOUT_AIRFLOW: dict[str, Callable[[Path], Coroutine[None, None, None]]] = {
     "years": years.measure,
     "askers": askers.measure,
-    "memory": memory.measure,
     "audit": audit.measure,
     "check": policies.measure,
+    "memory": memory.measure,
     "tables": tables.measure,
     "votes": votes.measure,
 }
-PARTS = (*WITH_AIRFLOW, *WITHOUT_AIRFLOW)
+PARTS = (*WITHOUT_AIRFLOW, *WITH_AIRFLOW)
 
 
 async def measure(rig: Rig, airflow_database: str, parts: list[str], samples: int) -> None:
@@ -101,6 +101,10 @@ def main() -> None:
     row("---", "---", "---", "---")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        for part, measure_alone in WITHOUT_AIRFLOW.items():
+            if part in parts:
+                with noting_steal(part):
+                    asyncio.run(measure_alone(folder))
         if set(parts) & set(WITH_AIRFLOW):
             with (
                 Postgres() as postgres,
@@ -109,9 +113,6 @@ def main() -> None:
                 ) as airflow,
             ):
                 asyncio.run(run(airflow, postgres, url))
-        for part, measure_alone in WITHOUT_AIRFLOW.items():
-            if part in parts:
-                asyncio.run(measure_alone(folder))
 
 
 main()

@@ -35,9 +35,10 @@ from tests.support.real_runs import PRELUDE, RealRun
 VOTERS = 16
 LAST_RELEASES_SECONDS = 120
 ONE_UNAPPROVED_IN = 20
+# Under one subject, each release would void the waiting approvals of the older runs.
 DAG = """
 with DAG("{dag_id}", max_active_runs=1000):
-    OnDemandSectionOperator(task_id="gate") >> step("deploy")
+    OnDemandSectionOperator(task_id="gate", subject="{{{{ run_id }}}}") >> step("deploy")
 """
 
 
@@ -130,6 +131,8 @@ async def judge(state: Soak, database: Database) -> bool:
         "faults in the audit log": (await verify(database)).fault_count,
     }
     print(f"{executions[1]} of {len(state.approved)} approved sections ran once. Unapproved: {len(state.unapproved)}.")
+    for run in (each for each in state.approved if not each.executed):
+        print(f"Not run: {[card.summary for card in state.cards(run)]}")
     print(*(f"{count:4} {fault}" for fault, count in faults.items()), sep="\n")
     return not any(faults.values())
 
