@@ -84,8 +84,6 @@ async def _after_fault(work: Work, error: SectionbotError) -> None:
 
 
 async def _run_is_gone(work: Work) -> bool:
-    try:
-        await work.airflow.run(work.offer.dag_id, work.offer.run_id)
-    except AirflowError as error:
-        return isinstance(error, NotFound)
+    with suppress(AirflowError):
+        return not await work.airflow.has_run(work.offer.dag_id, work.offer.run_id)
     return False

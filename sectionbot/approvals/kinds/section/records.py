@@ -39,8 +39,7 @@ def _approvers(offer: Offer) -> tuple[Approver, ...]:
     """Names those who released the section. A retry does not change them."""
     if in_airflow := offer.airflow_release:
         return (Approver(in_airflow.user, reason=in_airflow.note),)
-    first = offer.proposals[0]
-    return tuple(_approver(vote) for vote in first.votes if vote.person in first.approvers)
+    return tuple(map(_approver, offer.proposals[0].deciding_votes))
 
 
 def _approver(vote: Vote) -> Approver:
